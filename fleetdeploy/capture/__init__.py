@@ -1,0 +1,1 @@
+"""Connects to agents and runs the collectors on them."""

@@ -1,0 +1,1 @@
+"""The commands, and the one handler that turns errors into exit codes."""

@@ -1,0 +1,1 @@
+"""The example inventory, rolled out on five local agents in a scratch folder."""

@@ -1,0 +1,1 @@
+"""Planning and rolling out phases, and wrapping other tools' deploys."""

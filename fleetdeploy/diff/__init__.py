@@ -1,0 +1,1 @@
+"""Changes between two snapshots, and the verdict on them."""

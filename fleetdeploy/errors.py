@@ -1,0 +1,69 @@
+"""Exit codes, and the failures that we expect and explain."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    CLEAN = 0
+    FINDINGS = 1
+    BAD_INPUT = 2
+    UNKNOWN = 3
+    BUG = 70
+    INTERRUPTED = 130
+    TERMINATED = 143
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in the user's input: where it is, what it is and what to try."""
+
+    what: str
+    where: str | None = None
+    hint: str | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.where}: {self.what}" if self.where else self.what
+        return f"{text}; {self.hint}" if self.hint else text
+
+
+class FleetError(Exception):
+    """The root of every failure that is no bug of ours."""
+
+    exit_code = Exit.BAD_INPUT
+
+
+class InputError(FleetError):
+    """The command, the inventory or an input file is wrong."""
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class FormatError(FleetError):
+    """Bytes are not what their format demands. The message quotes no content, which may be secret."""
+
+    def __init__(self, what: str, line: int | None = None) -> None:
+        self.what, self.line = what, line
+        super().__init__(f"line {line}: {what}" if line else what)
+
+
+class CannotLookError(FleetError):
+    """Something could not be examined, which is never the same as finding nothing."""
+
+    exit_code = Exit.UNKNOWN
+
+
+class UnreachableError(CannotLookError):
+    """No connection to an agent. The message is one line that says why and what to try."""
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, listed: int = 12) -> str | None:
+    """A hint for a misspelt word: the nearest choice, else all of them if they are few."""
+    known = sorted(choices)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"did you mean `{nearest[0]}`?"
+    return f"choose from {', '.join(known)}" if 0 < len(known) <= listed else None

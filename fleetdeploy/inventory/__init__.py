@@ -1,0 +1,1 @@
+"""Reads, validates and renders the inventory."""

@@ -1,0 +1,1 @@
+"""Rejects per-agent literals, with semgrep."""

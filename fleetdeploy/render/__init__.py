@@ -1,0 +1,1 @@
+"""Jinja2, with every silent default turned into an error."""

@@ -1,0 +1,1 @@
+"""The steps of a phase: each one's options, its work and the effects that it declares."""

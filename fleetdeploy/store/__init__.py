@@ -1,0 +1,1 @@
+"""The state folder: snapshots, the journal and the digest key."""

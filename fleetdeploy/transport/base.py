@@ -1,0 +1,67 @@
+"""What every transport offers."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Protocol
+
+POLL_SECONDS = 0.1
+MAX_REPLY_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a command sent back. If it was not seen to end, `status` is None and `problem` says why."""
+
+    stdout: bytes
+    stderr: bytes
+    status: int | None
+    problem: str | None = None
+
+
+@dataclass
+class Deadline:
+    """When to stop waiting for one command. The clocks start when it is made."""
+
+    total: float
+    silence: float
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self._started = self._last_heard = time.monotonic()
+        self._received = 0
+
+    def progress(self, received: int = 0) -> None:
+        """Notes that bytes moved, in either direction."""
+        self._last_heard = time.monotonic()
+        self._received += received
+
+    def problem(self) -> str | None:
+        """Why to give up now, if so. Ask at least every POLL_SECONDS."""
+        now = time.monotonic()
+        if self.cancel.is_set():
+            return "interrupted"
+        if now - self._last_heard > self.silence:
+            return f"timed out: no answer for {self.silence:g} s"
+        if now - self._started > self.total:
+            return f"timed out: not finished after {self.total:g} s"
+        if self._received > MAX_REPLY_BYTES:
+            return f"the reply is larger than {MAX_REPLY_BYTES >> 20} MB"
+        return None
+
+
+class Transport(Protocol):
+    """One agent's connection. One thread uses it at a time, but any thread may close it."""
+
+    def connect(self, cancel: threading.Event) -> None:
+        """Connects within a bounded time, or raises UnreachableError. Does nothing if connected."""
+
+    def execute(self, command: str, stdin: bytes, deadline: Deadline) -> Reply:
+        """Runs a short command line through the login shell, feeding it `stdin` and then end of file.
+
+        Raises UnreachableError only if the command was certainly not started. After that, a lost
+        link or a passed deadline gives a Reply with the bytes that had arrived. A command is never
+        sent twice.
+        """
+
+    def close(self) -> None: ...
