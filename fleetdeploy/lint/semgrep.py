@@ -1,0 +1,169 @@
+"""Runs semgrep once over texts, and accepts its answer only with proof that it read them all."""
+
+import json
+import os
+import shutil
+import signal
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from fleetdeploy.errors import CannotLookError
+from fleetdeploy.resources import bundled
+from fleetdeploy.text import joined, printable
+
+TIMEOUT_SECONDS = 300
+
+_OPTIONS = (
+    *("--experimental", "--json", "--metrics=off", "--disable-version-check", "--no-rewrite-rule-ids"),
+    # Each of these turns off one way to skip a file or a finding in silence.
+    *("--disable-nosem", "--max-target-bytes=0", "--timeout=0", "--no-git-ignore", "--project-root=."),
+    "--no-exclude-binary-files",
+)
+# semgrep lists a file as scanned even when its regex engine gave up on it. So each copy ends in a mark
+# that a rule must find.
+_END_MARK = "fleetdeploy-end-of-file"
+_END_RULE = {
+    "id": _END_MARK,
+    "languages": ["regex"],
+    "severity": "INFO",
+    "message": "read to the end",
+    "pattern-regex": rf"{_END_MARK}\z",
+}
+_REINSTALL = "try `python -m pip install --force-reinstall semgrep` in fleetdeploy's environment"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # for messages only
+    text: str
+
+
+@dataclass(frozen=True)
+class Match:
+    start: int  # offsets into the target's text as UTF-8
+    end: int
+    rule: str
+    severity: Literal["error", "warning"]
+    message: str
+    precedence: int  # among rules that match the same literal
+
+
+def search(targets: Sequence[Target]) -> list[list[Match]]:
+    """The matches of the bundled rules in each target."""
+    program = _find_program()
+    rules = sorted(bundled("lint_rules").glob("*.yaml"))
+    if not rules:
+        raise CannotLookError("lint's rules are missing; reinstall fleetdeploy")
+    # Numbered copies in a private folder: no name, ignore file or repository has a say in what is read.
+    copies = {f"targets/{number}": target for number, target in enumerate(targets)}
+    try:
+        with tempfile.TemporaryDirectory(prefix="fleetdeploy-lint-") as folder:
+            scratch = Path(folder)
+            (scratch / "targets").mkdir()
+            for copy, target in copies.items():
+                (scratch / copy).write_bytes(f"{target.text}\n{_END_MARK}".encode())
+            (scratch / "end.yaml").write_text(json.dumps({"rules": [_END_RULE]}))
+            configs = [f"--config={rule}" for rule in (*rules, "end.yaml")]
+            finished = _run([program, "scan", *_OPTIONS, *configs, "targets"], scratch)
+    except OSError as error:
+        raise CannotLookError(
+            f"semgrep could not be run: {error}; check that the temporary folder has room, or {_REINSTALL}"
+        ) from None
+    try:
+        return _matches(_report(finished, copies), copies)
+    except (ValueError, KeyError, TypeError):
+        raise CannotLookError(f"semgrep's answer can't be understood; {_REINSTALL}") from None
+
+
+def _find_program() -> str:
+    # pipx, and a virtualenv that isn't activated, keep our dependencies' programs off PATH.
+    program = shutil.which("semgrep", path=os.path.dirname(sys.executable)) or shutil.which("semgrep")
+    if not program:
+        raise CannotLookError(f"semgrep is not installed, so nothing was linted; {_REINSTALL}")
+    return os.path.abspath(program)
+
+
+def _run(command: list[str], scratch: Path) -> subprocess.CompletedProcess[bytes]:
+    # Only what it takes to start is inherited, so no SEMGREP_*, proxy or tracing setting applies.
+    inherited = ("PYTHONPATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "NIX_SSL_CERT_FILE")
+    environment = {name: os.environ[name] for name in inherited if name in os.environ}
+    environment |= {
+        "PATH": os.pathsep.join([*os.get_exec_path(), os.defpath]),  # semgrep dies without `uname`
+        "HOME": str(scratch),
+        "TMPDIR": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),  # `pip install --user` is found through the real home
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    with subprocess.Popen(
+        command,
+        cwd=scratch,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        process_group=0,
+    ) as child:
+        try:
+            output, errors = child.communicate(timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise CannotLookError(
+                f"semgrep did not finish in {TIMEOUT_SECONDS} s; try linting fewer or smaller files"
+            ) from None
+        finally:
+            if child.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group that has died
+                    os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+    return subprocess.CompletedProcess(command, child.returncode, output, errors)
+
+
+def _report(finished: subprocess.CompletedProcess[bytes], copies: dict[str, Target]) -> Any:
+    # semgrep's own words are left out of every message, as they may quote a file.
+    if status := finished.returncode:
+        ending = f"was killed by signal {-status}" if status < 0 else f"failed with exit status {status}"
+        raise CannotLookError(
+            f"semgrep {ending}; check that `{finished.args[0]} --version` works, or {_REINSTALL}"
+        )
+    report = json.loads(finished.stdout)
+    for error in report["errors"]:
+        where = f" on {printable(copies[error['path']].name)}" if "path" in error else ""
+        if error["type"] == "Too many matches":
+            raise CannotLookError(f"semgrep found too many literals to list{where}; fix it or leave it out")
+        raise CannotLookError(f"semgrep reported an error{where}; {_REINSTALL}")
+    return report
+
+
+def _matches(report: Any, copies: dict[str, Target]) -> list[list[Match]]:
+    found: dict[str, list[Match]] = {copy: [] for copy in copies}
+    read_to_the_end = set()
+    for result in report["results"]:
+        if result["check_id"] == _END_MARK:
+            read_to_the_end.add(result["path"])
+        else:
+            found[result["path"]].append(_match(result))
+    scanned = set(report["paths"]["scanned"])
+    if missed := [copy for copy in copies if copy not in scanned or copy not in read_to_the_end]:
+        names = joined([printable(copies[copy].name) for copy in missed])
+        raise CannotLookError(f"semgrep did not scan {names}; {_REINSTALL}")
+    if len(scanned) != len(copies):
+        raise CannotLookError(f"semgrep scanned files that it was not given; {_REINSTALL}")
+    return list(found.values())
+
+
+def _match(result: Any) -> Match:
+    extra = result["extra"]
+    return Match(
+        result["start"]["offset"],
+        result["end"]["offset"],
+        result["check_id"],
+        "error" if extra["severity"] == "ERROR" else "warning",
+        extra["message"],
+        extra["metadata"].get("precedence", 0),
+    )

@@ -1,0 +1,72 @@
+"""Finds and reads the files that paths on the command line stand for."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fleetdeploy.errors import InputError, Problem
+from fleetdeploy.lint.content import HEAD_SIZE, is_binary
+from fleetdeploy.model.finding import LintSource
+from fleetdeploy.text import printable
+
+_SKIPPED_NAMES = {".git", ".fleetdeploy", "node_modules", "__pycache__"}
+_PROSE_SUFFIXES = {".md", ".markdown", ".mdx", ".rst", ".adoc"}
+_PROSE_NAMES = {"AUTHORS", "CHANGELOG", "COPYING", "LICENSE", "NOTICE", "README"}
+
+
+def read_paths(paths: Sequence[Path]) -> list[LintSource]:
+    """Each text file once. A path that is named is read even if a folder walk would skip it."""
+    sources: dict[str, LintSource] = {}
+    problems: list[Problem] = []
+    for path in paths:
+        for file in _files(path, problems, frozenset()):
+            shown = os.path.relpath(file)
+            try:
+                if shown not in sources and (content := _text_content(file)) is not None:
+                    sources[shown] = LintSource(shown, content)
+            except OSError as error:
+                problems.append(_unreadable(file, error))
+    if problems:
+        raise InputError(*problems)
+    return list(sources.values())
+
+
+def _files(path: Path, problems: list[Problem], parents: frozenset[tuple[int, int]]) -> Iterator[Path]:
+    """Follows links, as what they lead to is what would ship; `parents` ends a loop of them."""
+    is_named = not parents
+    try:
+        status = path.stat()
+        identity = (status.st_dev, status.st_ino)
+        if stat.S_ISREG(status.st_mode):
+            if is_named or not _is_prose(path):
+                yield path
+        elif not stat.S_ISDIR(status.st_mode):
+            if is_named:
+                problems.append(Problem("neither a regular file nor a folder", _where(path)))
+        elif identity not in parents and (is_named or not (path / "pyvenv.cfg").is_file()):
+            for child in sorted(path.iterdir()):
+                if child.name not in _SKIPPED_NAMES:
+                    yield from _files(child, problems, parents | {identity})
+    except OSError as error:
+        # A dangling link, such as an editor's lock, holds nothing to lint.
+        if is_named or not isinstance(error, FileNotFoundError):
+            problems.append(_unreadable(path, error))
+
+
+def _is_prose(path: Path) -> bool:
+    return path.suffix.lower() in _PROSE_SUFFIXES or path.name.removesuffix(".txt") in _PROSE_NAMES
+
+
+def _text_content(file: Path) -> bytes | None:
+    with file.open("rb") as stream:
+        head = stream.read(HEAD_SIZE)
+        return None if is_binary(head) else head + stream.read()
+
+
+def _unreadable(path: Path, error: OSError) -> Problem:
+    return Problem(f"can't be read: {error.strerror}", _where(path))
+
+
+def _where(path: Path) -> str:
+    return printable(os.path.relpath(path))
