@@ -18,11 +18,12 @@ rules:
               (?!(?:Public|Default|All\ Users)(?![\w.-])) (?&name)
             | (?&slash) wsl(?:\$|\.localhost) (?&slash) [\w.-]++ (?&slash) (?:home (?&slash) (?&name) | root\b)
           )
-          (?:(?&slash)[\w.@+\x{c0}-\x{10ffff}-]{1,255}+){0,40}+
+          # Folding the case of all Unicode would cost 25 ms a file.
+          (?-i) (?:(?&slash)[\w.@+\x{c0}-\x{10ffff}-]{1,255}+){0,40}+
         )
 
       # Backslashes come doubled in JSON and most languages. A user's name counts unless a variable completes it.
       (?(DEFINE)
         (?<slash> [\\/]{1,4}+ )
-        (?<name> [\w\x{c0}-\x{10ffff}][\w.~\x{c0}-\x{10ffff}-]{0,255}+ (?!\$[\w{(]|\{[{\w}]|%\w|\*) )
+        (?<name> (?-i) [\w\x{c0}-\x{10ffff}][\w.~\x{c0}-\x{10ffff}-]{0,255}+ (?!\$[\w{(]|\{[{\w}]|%\w|\*) )
       )
