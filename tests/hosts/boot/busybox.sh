@@ -1,11 +1,5 @@
-# Process 1 of a host that has BusyBox and dropbear, and nothing else. $1 is its folder, $2 its name.
-set -eu
-umask 022
-[ $$ = 1 ]
-
-read -r pid _ </proc/self/stat
-echo "$pid" >"$1/pid"
-echo "$2" >/proc/sys/kernel/hostname
+# Process 1 of a host that has BusyBox and dropbear, and nothing else. $3 is its port.
+. "$(dirname "$0")/first-process.sh"
 
 mkdir "$1/root"
 mount -n -t tmpfs -o mode=755 tmpfs "$1/root"

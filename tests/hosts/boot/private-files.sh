@@ -1,13 +1,6 @@
 # Sourced in a new mount namespace. Makes the machine's root read-only, and covers every folder
-# that a test may write to with an empty one in memory. $1 is the host's folder, $2 its name.
-set -eu
-umask 022
-[ $$ = 1 ]
-
-# /proc is still the machine's, so this is the pid by which the tests know us.
-read -r pid _ </proc/self/stat
-echo "$pid" >"$1/pid"
-echo "$2" >/proc/sys/kernel/hostname
+# that a test may write to with an empty one in memory.
+. "$(dirname "$0")/first-process.sh"
 mount -t proc proc /proc
 
 # The host's folder may lie under one that is about to be covered; a working folder stays reachable.
