@@ -1,0 +1,118 @@
+"""Bounds calls that have no bounds of their own.
+
+Name lookups, prompts and much of Paramiko can block for ever. So they run in a daemon thread while
+the caller watches the clock, and giving up closes whatever they opened, which unblocks them.
+"""
+
+import contextlib
+import math
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from fleetdeploy.transport.base import POLL_SECONDS
+from fleetdeploy.transport.ssh.failures import LINK_ERRORS, CancelledError, NoAnswerError
+
+T = TypeVar("T")
+
+
+class Background(Generic[T]):
+    """A call in a daemon thread. What it raises is kept for `result`, never printed."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self.done = threading.Event()
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, args=(work,), name="ssh", daemon=True).start()
+
+    def result(self) -> T:
+        self.done.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._value = work()
+        except BaseException as error:
+            self._error = error
+        finally:
+            self.done.set()
+
+
+class Resources:
+    """What one connection holds open. Any thread may close it; so does the interpreter's exit."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._closers: list[Callable[[], object]] = []
+        self._lock = threading.Lock()
+        weakref.finalize(self, _close_all, self._closers)
+
+    def add(self, closer: Callable[[], object]) -> None:
+        with self._lock:
+            if not self.closed:
+                self._closers.append(closer)
+                return
+        _close_all([closer])
+        raise CancelledError
+
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            _close_all(self._closers)
+
+
+def _close_all(closers: list[Callable[[], object]]) -> None:
+    # Oldest first: once the socket is shut, nothing that is tunnelled through it can block.
+    while closers:
+        with contextlib.suppress(*LINK_ERRORS):
+            closers.pop(0)()
+
+
+class Attempt:
+    """One try at connecting. The working thread sets the clock and says where it is."""
+
+    def __init__(self, where: str) -> None:
+        self.where = where
+        self.resources = Resources()
+        self.waited_for_user = self.timed_out = False
+        self.remarks: list[Callable[[], str | None]] = []
+        self._limit = (math.inf, "")
+
+    def allow(self, seconds: float, complaint: str) -> None:
+        self._limit = (time.monotonic() + seconds, complaint)
+
+    @contextlib.contextmanager
+    def paused(self, at_most: float = math.inf, complaint: str = "") -> Iterator[None]:
+        """Stops the clock, for time that is not the host's."""
+        ends, usual_complaint = self._limit
+        left = ends - time.monotonic()
+        self.allow(at_most, complaint)
+        try:
+            yield
+        finally:
+            self.allow(left, usual_complaint)
+
+    def check(self) -> None:
+        """Ends the working thread if nobody waits for it any longer."""
+        if self.resources.closed:
+            raise CancelledError
+
+    def run(self, work: Callable[[], T], cancelled: Callable[[], bool]) -> T:
+        if cancelled():
+            raise CancelledError
+        try:
+            call = Background(work)
+            while not call.done.wait(POLL_SECONDS):
+                ends, complaint = self._limit
+                if cancelled():
+                    raise CancelledError
+                if time.monotonic() > ends:
+                    self.timed_out = True
+                    raise NoAnswerError(complaint)
+            return call.result()
+        except BaseException:
+            self.resources.close()
+            raise

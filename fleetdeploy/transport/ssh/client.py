@@ -1,0 +1,25 @@
+"""What the SSH agents of one command share."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fleetdeploy.transport.base import Transport
+from fleetdeploy.transport.ssh.connector import Connector
+from fleetdeploy.transport.ssh.gate import Gate
+from fleetdeploy.transport.ssh.keyring import Keyring
+from fleetdeploy.transport.ssh.settings import Destination
+from fleetdeploy.transport.ssh.transport import SshTransport
+
+
+class SshClient:
+    """`ask` gets a prompt and returns a key's passphrase, or None if there is no terminal to ask at.
+
+    It is called from one daemon thread at a time, which is left waiting if the user interrupts.
+    """
+
+    def __init__(self, ssh_config: Path | None, ask: Callable[[str], str | None]) -> None:
+        self._ssh_config = ssh_config
+        self._connector = Connector(Keyring(ask), Gate())
+
+    def transport(self, host: str, port: int | None, user: str | None) -> Transport:
+        return SshTransport(Destination(self._ssh_config, host, port, user), self._connector)

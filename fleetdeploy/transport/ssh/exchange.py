@@ -1,0 +1,114 @@
+"""One command on one raw channel."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import paramiko
+
+from fleetdeploy.text import to_bytes
+from fleetdeploy.transport.base import POLL_SECONDS, Deadline, Reply
+from fleetdeploy.transport.ssh.attempt import Background
+from fleetdeploy.transport.ssh.failures import LINK_ERRORS
+from fleetdeploy.transport.ssh.link import Link
+
+_PACKET_BYTES = 1 << 15
+_READ_BYTES = 1 << 22
+_QUIET_SECONDS = 0.5
+_PARTING_SECONDS = 0.5
+_NO_STATUS = -1
+_LOST = "the connection was lost"
+
+
+class Exchange:
+    """Each stream has a thread, so none can hold up another, and the caller's only watches the clock."""
+
+    def __init__(self, link: Link, channel: paramiko.Channel, deadline: Deadline) -> None:
+        self._link, self._channel, self._deadline = link, channel, deadline
+        self._stdout: list[bytes] = []
+        self._stderr: list[bytes] = []
+
+    def run(self, command: str, stdin: bytes) -> Reply:
+        conversation = Background(lambda: self._converse(command, stdin))
+        problem = None
+        try:
+            while not problem and not conversation.done.wait(POLL_SECONDS):
+                problem = self._deadline.problem()
+        finally:
+            if not conversation.done.is_set():
+                self._give_up()
+        problem = problem or conversation.result()
+        status = None if problem else self._channel.exit_status
+        return Reply(b"".join(self._stdout), b"".join(self._stderr), status, problem)
+
+    def _converse(self, command: str, stdin: bytes) -> str | None:
+        """Returns a problem, unless the command was seen to end and all its output has arrived."""
+        channel = self._channel
+        readers = [
+            Background(lambda: self._read(channel.recv, self._stdout)),
+            Background(lambda: self._read(channel.recv_stderr, self._stderr)),
+        ]
+        try:
+            channel.exec_command(to_bytes(command))
+        except LINK_ERRORS:
+            problem: str | None = "the server refused the command" if self._is_alive() else _LOST
+        else:
+            Background(lambda: self._write(stdin))
+            problem = self._await_end(readers[0])
+        with contextlib.suppress(*LINK_ERRORS):
+            channel.close()
+        try:
+            for reader in readers:
+                reader.result()
+        except LINK_ERRORS:
+            return _LOST
+        return problem
+
+    def _await_end(self, reader: Background[None]) -> str | None:
+        if self._channel.recv_exit_status() == _NO_STATUS:
+            return "the shell was killed by a signal" if self._is_alive() else _LOST
+        # The status may overtake the output, and a background process may hold the output open for
+        # ever. Silence means the end only between two round trips: a stalled link is silent too.
+        reader.done.wait(POLL_SECONDS)
+        while not self._channel.eof_received:
+            heard = len(self._stdout) + len(self._stderr)
+            if self._is_alive():
+                time.sleep(0 if reader.done.is_set() else _QUIET_SECONDS)
+            if not self._is_alive():
+                return None if self._channel.eof_received else _LOST
+            unread = self._channel.recv_ready() or self._channel.recv_stderr_ready()
+            if heard == len(self._stdout) + len(self._stderr) and not unread:
+                break
+        return None
+
+    def _is_alive(self) -> bool:
+        return self._link.protocol.round_trip()
+
+    def _read(self, receive: Callable[[int], bytes], chunks: list[bytes]) -> None:
+        while chunk := receive(_READ_BYTES):
+            chunks.append(chunk)
+            self._deadline.progress(len(chunk))
+
+    def _write(self, stdin: bytes) -> None:
+        """Ends with an error, which nobody needs, if the command ends without reading it all."""
+        position = 0
+        while position < len(stdin):
+            if not (sent := self._channel.send(stdin[position : position + _PACKET_BYTES])):
+                return
+            position += sent
+            self._deadline.progress()
+        self._channel.shutdown_write()
+
+    def _give_up(self) -> None:
+        """Asks the server to stop the command, and drops a link that doesn't answer."""
+
+        def part() -> None:
+            with contextlib.suppress(*LINK_ERRORS):
+                self._link.protocol.terminate(self._channel)
+                # Closing at once could kill a script by SIGPIPE while it removes what it staged.
+                self._channel.status_event.wait(_PARTING_SECONDS)
+                self._channel.close()
+            self._is_alive()
+
+        if not Background(part).done.wait(2 * _PARTING_SECONDS):
+            self._link.close()
