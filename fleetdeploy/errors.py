@@ -61,6 +61,14 @@ class UnreachableError(CannotLookError):
     """No connection to an agent. The message is one line that says why and what to try."""
 
 
+class Interrupted(BaseException):
+    """Ctrl-C or SIGTERM. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    def __init__(self, exit_code: Exit) -> None:
+        self.exit_code = exit_code
+        super().__init__("terminated" if exit_code == Exit.TERMINATED else "interrupted")
+
+
 def did_you_mean(word: str, choices: Iterable[str], *, listed: int = 12) -> str | None:
     """A hint for a misspelt word: the nearest choice, else all of them if they are few."""
     known = sorted(choices)

@@ -3,12 +3,12 @@
 import contextlib
 import os
 import selectors
-import signal
 import subprocess
 import threading
 
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.transport.base import POLL_SECONDS, Deadline, Reply
+from fleetdeploy.transport.process_groups import end_group
 
 _CHUNK = 1 << 16
 
@@ -21,6 +21,8 @@ class LocalTransport:
         """There is nothing to connect to."""
 
     def execute(self, command: str, stdin: bytes, deadline: Deadline) -> Reply:
+        if deadline.cancel.is_set():
+            raise UnreachableError("interrupted")
         pipe = subprocess.PIPE
         try:
             # Its own session, so that Ctrl-C reaches us alone and we decide what stops.
@@ -37,7 +39,7 @@ class LocalTransport:
                     process.wait(POLL_SECONDS)
                 problem = deadline.problem() if process.returncode is None else None
             if problem:
-                _stop(process)
+                end_group(process)
             elif process.returncode < 0:
                 problem = f"the shell was killed by signal {-process.returncode}"
             return Reply(stdout, stderr, None if problem else process.returncode, problem)
@@ -61,7 +63,11 @@ def _exchange(
         for descriptor in received:
             selector.register(descriptor, selectors.EVENT_READ)
         while selector.get_map() and not (problem := deadline.problem()):
-            for key, _ in selector.select(POLL_SECONDS):
+            has_exited = process.poll() is not None
+            ready = selector.select(POLL_SECONDS)
+            if has_exited and not ready:  # only something that it left in the background holds the pipes
+                break
+            for key, _ in ready:
                 if key.fd in received:
                     chunk = os.read(key.fd, _CHUNK)
                     received[key.fd] += chunk
@@ -85,12 +91,3 @@ def _send(descriptor: int, unsent: memoryview) -> memoryview:
         return unsent
     except BrokenPipeError:
         return unsent[:0]
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Asks first, so that a script can remove what it staged."""
-    for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal_number)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(1)

@@ -9,9 +9,10 @@ from typing import Any
 import paramiko
 
 from fleetdeploy.text import from_bytes
+from fleetdeploy.transport.process_groups import end_group
 from fleetdeploy.transport.ssh.attempt import Attempt, Background
 from fleetdeploy.transport.ssh.failures import LINK_ERRORS, ConnectError, NoAnswerError, reason
-from fleetdeploy.transport.ssh.programs import end_group, last_words
+from fleetdeploy.transport.ssh.programs import last_words
 from fleetdeploy.transport.ssh.protocol import Protocol
 from fleetdeploy.transport.ssh.settings import Settings
 

@@ -1,14 +1,12 @@
 """Local programs that a connection needs, none of which may outlive it."""
 
-import contextlib
-import os
-import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
 
 from fleetdeploy.masking import Redactor
 from fleetdeploy.text import from_bytes
+from fleetdeploy.transport.process_groups import end_group
 from fleetdeploy.transport.ssh.attempt import Attempt
 from fleetdeploy.transport.ssh.failures import ConnectError, reason
 
@@ -31,16 +29,6 @@ def run_program(arguments: Sequence[str], attempt: Attempt) -> subprocess.Comple
         hint = f"check that `{arguments[0]}` is installed"
         raise ConnectError(f"cannot run {arguments[0]}: {reason(error)}; {hint}") from error
     return subprocess.CompletedProcess(arguments, status, output, errors)
-
-
-def end_group(process: subprocess.Popen[bytes]) -> bool:
-    """Ends a session leader and its children, asking first. Says whether it has ended."""
-    for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal_number)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(0.5)
-    return process.returncode is not None
 
 
 def last_words(errors: str) -> str:

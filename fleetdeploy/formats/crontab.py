@@ -1,0 +1,129 @@
+"""Reads a crontab line by line, keeping each line's place so that an edit can leave the rest alone."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from cronsim import CronSim, CronSimError
+
+from fleetdeploy.errors import FormatError
+
+_NICKNAMES = ("@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
+
+_SCHEDULE = r"[ \t]*(?P<schedule>-?@\w+|-?[\d*~][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+"
+_USER_JOB = re.compile(_SCHEDULE + r"(?P<command>[^ \t].*)", re.DOTALL)
+_SYSTEM_JOB = re.compile(_SCHEDULE + r"(?P<user>[^ \t]+)[ \t]+(?P<command>[^ \t].*)", re.DOTALL)
+_VARIABLE = re.compile(r"""[ \t]*(["']?)(?P<name>[^\s="']+)\1[ \t]*=[ \t]*(?P<value>.*)""", re.DOTALL)
+
+# Our name has a mark on each side: a lone mark would pass to the next job when someone deletes its line.
+OPENING_MARK = "# fleetdeploy: "
+CLOSING_MARK = "# end fleetdeploy: "
+_OTHER_TOOLS_MARK = re.compile(r"#(?:Ansible| Puppet Name): (?P<name>.+)")
+
+_SHELL_PIECE = re.compile(
+    r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?P<comment>[ \t]+#.*)|(?P<space>[ \t]+)|['"].*""", re.DOTALL
+)
+_UNESCAPED_PERCENT = re.compile(r"(?<!\\)(?:\\\\)*%")
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    value: str
+    ends_in_cr: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    index: int  # of its line
+    schedule: str
+    user: str | None
+    command: str
+    ends_in_cr: bool
+    variables: dict[str, str]  # those set above it
+    name: str | None = None
+    other_tools_mark: int | None = None  # the index of the comment by which Ansible or Puppet names it
+
+
+@dataclass
+class Crontab:
+    lines: list[str]  # with their line ends
+    jobs: list[Job] = field(default_factory=list)
+    variables: list[Variable] = field(default_factory=list)
+    invalid: list[str] = field(default_factory=list)
+
+
+def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:
+    crontab = Crontab(re.findall(r"[^\n]*\n|[^\n]+", text))
+    variables: dict[str, str] = {}
+    mark: tuple[int, str] | None = None
+    for index, whole_line in enumerate(crontab.lines):
+        line = whole_line.removeprefix("\ufeff").strip(" \t\r\n")
+        ends_in_cr = whole_line.rstrip("\n").endswith("\r")
+        if not line or line.startswith("#"):
+            named = _OTHER_TOOLS_MARK.fullmatch(line)
+            mark = (index, named["name"].strip()) if named else None
+        elif job := (_SYSTEM_JOB if has_user_column else _USER_JOB).fullmatch(line):
+            schedule, user = " ".join(job["schedule"].split()), job.groupdict().get("user")
+            mark_index, name = mark or (None, None)
+            crontab.jobs.append(
+                Job(index, schedule, user, job["command"], ends_in_cr, variables, name, mark_index)
+            )
+            mark = None
+        elif variable := _VARIABLE.fullmatch(line):
+            value = re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", variable["value"])
+            crontab.variables.append(Variable(variable["name"], value, ends_in_cr))
+            variables = {**variables, variable["name"]: value}
+        else:
+            crontab.invalid.append(line)
+    _name_marked_jobs(crontab)
+    return crontab
+
+
+def _name_marked_jobs(crontab: Crontab) -> None:
+    name, opened = None, 0
+    for index, line in enumerate(line.strip() for line in crontab.lines):
+        if line.startswith(OPENING_MARK):
+            name, opened = line.removeprefix(OPENING_MARK), index
+        elif name and line == CLOSING_MARK + name:
+            inside = {place: job for place, job in enumerate(crontab.jobs) if opened < job.index < index}
+            # With a stranger's job between the marks, we can't tell which one is ours.
+            if len({essence(job.command) for job in inside.values()}) == 1:
+                for place, job in inside.items():
+                    crontab.jobs[place] = replace(job, name=name)
+            name = None
+
+
+def essence(command: str) -> str:
+    """The command less the spacing and trailing comment that the shell ignores."""
+    percent = _UNESCAPED_PERCENT.search(command)
+    split = percent.end() - 1 if percent else len(command)
+
+    def tidy(piece: re.Match[str]) -> str:
+        return "" if piece["comment"] else " " if piece["space"] else piece[0]
+
+    # What follows a `%` is the command's input, in which every byte counts.
+    return _SHELL_PIECE.sub(tidy, command[:split]) + command[split:]
+
+
+def has_unescaped_percent(command: str) -> bool:
+    return bool(_UNESCAPED_PERCENT.search(command))
+
+
+def checked_schedule(text: str) -> str:
+    """The schedule with single spaces. BusyBox would install a wrong one without a word."""
+    fields = text.split()
+    schedule = " ".join(fields)
+    if schedule in _NICKNAMES:
+        return schedule
+    if len(fields) != 5:
+        raise FormatError(
+            "a schedule is five fields (minute hour day month weekday) or a word such as @daily"
+        )
+    if any(re.search(r"(?i)#|(?<![a-z])(?:l|lw)(?![a-z])", part) for part in fields):
+        raise FormatError("cron knows neither `L` nor `#` in a schedule")
+    try:
+        CronSim(schedule, datetime.now(UTC))
+    except (CronSimError, ValueError) as error:
+        raise FormatError(f"`{schedule}` is not a valid schedule ({str(error).lower()})") from error
+    return schedule

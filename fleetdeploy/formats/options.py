@@ -1,0 +1,57 @@
+"""The base of every schema that validates a user's YAML."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Takes an unknown key's value, so that its error can suggest one of the known keys."""
+
+    choices: tuple[str, ...]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_unset(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        return {
+            key: value if key in known else UnknownKey(tuple(known))
+            for key, value in data.items()
+            if value is not None or key not in known
+        }
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value may stand for a list of one."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is empty; give it a value")
+    if "\0" in text:
+        raise ValueError("this holds a NUL character")
+    return text
+
+
+def _one_line(text: str) -> str:
+    if "\n" in text.strip() or "\r" in text.strip():
+        raise ValueError("this must be one line")
+    return text.strip()
+
+
+Many = Annotated[list[T], BeforeValidator(as_list)]
+Text = Annotated[str, AfterValidator(_filled)]
+Line = Annotated[Text, AfterValidator(_one_line)]

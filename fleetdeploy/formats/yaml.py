@@ -1,0 +1,161 @@
+"""YAML as written: every scalar stays text, and every value remembers its place."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.text import decode_file
+
+MAX_DEPTH = 50
+MAX_VALUES = 500_000  # after aliases are expanded
+
+Route = tuple[str | int, ...]  # the keys and indexes that lead to a value
+
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|merge|timestamp|value)")
+
+
+class Unquoted(str):
+    """A scalar written without quotes, which may be meant as a number or a flag."""
+
+
+@dataclass(frozen=True)
+class Place:
+    line: int  # of the key, for a mapping's value
+    value_line: int
+    value_column: int
+
+
+@dataclass
+class Document:
+    data: Any = None
+    places: dict[Route, Place] = field(default_factory=dict)
+    mistakes: list[FormatError] = field(default_factory=list)  # those that still leave it readable
+
+    def place(self, route: Route) -> Place:
+        """Where the value is; for one that is missing, where its parent is."""
+        while route and route not in self.places:
+            route = route[:-1]
+        return self.places.get(route, Place(1, 1, 1))
+
+
+def read_yaml(data: bytes) -> Document:
+    try:
+        text = decode_file(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FormatError("this is not UTF-8; save the file as UTF-8", line) from error
+    try:
+        roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
+    except MarkedYAMLError as error:
+        raise _syntax_error(error, text) from error
+    except YAMLError as error:
+        raise FormatError(
+            "this holds a control character that YAML forbids; save it as UTF-8 text"
+        ) from error
+    except RecursionError as error:
+        raise FormatError(f"this is nested more than {MAX_DEPTH} levels deep") from error
+    if len(roots) > 1:
+        raise FormatError(
+            "a second YAML document starts here; remove the `---`", roots[1].start_mark.line + 1
+        )
+    reader = _Reader()
+    if roots:
+        reader.document.data = reader.value(roots[0], (), roots[0])
+    return reader.document
+
+
+def _syntax_error(error: MarkedYAMLError, text: str) -> FormatError:
+    mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else None
+    source = "".join(text.split("\n")[line - 1 : line]) if line else ""
+    hint = "check the indentation, and quote a value that holds `: ` or starts with `*`, `@` or `{`"
+    if "\t" in source:
+        hint = "indent with spaces, not tabs"
+    elif "{{" in source:
+        hint = 'put quotes around a value that holds a template: "{{ name }}/x"'
+    opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    return FormatError(f"invalid YAML{opened}: {error.problem}; {hint}", line)
+
+
+def _is_null(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.document = Document()
+        self._visited = 0
+
+    def value(self, node: Node, route: Route, introduced_by: Node) -> Any:
+        self._count(node, len(route))
+        start = node.start_mark
+        style = getattr(node, "style", None)
+        place = Place(introduced_by.start_mark.line + 1, start.line + 1, start.column + 1 + bool(style))
+        self.document.places[route] = Place(place.line, start.line + 2, 1) if style in ("|", ">") else place
+        if not _STANDARD_TAG.fullmatch(str(node.tag)):
+            self._mistake(node, "YAML tags are not supported; put quotes around a value that starts with `!`")
+        if isinstance(node, MappingNode):
+            entries = self._entries(node, len(route))
+            return {name: self.value(item, (*route, name), key) for name, (key, item) in entries.items()}
+        if isinstance(node, SequenceNode):
+            return [self.value(item, (*route, index), item) for index, item in enumerate(node.value)]
+        if _is_null(node):
+            return None
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", node.value):
+            self._mistake(node, "this value holds a NUL or a lone surrogate, which no command or path can")
+        return str(node.value) if style else Unquoted(node.value)
+
+    def _entries(self, node: MappingNode, depth: int) -> dict[str, tuple[Node, Node]]:
+        self._count(node, depth)
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for key, item in node.value:
+            if not isinstance(key, ScalarNode):
+                self._mistake(key, 'a value that starts with `{{` needs quotes: "{{ name }}"')
+            elif str(key.tag).endswith(":merge"):
+                for source in item.value if isinstance(item, SequenceNode) else [item]:
+                    if isinstance(source, MappingNode):
+                        merged = self._entries(source, depth + 1) | merged
+                    else:
+                        self._mistake(key, "`<<` takes a mapping, or a list of them")
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                self._mistake(key, f"`{key.value}` is already given on line {first}; keep one")
+            else:
+                own[key.value] = (key, item)
+        return merged | own
+
+    def _count(self, node: Node, depth: int) -> None:
+        self._visited += 1
+        line = node.start_mark.line + 1
+        if depth > MAX_DEPTH:
+            raise FormatError(
+                f"this is nested more than {MAX_DEPTH} levels deep, or an alias holds itself", line
+            )
+        if self._visited > MAX_VALUES:
+            raise FormatError(f"with its aliases expanded, this holds more than {MAX_VALUES:,} values", line)
+
+    def _mistake(self, node: Node, what: str) -> None:
+        self.document.mistakes.append(FormatError(what, node.start_mark.line + 1))
+
+
+class EditableYaml:
+    """A document that keeps its comments and layout through edits to `data`."""
+
+    def __init__(self, text: str) -> None:
+        self._yaml = YAML()
+        self._yaml.preserve_quotes = True
+        self._yaml.width = 1 << 16
+        self._yaml.indent(mapping=2, sequence=4, offset=2)
+        self.data = self._yaml.load(text)
+
+    def text(self) -> str:
+        output = io.StringIO()
+        self._yaml.dump(self.data, output)
+        return output.getvalue()

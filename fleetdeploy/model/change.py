@@ -1,0 +1,58 @@
+"""One difference between two snapshots."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fleetdeploy.model.snapshot import Fields
+
+ChangeType = Literal["added", "removed", "changed"]
+Status = Literal["expected", "unexpected", "review", "missing"]
+FailOn = Literal["unexpected", "losses", "never"]
+
+
+@dataclass(frozen=True)
+class Change:
+    agent: str
+    kind: str
+    change: ChangeType
+    key: str
+    source: str
+    before: Fields | None
+    after: Fields | None
+    fields: tuple[str, ...] = ()  # those that differ, if the record changed
+    origins: tuple[str, ...] = ()  # the files whose edit alone accounts for it
+    status: Status = "unexpected"
+    reason: str | None = None  # what declared it, or why it is missing
+    tolerated: bool = False
+
+    @property
+    def record(self) -> Fields:
+        return self.after or self.before or {}
+
+    @property
+    def is_folder(self) -> bool:
+        return any(fields.get("type") == "directory" for fields in (self.before, self.after) if fields)
+
+    @property
+    def is_loss(self) -> bool:
+        """Removed, disabled, stopped, or changed type."""
+        if self.before is None or self.after is None:
+            return self.change == "removed"
+        before, after = self.before, self.after
+        return (
+            bool({"type", "leads_to"}.intersection(self.fields))
+            or (
+                "active" in self.fields
+                and (before.get("active") == "active" or after.get("active") == "failed")
+            )
+            or (
+                "enabled" in self.fields and (before["enabled"] == "enabled" or after["enabled"] != "enabled")
+            )
+            or ("count" in self.fields and after["count"] < before["count"])
+            or ("problem" in self.fields and "problem" in after)
+        )
+
+    def fails(self, fail_on: FailOn) -> bool:
+        if fail_on == "never" or self.status in ("expected", "review"):
+            return False
+        return fail_on == "unexpected" or self.status == "missing" or self.is_loss

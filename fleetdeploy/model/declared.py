@@ -1,0 +1,45 @@
+"""What a phase says will change: its steps' effects, and the rules in `expect` and `tolerate`."""
+
+from dataclasses import dataclass, field
+
+from fleetdeploy.model.change import ChangeType
+from fleetdeploy.model.snapshot import Fields
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The state that a step promises for one record."""
+
+    kind: str
+    source: str
+    key: str
+    want: Fields | None  # None: the record is gone, with everything below it
+    if_added: Fields = field(default_factory=dict)  # also holds, if the record is new
+    may_change: frozenset[str] = frozenset()  # to any value
+    may_become: Fields = field(default_factory=dict)  # to this value only
+    must_change: frozenset[str] = frozenset()
+    follow: bool = False  # the key is a link, and the promise is about the file it leads to
+    only: Fields = field(default_factory=dict)  # picks among the records that share the key
+    step: str = ""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A pattern of changes. A part that is left out matches anything."""
+
+    kind: str | None = None
+    changes: tuple[ChangeType, ...] = ()
+    match: str | None = None
+    source: str | None = None
+    to: Fields = field(default_factory=dict)
+    required: bool = False
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    effects: tuple[Effect, ...] = ()
+    expect: tuple[Rule, ...] = ()
+    tolerate: tuple[Rule, ...] = ()
+    agent_owned: tuple[str, ...] = ()
+    all_steps_ran: bool = True  # if not, what is missing is no news

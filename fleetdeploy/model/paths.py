@@ -1,0 +1,49 @@
+"""Paths on an agent. A record's key is relative to the home when under it, else absolute."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+_HOME_PREFIX = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
+
+
+def after_home(path: str) -> str | None:
+    """What follows a leading `~` or `$HOME`, if the path has one."""
+    prefix = _HOME_PREFIX.match(path)
+    return path[prefix.end() :].lstrip("/") if prefix else None
+
+
+def absolute(path: str, home: str) -> str:
+    rest = after_home(path)
+    return normal(posixpath.join(home, path if rest is None else rest))
+
+
+def normal(path: str) -> str:
+    return "/" + posixpath.normpath(path).lstrip("/")
+
+
+def is_under(path: str, folder: str) -> bool:
+    """Whether an absolute path is strictly below a folder."""
+    return path != folder and path.startswith(folder.rstrip("/") + "/")
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or is_under(path, folder)
+
+
+def key_of(path: str, home: str) -> str:
+    if path == home:
+        return "."
+    return path[len(home.rstrip("/")) + 1 :] if is_under(path, home) else path
+
+
+def path_of(key: str, home: str) -> str:
+    """The inverse of `key_of`. Unlike a user's path, a key may really start with `~`."""
+    return home if key == "." else posixpath.join(home, key)
+
+
+def ancestors(path: str) -> Iterator[str]:
+    """The folders above an absolute path, nearest first."""
+    while path != "/":
+        path = posixpath.dirname(path)
+        yield path

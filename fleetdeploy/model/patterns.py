@@ -1,0 +1,101 @@
+"""The two kinds of pattern: gitignore for paths, and `*` for everything else."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+from fleetdeploy.model import paths
+
+# pathspec's expressions end at a line break, which a file's name may hold.
+_LINE_BREAK_STAND_IN = "\ue00a"
+
+
+def text_matches(pattern: str, text: str) -> bool:
+    return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
+
+
+def escape_path(path: str) -> str:
+    """A pattern for this path alone."""
+    return re.sub(r"[\\\[\]*?]|^[!#]| $", r"\\\g<0>", path)
+
+
+@dataclass(frozen=True)
+class PathPattern:
+    glob: str  # an absolute path's pattern if anchored
+    anchored: bool
+    negated: bool
+    folders_only: bool
+    expression: re.Pattern[str]
+
+    @property
+    def last_name(self) -> str:
+        return self.glob.rpartition("/")[2]
+
+    def hits(self, path: str, is_folder: bool) -> bool:
+        """Whether the pattern names this very entry, rather than a folder above it."""
+        if self.folders_only and not is_folder:
+            return False
+        subject = path[1:] if "/" in self.glob else path.rpartition("/")[2]
+        return bool(self.expression.fullmatch(subject.replace("\n", _LINE_BREAK_STAND_IN)))
+
+
+@lru_cache(maxsize=4096)
+def compile_pattern(text: str, home: str) -> PathPattern:
+    """Raises ValueError for a pattern that could never match."""
+    negated = text.startswith("!")
+    glob = re.sub(r"(?<!\\) +$", "", text.removeprefix("!"))
+    folders_only = glob.endswith("/")
+    glob = glob.rstrip("/")
+    if not glob:
+        raise ValueError("it is empty")
+    in_home = paths.after_home(glob)
+    anchored = in_home is not None or glob == "." or ("/" in glob and not glob.startswith("**/"))
+    if anchored:
+        relative = glob if in_home is None else in_home
+        glob = paths.normal(relative if relative.startswith("/") else f"{escape_path(home)}/{relative}")
+    # pathspec lets a final `*` or `**` match the folder above, or any depth; `?*` is exactly one name.
+    exact = re.sub(r"(?<![^/])\*$", "?*", re.sub(r"(?<![^/])\*\*$", "**/*", glob))
+    exact = re.sub(r"^[#!]", r"\\\g<0>", exact).replace("\n", _LINE_BREAK_STAND_IN)
+    try:
+        expression, _ = GitIgnoreSpecPattern.pattern_to_regex(exact)
+        compiled = re.compile(expression) if expression else None
+    except (ValueError, re.error):
+        compiled = None
+    if compiled is None:
+        raise ValueError("a `[` is not closed, or it ends in a backslash")
+    return PathPattern(glob, anchored, negated, folders_only, compiled)
+
+
+class PathPatterns:
+    """A gitignore list whose relative patterns start at the agent's home. All paths are absolute."""
+
+    def __init__(self, texts: Iterable[str], home: str) -> None:
+        self._home = home
+        self.patterns = [compile_pattern(text, home) for text in texts]
+
+    def hits(self, path: str, is_folder: bool, *, anchored_only: bool = False) -> bool:
+        """Whether the entry itself is matched. The last pattern that names it decides."""
+        for pattern in reversed(self.patterns):
+            if (pattern.anchored or not anchored_only) and pattern.hits(path, is_folder):
+                return not pattern.negated
+        return False
+
+    def matches(self, path: str, is_folder: bool = False) -> bool:
+        """Whether the entry or a folder above it is matched. `data` doesn't match a home of /opt/data."""
+        entries = [(path, is_folder), *((folder, True) for folder in paths.ancestors(path))]
+        return any(
+            self.hits(entry, folder, anchored_only=paths.is_within(self._home, entry))
+            for entry, folder in entries
+        )
+
+    def matches_below(self, root: str, path: str, is_folder: bool) -> bool:
+        """As `matches`, for a walk that starts at `root`: the folders above that don't count."""
+        above = ((folder, True) for folder in paths.ancestors(path) if paths.is_within(folder, root))
+        return any(
+            self.hits(entry, folder, anchored_only=entry == root)
+            for entry, folder in ((path, is_folder), *above)
+        )

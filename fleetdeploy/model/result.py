@@ -1,0 +1,103 @@
+"""What a command found, ready for any reporter. All its text is already masked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fleetdeploy.model.change import Change, ChangeType, FailOn
+from fleetdeploy.model.finding import Finding
+from fleetdeploy.model.snapshot import Gap
+
+Verdict = Literal["clean", "failed", "unknown"]
+StepStatus = Literal["unchanged", "changed", "failed", "unknown", "not run"]
+
+
+def worst(verdicts: list[Verdict]) -> Verdict:
+    return "failed" if "failed" in verdicts else "unknown" if "unknown" in verdicts else "clean"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One thing that a step does, by its own account. Only a Change is observed."""
+
+    kind: str
+    change: ChangeType
+    key: str
+    summary: str = ""
+    diff: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepResult:
+    name: str  # "step 2", "after_success 1"
+    label: str
+    status: StepStatus
+    detail: str = ""
+    output: str = ""
+    edits: tuple[Edit, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        return "failed" if self.status == "failed" else "unknown" if self.status == "unknown" else "clean"
+
+
+@dataclass
+class AgentResult:
+    name: str
+    home: str | None = None
+    batch: int | None = None
+    canary: bool = False
+    touched: bool = False
+    compared: bool = False
+    protected: bool = False  # held back, as --limit did not name it
+    changes: list[Change] = field(default_factory=list)
+    unknown: list[Gap] = field(default_factory=list)
+    not_covered: list[Gap] = field(default_factory=list)
+    steps: list[StepResult] = field(default_factory=list)
+    after_success: list[StepResult] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    """The outcome of one diff, plan, phase or wrapped command."""
+
+    command: Literal["diff", "plan", "phase", "wrap"]
+    subject: str  # the phase's name, the wrapped command, or the two snapshots
+    agents: list[AgentResult] = field(default_factory=list)
+    fail_on: FailOn = "unexpected"
+    run: str | None = None
+    before: str | None = None  # the stored snapshots
+    after: str | None = None
+    lint: Literal["passed", "failed", "skipped"] | None = None
+    findings: list[Finding] = field(default_factory=list)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    command_status: int | None = None
+    interrupted: bool = False
+    not_started: list[str] = field(default_factory=list)  # the phases that were to follow
+
+    def fails(self, change: Change) -> bool:
+        return not change.tolerated if self.command == "diff" else change.fails(self.fail_on)
+
+    def verdict_of(self, agent: AgentResult) -> Verdict:
+        verdicts = [step.verdict for step in agent.steps + agent.after_success]
+        if any(map(self.fails, agent.changes)):
+            verdicts.append("failed")
+        if agent.unknown:
+            verdicts.append("unknown")
+        return worst(verdicts)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [self.verdict_of(agent) for agent in self.agents]
+        if self.lint == "failed" or (self.command_status and not self.interrupted):
+            verdicts.append("failed")
+        if self.interrupted:
+            verdicts.append("unknown")
+        return worst(verdicts)
+
+    @property
+    def missed_after_success(self) -> list[AgentResult]:
+        """The agents on which a step of `after_success` was never started."""
+        return [
+            agent for agent in self.agents if any(step.status == "not run" for step in agent.after_success)
+        ]

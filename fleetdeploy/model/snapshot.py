@@ -1,0 +1,119 @@
+"""What the collectors saw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import PathPatterns
+
+KINDS = ("cron", "file", "service", "dependency", "config")
+WHOLE_AGENT = "agent"  # the kind of a gap that covers every kind
+
+FILES = "files"  # the source of every file record
+CRONTAB = "crontab"  # the source of the user's own jobs
+
+# A record's values, all JSON. Names that start with `_` serve comparison and are never shown.
+Fields = Mapping[str, Any]
+KEYED_FIELDS = frozenset({"digest", "definition", "_digest", "_variables"})
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that was not seen: a whole agent, a kind, one source, or a path and all below it."""
+
+    agent: str
+    kind: str
+    reason: str
+    source: str | None = None
+    key: str | None = None
+
+    def hides(self, kind: str, source: str) -> bool:
+        """Whether nothing at all is known of that source."""
+        return self.key is None and self.kind in (WHOLE_AGENT, kind) and self.source in (None, source)
+
+
+@dataclass(frozen=True)
+class FileScope:
+    """Which paths a listing covers, so that a change of `watch` is never taken for a removal."""
+
+    home: str
+    trees: tuple[str, ...]
+    exact: tuple[str, ...]
+    ignore: tuple[str, ...]
+    links: Mapping[str, str] = field(compare=False)  # watched paths that lead somewhere else
+
+    @cached_property
+    def _ignored(self) -> PathPatterns:
+        return PathPatterns(self.ignore, self.home)
+
+    @cached_property
+    def _exact(self) -> frozenset[str]:
+        return frozenset(self.exact)
+
+    def names(self, key: str) -> bool:
+        return paths.path_of(key, self.home) in self._exact
+
+    def covers(self, key: str, is_folder: bool = False) -> bool:
+        path = paths.path_of(key, self.home)
+        return path in self._exact or any(
+            paths.is_within(path, root) and not self._ignored.matches_below(root, path, is_folder)
+            for root in self.trees
+        )
+
+    def real_path(self, key: str, *, follow: bool = False) -> str:
+        """Where the entry really is, as one file may be watched under two names."""
+        path = paths.path_of(key, self.home)
+        if follow and path in self.links:
+            return self.links[path]
+        for folder in paths.ancestors(path) if self.links else ():
+            if folder in self.links:
+                return self.links[folder].rstrip("/") + path[len(folder) :]
+        return path
+
+
+@dataclass(frozen=True)
+class Section:
+    """The records of one source. A key has several only where the source can repeat it, as cron can."""
+
+    kind: str
+    source: str
+    records: Mapping[str, list[Fields]]
+    absent: bool = False  # the source doesn't exist, as opposed to being empty
+    origin: str | None = None  # the key of the file that it was read from
+    found_in: tuple[str, str] | None = None  # the section whose search turned this one up
+    only: tuple[str, ...] | None = None  # the keys asked for, if not all
+    scope: FileScope | None = None
+
+
+@dataclass
+class AgentState:
+    name: str
+    home: str | None = None
+    key_id: str | None = None
+    sections: dict[tuple[str, str], Section] = field(default_factory=dict)
+    unknown: list[Gap] = field(default_factory=list)
+    not_covered: list[Gap] = field(default_factory=list)  # asked by default only, and not there
+
+    def add(self, section: Section) -> None:
+        self.sections[section.kind, section.source] = section
+
+    def is_hidden(self, kind: str, source: str) -> bool:
+        return any(gap.hides(kind, source) for gap in self.unknown)
+
+    @property
+    def files(self) -> Section | None:
+        return self.sections.get(("file", FILES))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: str
+    name: str | None
+    taken: str
+    agents: Mapping[str, AgentState]
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id

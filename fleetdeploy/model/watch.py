@@ -1,0 +1,56 @@
+"""What to look at on one agent, with every template rendered and every path absolute."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+# Built-in patterns come first, so that a user's `!pattern` overrides them.
+BUILT_IN_IGNORE = (".git/", "__pycache__/", "node_modules/", ".venv/", ".fleetdeploy/")
+BUILT_IN_SECRET = (
+    ".env", ".env.*", "*.env", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*",
+    "id_ed25519*", "*_key", ".netrc", ".pgpass", ".npmrc", ".pypirc", ".my.cnf", ".htpasswd", "shadow",
+    "auth.json", "auth-profiles.json", "*credentials*", "*secret", "secret.*", "secrets*", "*token",
+    "token.*", "*password", "password.*",
+)  # fmt: skip
+
+SERVICE_MANAGERS = ("systemd-user", "systemd")
+
+
+@dataclass(frozen=True)
+class CronSource:
+    what: Literal["user", "system", "file"]
+    path: str | None = None  # for "user", the file that stands for the crontab
+    has_user_column: bool = False
+    named: bool = True  # False for the default, which a host without cron need not answer
+
+
+@dataclass(frozen=True)
+class Named:
+    """What steps name, which is watched whatever `watch` says."""
+
+    paths: tuple[str, ...] = ()  # the entry alone
+    trees: tuple[str, ...] = ()  # the entry and all below it
+    followed: tuple[str, ...] = ()  # a link and the file that it leads to
+    services: tuple[str, ...] = ()
+    crontab: bool = False
+
+    def __or__(self, other: "Named") -> "Named":
+        return Named(
+            self.paths + other.paths,
+            self.trees + other.trees,
+            self.followed + other.followed,
+            self.services + other.services,
+            self.crontab or other.crontab,
+        )
+
+
+@dataclass(frozen=True)
+class Watch:
+    files: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = BUILT_IN_IGNORE
+    secret: tuple[str, ...] = BUILT_IN_SECRET
+    cron: tuple[CronSource, ...] = ()
+    services: tuple[str, ...] | None = None  # None: the managers that answer
+    processes: Mapping[str, str] = field(default_factory=dict)
+    locks: tuple[str, ...] = ()
+    named: Named = field(default_factory=Named)

@@ -1,0 +1,186 @@
+"""Renders strings and template files in a sandbox."""
+
+import json
+import posixpath
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jinja2 import (
+    BaseLoader,
+    Environment,
+    StrictUndefined,
+    TemplateNotFound,
+    TemplateSyntaxError,
+    Undefined,
+    meta,
+)
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from fleetdeploy import shell
+from fleetdeploy.errors import FleetError, did_you_mean
+from fleetdeploy.render.values import forced, plain, printed, unset
+from fleetdeploy.text import decode_file
+
+_SHELL_LENGTH, _SHELL_LENGTH_STAND_IN = "${#", "$\ue07b#"
+_ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
+_RAW_HINT = "to keep `{{`, `{%` or `{#` as text, put it between {% raw %} and {% endraw %}"
+
+
+class RenderError(FleetError):
+    """A template is wrong. `path` and `line` are set if the fault is in a template file."""
+
+    def __init__(self, what: str, hint: str | None = None, path: Path | None = None, line: int = 0) -> None:
+        self.what, self.hint, self.path, self.line = what, hint, path, line
+        super().__init__(what)
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+class _ShellLength(Extension):
+    """Keeps the shell's `${#name}` from opening a comment, which would silently drop text."""
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        return source.replace(_SHELL_LENGTH, _SHELL_LENGTH_STAND_IN)
+
+    def filter_stream(self, stream: TokenStream) -> Iterable[Token]:
+        for token in stream:
+            if isinstance(token.value, str):
+                yield token._replace(value=token.value.replace(_SHELL_LENGTH_STAND_IN, _SHELL_LENGTH))
+            else:
+                yield token
+
+
+class _LazyContext(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        if key in self.vars or key in self.parent:
+            return forced(super().resolve_or_missing(key))
+        hint = did_you_mean(key, self.parent, listed=0) or "set it under `vars` or with --var"
+        return unset(f"`{key}` is undefined; {hint}")
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    context_class = _LazyContext
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # A key comes before a method, so that `config.items` is the user's own `items`.
+        if isinstance(obj, Mapping) and (attribute in obj or not hasattr(obj, attribute)):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, Mapping) and isinstance(argument, str) and argument not in obj:
+            return unset("; ".join(filter(None, [f"there is no `{argument}`", did_you_mean(argument, obj)])))
+        return super().getitem(obj, argument)
+
+
+class _Loader(BaseLoader):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.read: dict[Path, bytes] = {}
+
+    def get_source(self, environment: Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
+        path = self._folder / template
+        if path not in self.read:
+            if not path.is_file():
+                raise TemplateNotFound(template)
+            self.read[path] = path.read_bytes()
+        return decode_file(self.read[path], "surrogateescape"), str(path), lambda: True
+
+
+def _to_bool(value: Any) -> bool:
+    return printed(value).lower() in ("true", "yes", "on", "1")
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(plain(value), indent=indent, ensure_ascii=False)
+
+
+class Renderer:
+    def __init__(self, templates: Path) -> None:
+        self._loader = _Loader(templates)
+        self._jinja = _Sandbox(
+            loader=self._loader,
+            undefined=StrictUndefined,
+            keep_trailing_newline=True,
+            finalize=printed,
+            extensions=[_ShellLength],
+        )
+        # What is linted and planned must be what ships, so nothing may be random.
+        del self._jinja.globals["lipsum"], self._jinja.filters["random"]
+        self._jinja.filters |= {
+            "basename": lambda path: posixpath.basename(printed(path)),
+            "dirname": lambda path: posixpath.dirname(printed(path)),
+            "quote": lambda value: shell.quote(printed(value)),
+            "bool": _to_bool,
+            "tojson": _to_json,
+            "to_json": _to_json,
+        }
+        self._compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
+
+    @property
+    def files_read(self) -> Mapping[Path, bytes]:
+        """Every template file that was rendered or included so far."""
+        return self._loader.read
+
+    def names_in(self, source: str) -> set[str]:
+        """The variables that a string uses. Raises RenderError if its syntax is wrong."""
+        with self._explained():
+            return meta.find_undeclared_variables(self._jinja.parse(source)) if is_template(source) else set()
+
+    def text(self, source: str, variables: Mapping[str, Any]) -> str:
+        if not is_template(source):
+            return str(source)
+        with self._explained():
+            if (source, False) not in self._compiled:
+                self._compiled[source, False] = self._jinja.from_string(source).render
+            return str(self._compiled[source, False](variables))
+
+    def value(self, source: str, variables: Mapping[str, Any]) -> Any:
+        """As `text`, but a string that is one expression keeps that expression's type."""
+        expression = _ONE_EXPRESSION.fullmatch(source)
+        if not expression:
+            return self.text(source, variables)
+        with self._explained():
+            if (source, True) not in self._compiled:
+                self._compiled[source, True] = self._jinja.compile_expression(expression[1], False)
+            value = self._compiled[source, True](variables)
+            if isinstance(value, Undefined):
+                return printed(value)
+            return value if isinstance(value, str | Mapping) else plain(value)
+
+    def file(self, name: str, variables: Mapping[str, Any]) -> str:
+        with self._explained():
+            return self._jinja.get_template(name).render(variables)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except TemplateSyntaxError as error:
+            path = Path(error.filename) if error.filename else None
+            raise RenderError(f"template syntax: {error.message}", _RAW_HINT, path, error.lineno) from error
+        # A template is a small program, and can raise whatever Python can.
+        except Exception as error:
+            raise self._located(error) from error
+
+    def _located(self, error: Exception) -> RenderError:
+        what, hint = str(error) or type(error).__name__, None
+        if isinstance(error, RenderError):
+            what, hint = error.what, error.hint
+        elif isinstance(error, TemplateNotFound):
+            what, hint = f"there is no template `{error.name}`", "paths start at the templates folder"
+        elif isinstance(error, RecursionError):
+            what = "templates or variables include one another without end"
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if Path(frame.filename) in self._loader.read:
+                return RenderError(what, hint, Path(frame.filename), frame.lineno or 0)
+        return RenderError(what, hint)

@@ -1,0 +1,24 @@
+"""Quoting for POSIX `sh`. Text from users and hosts enters a script only through these."""
+
+import re
+import shlex
+from collections.abc import Iterable
+
+# Where printf is no builtin, each call has to fit the kernel's limit on one argument.
+_PRINTF_CHUNK = 16_000
+_NOT_PLAIN = re.compile(rb"[^\n -$&(-,.-\[\]-~]")
+
+
+def quote(text: str) -> str:
+    return shlex.quote(text)
+
+
+def words(texts: Iterable[str]) -> str:
+    return " ".join(map(quote, texts))
+
+
+def emit(data: bytes) -> str:
+    """A command that prints exactly these bytes."""
+    chunks = [data[start : start + _PRINTF_CHUNK] for start in range(0, len(data), _PRINTF_CHUNK)]
+    escaped = (_NOT_PLAIN.sub(lambda match: b"\\%03o" % match[0][0], chunk).decode() for chunk in chunks)
+    return "{ " + (" && ".join(f"printf '{chunk}'" for chunk in escaped) or ":") + "; }"
