@@ -1,0 +1,130 @@
+"""Jobs and variables from the user's crontab, the system's, and named files."""
+
+from collections import defaultdict
+
+from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
+from fleetdeploy.formats.crontab import Job, essence, parse_crontab
+from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.snapshot import CRONTAB, Fields, Section
+from fleetdeploy.model.watch import CronSource
+
+KIND = "cron"
+
+_SYSTEM_FILE, _SYSTEM_FOLDER = "/etc/crontab", "/etc/cron.d"
+_COMMAND_NOT_FOUND = 127
+_CR_PROBLEM = "the line ends in a carriage return, which cron passes on"
+
+# cron skips dot files and editors' backups. The folder's listing proves that it could be read.
+_READ_FOLDER = f"""
+fd_frame 'cron folder' ls {_SYSTEM_FOLDER}/.
+for fd_file in {_SYSTEM_FOLDER}/*; do
+  case $fd_file in *'~') continue;; esac
+  [ -d "$fd_file" ] || fd_frame "cron found $fd_file" fd_read "$fd_file"
+done
+"""
+
+
+def user_crontab_call(stand_in: str | None) -> str:
+    """Shell code whose frame `crontab` holds the user's crontab."""
+    return READ_FUNCTION + read_call(CRONTAB, stand_in) if stand_in else f"fd_frame {CRONTAB} crontab -l\n"
+
+
+def user_crontab_problem(frame: Frame) -> str | None:
+    if frame.status == 1 and "no crontab for" in frame.errors.lower():
+        return None
+    return "there is no `crontab` command" if frame.status == _COMMAND_NOT_FOUND else read_problem(frame)
+
+
+def script(look: Look) -> str:
+    calls = []
+    for source in look.watch.cron:
+        if source.what == "user":
+            calls.append(user_crontab_call(source.path))
+        elif source.path:
+            calls.append(READ_FUNCTION + read_call(f"cron file {source.path}", source.path))
+        else:
+            calls.append(READ_FUNCTION + read_call(f"cron file {_SYSTEM_FILE}", _SYSTEM_FILE) + _READ_FOLDER)
+    return "".join(calls)
+
+
+def parse(look: Look, frames: Frames) -> None:
+    for source in look.watch.cron:
+        if source.what == "user":
+            _add_user_crontab(look, source, frames[CRONTAB])
+        elif source.path:
+            _add_file(look, source.path, frames[f"cron file {source.path}"], source.has_user_column)
+        else:
+            _add_system(look, frames)
+
+
+def _add_user_crontab(look: Look, source: CronSource, frame: Frame) -> None:
+    problem = user_crontab_problem(frame)
+    if problem and frame.status == _COMMAND_NOT_FOUND and not source.named:
+        look.not_covered(KIND, problem, CRONTAB)
+    elif problem:
+        look.unknown(KIND, problem, CRONTAB)
+    else:
+        origin = paths.key_of(source.path, look.home) if source.path else None
+        records = _records(frame.text, look.redactor, has_user_column=False)
+        look.state.add(Section(KIND, CRONTAB, records, absent=bool(frame.status), origin=origin))
+
+
+def _add_system(look: Look, frames: Frames) -> None:
+    _add_file(look, _SYSTEM_FILE, frames[f"cron file {_SYSTEM_FILE}"], has_user_column=True)
+    folder = frames["cron folder"]
+    if problem := read_problem(folder):
+        look.unknown(KIND, problem, _SYSTEM_FOLDER)
+        return
+    look.state.add(Section(KIND, _SYSTEM_FOLDER, {}, absent=is_absent(folder)))
+    for path, frame in frames.starting("cron found ").items():
+        if not is_absent(frame):
+            _add_file(look, path, frame, has_user_column=True, found_in=(KIND, _SYSTEM_FOLDER))
+
+
+def _add_file(
+    look: Look, path: str, frame: Frame, has_user_column: bool, found_in: tuple[str, str] | None = None
+) -> None:
+    key = paths.key_of(path, look.home)
+    source = f"./{key}" if key == CRONTAB else key
+    if problem := read_problem(frame):
+        look.unknown(KIND, problem, source)
+    else:
+        records = _records(frame.text, look.redactor, has_user_column)
+        look.state.add(Section(KIND, source, records, is_absent(frame), origin=key, found_in=found_in))
+
+
+def job_fields(schedule: str, command: str, redactor: Redactor) -> Fields:
+    return {
+        "schedule": schedule,
+        "command": redactor.mask(command),
+        "_digest": redactor.digest(essence(command)),
+    }
+
+
+def job_key(job: Job, redactor: Redactor) -> str:
+    return redactor.mask(job.name or job.command)
+
+
+def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, list[Fields]]:
+    crontab = parse_crontab(text, has_user_column=has_user_column)
+    records: dict[str, list[Fields]] = defaultdict(list)
+    for job in crontab.jobs:
+        fields = {**job_fields(job.schedule, job.command, redactor), "_line": job.index + 1}
+        fields["_variables"] = {name: redactor.digest(value) for name, value in job.variables.items()}
+        if job.user:
+            fields["user"] = job.user
+        if job.ends_in_cr:
+            fields["problem"] = _CR_PROBLEM
+        elif has_user_column and not crontab.lines[job.index].endswith("\n"):
+            fields["problem"] = "the file has no final newline, so cron may skip it"
+        records[job_key(job, redactor)].append(fields)
+    for variable in crontab.variables:
+        value = redactor.mask_value(variable.name, variable.value)
+        fields = {"variable": variable.name, "value": value, "_digest": redactor.digest(variable.value)}
+        records[variable.name].append(fields | ({"problem": _CR_PROBLEM} if variable.ends_in_cr else {}))
+    for line in crontab.invalid:
+        masked = redactor.mask(line)
+        records[masked].append({"invalid": masked, "_digest": redactor.digest(essence(line))})
+    return dict(records)

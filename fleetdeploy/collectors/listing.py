@@ -1,0 +1,209 @@
+"""Lists files with `find`, `stat` and `sha256sum`, in a way that any legal name survives.
+
+A name can't hold `//`, so every path is given the prefix `.//./` and every record ends in `//`.
+"""
+
+import codecs
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from fleetdeploy import shell
+from fleetdeploy.collectors.base import ABSENT_ERRORS
+from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.text import from_bytes, to_bytes
+
+PREFIX = ".//./"
+_PATHS_PER_CALL = 400
+
+# fd_list NAME FOLDER STAT_OPTION FIND_ARGUMENTS...
+FUNCTIONS = r"""
+if stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
+then fd_stat='-c %f:%s:%u:%g:%U:%G:%n//'; else fd_stat='-f %Xp:%z:%u:%g:%Su:%Sg:%N//'; fi
+fd_find() { cd "$1" || return 99; shift; find "$@"; }
+fd_list() {
+  fd_name=$1 fd_folder=$2 fd_option=$3; shift 3
+  fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_option $fd_stat {} +
+  fd_frame "$fd_name hash" fd_find "$fd_folder" "$@" -type f -exec $fd_sha {} +
+  fd_frame "$fd_name link" fd_find "$fd_folder" "$@" -type l -exec sh -c \
+    'for link do printf "%s\0" "$link"; readlink "$link"; printf "\0"; done' sh {} +
+}
+"""
+
+_STAT = re.compile(
+    r"([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}):(\d{1,12}):([^:\n]*):([^:\n]*):\.//\./(.*)", re.DOTALL
+)
+_HASH = re.compile(r"(?:^|\n)(\\?)([0-9a-f]{64}) [ *]\.//\./")
+_ERROR = re.compile(r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*)(?:\n(?P<next>.*))?", re.DOTALL)
+_ERROR_OPENING = re.compile(r"""[\w/.-]+: [\w' -]*["']?""")
+_TYPES = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "symlink",
+    stat.S_IFIFO: "fifo",
+    stat.S_IFSOCK: "socket",
+    stat.S_IFCHR: "device",
+    stat.S_IFBLK: "device",
+}
+
+
+@dataclass(slots=True)
+class Entry:
+    type: str
+    mode: str
+    size: int
+    uid: int
+    gid: int
+    owner: str
+    group: str
+    sha256: str | None = None  # a plain hash: it is never stored or shown
+    target: str | None = None
+
+
+@dataclass
+class Listing:
+    """Entries by their path below the folder. The path "" in `unreadable` stands for all of them."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+def tree_call(name: str, root: str, prune: Sequence[str]) -> str:
+    """Lists what is below `root`, if that is or leads to a folder. `prune` is a `find` expression."""
+    pruning = ["(", *prune, ")", "-prune", "-o"] if prune else []
+    arguments = shell.words([name, root, "", PREFIX.rstrip("/"), "-mindepth", "1", *pruning])
+    return f"if [ -d {shell.quote(root)} ]; then fd_list {arguments}; fi\n"
+
+
+def paths_call(name: str, absolute_paths: Sequence[str], *, follow: bool = False) -> str:
+    """Lists these entries alone."""
+    calls = []
+    for start in range(0, len(absolute_paths), _PATHS_PER_CALL):
+        prefixed = [PREFIX + path[1:] for path in absolute_paths[start : start + _PATHS_PER_CALL]]
+        options = ["-L", "-H"] if follow else [""]
+        calls.append(f"fd_list {shell.words([f'{name} {start}', '/', *options, *prefixed])} -prune\n")
+    return "".join(calls)
+
+
+def parse_tree(name: str, frames: Frames) -> Listing | None:
+    """None if the root was no folder."""
+    return _parse(name, frames, ()) if f"{name} stat" in frames else None
+
+
+def parse_paths(name: str, absolute_paths: Sequence[str], frames: Frames) -> Listing:
+    """A listing by absolute path."""
+    whole = Listing()
+    for start in range(0, len(absolute_paths), _PATHS_PER_CALL):
+        asked = [path[1:] for path in absolute_paths[start : start + _PATHS_PER_CALL]]
+        part = _parse(f"{name} {start}", frames, asked)
+        whole.entries |= {f"/{path}": entry for path, entry in part.entries.items()}
+        for path in asked:
+            entry = part.entries.get(path)
+            in_doubt = entry is None or _lacks_content(entry)
+            if reason := part.unreadable.get(path) or (part.unreadable.get("") if in_doubt else None):
+                whole.unreadable[f"/{path}"] = reason
+    return whole
+
+
+def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
+    listing = Listing()
+    stats, hashes, links = (frames[f"{name} {part}"] for part in ("stat", "hash", "link"))
+    try:
+        listing.entries = dict(_entries(stats.text))
+    except ValueError:
+        return Listing(unreadable={"": "`stat` printed something that we can't read"})
+    for path, sha256 in _hashes(hashes.text):
+        if (entry := listing.entries.get(path)) and entry.type == "file":
+            entry.sha256 = sha256
+    fields = links.text.split("\0")
+    for path, target in zip(fields[0::2], fields[1::2], strict=False):
+        if target and (entry := listing.entries.get(path.removeprefix(PREFIX))) and entry.type == "symlink":
+            entry.target = target.removesuffix("\n")
+    known = {*listing.entries, *asked}
+    for frame in (stats, hashes, links):
+        for path, reason in _failures(frame, known):
+            listing.unreadable.setdefault(path, reason)
+    _drop_vanished(listing)
+    return listing
+
+
+def _lacks_content(entry: Entry) -> bool:
+    return (entry.type == "file" and entry.sha256 is None) or (
+        entry.type == "symlink" and entry.target is None
+    )
+
+
+def _drop_vanished(listing: Listing) -> None:
+    """An entry that a later pass neither read nor failed on was deleted in between."""
+    for path in [path for path, entry in listing.entries.items() if _lacks_content(entry)]:
+        if not any(above in listing.unreadable for above in _lineage(path)):
+            del listing.entries[path]
+
+
+def _lineage(path: str) -> Iterator[str]:
+    yield path
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+def _entries(text: str) -> Iterator[tuple[str, Entry]]:
+    *records, rest = text.split("//\n")
+    if rest:
+        raise ValueError("an unfinished record")
+    for record in records:
+        match = _STAT.fullmatch(record)
+        if not match:
+            raise ValueError("a malformed record")
+        raw_mode, size, uid, gid, owner, group, path = match.groups()
+        mode = int(raw_mode, 16)
+        owner, group = uid if owner == "UNKNOWN" else owner, gid if group == "UNKNOWN" else group
+        entry_type = _TYPES.get(stat.S_IFMT(mode), "other")
+        yield (
+            path,
+            Entry(entry_type, f"{stat.S_IMODE(mode):04o}", int(size), int(uid), int(gid), owner, group),
+        )
+
+
+def _hashes(text: str) -> Iterator[tuple[str, str]]:
+    parts = _HASH.split(text.removesuffix("\n"))[1:]
+    for escaped, sha256, path in zip(parts[0::3], parts[1::3], parts[2::3], strict=True):
+        yield (_unescaped(path) if escaped else path), sha256
+
+
+def _unescaped(text: str) -> str:
+    def one(escape: re.Match[bytes]) -> bytes:
+        return codecs.decode(escape[0], "unicode_escape").encode("latin-1")
+
+    return from_bytes(re.sub(rb"\\(?:[0-3][0-7]{2}|[\\'abfnrtv])", one, to_bytes(text)))
+
+
+def _failures(frame: Frame, known: set[str]) -> Iterator[tuple[str, str]]:
+    """The paths that a pass failed on, other than by their being gone. Any doubt widens the path."""
+    opening, *errors = frame.errors.split(PREFIX)
+    if not errors or frame.status not in (0, 1):
+        if frame.status or frame.errors:
+            yield "", frame.failure
+        return
+    for error in errors:
+        match = _ERROR.fullmatch(error)
+        if not match or (opening and not _ERROR_OPENING.fullmatch(opening)):
+            yield "", frame.failure
+            return
+        opening = match["next"]
+        if match["reason"] not in ABSENT_ERRORS:
+            yield _nearest_known(match["path"], known), match["reason"].lower()
+    if opening:
+        yield "", opening
+
+
+def _nearest_known(quoted: str, known: set[str]) -> str:
+    """Each tool quotes a name in its own way. If no reading fits, the folder above takes the blame."""
+    bare = quoted[:-1] if quoted.endswith(("'", '"')) else quoted
+    shell_quoted = re.sub(r"'\$'((?:\\[^'])[^']*)'(?:'|$)", lambda piece: _unescaped(piece[1]), quoted)
+    shell_quoted = shell_quoted.replace("'\\''", "'")
+    for reading in (bare, quoted, _unescaped(bare), shell_quoted, shell_quoted[:-1]):
+        if reading in known:
+            return reading
+    return next((above for above in _lineage(_unescaped(bare)) if above in known), "")

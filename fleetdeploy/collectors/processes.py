@@ -1,0 +1,68 @@
+"""Services that have no manager, found by their command line."""
+
+from dataclasses import dataclass
+
+from fleetdeploy.collectors.base import Look
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.model.patterns import text_matches
+from fleetdeploy.model.snapshot import Fields, Section
+
+KIND = "service"
+SOURCE = "processes"
+
+# Matching happens on the controller, so no pattern shows in the agent's own process list. The first
+# form is for procps and BSD, the second for BusyBox, and the last for a container with no `ps`.
+_SCRIPT = r"""
+fd_processes() {
+  echo $$
+  ps -A -ww -o pid= -o ppid= -o stat= -o args= 2>/dev/null && return
+  ps -o pid,ppid,stat,args 2>/dev/null && return
+  [ -r /proc/$$/stat ] || { echo 'there is neither a usable ps nor /proc' >&2; return 1; }
+  for fd_folder in /proc/[0-9]*; do
+    read -r fd_line 2>/dev/null <"$fd_folder/stat" || continue
+    fd_words=$(tr '\0\n' '  ' 2>/dev/null <"$fd_folder/cmdline") || continue
+    set -- ${fd_line##*) }
+    printf '%s %s %s %s\n' "${fd_folder#/proc/}" "$2" "$1" "$fd_words"
+  done
+}
+fd_frame processes fd_processes
+"""
+
+
+@dataclass(frozen=True)
+class _Process:
+    parent: str
+    command: str
+
+
+def script(look: Look) -> str:
+    return _SCRIPT if look.watch.processes else ""
+
+
+def parse(look: Look, frames: Frames) -> None:
+    frame = frames[SOURCE]
+    own_id, *lines = frame.text.split("\n")
+    rows = (line.split(None, 3) for line in lines)
+    table = {row[0]: _Process(row[1], row[3]) for row in rows if len(row) == 4 and not row[2].startswith("Z")}
+    if frame.status or own_id not in table:
+        look.unknown(KIND, frame.failure if frame.status else "the process list is incomplete", SOURCE)
+        return
+    table = _without_ourselves(table, own_id)
+    records: dict[str, list[Fields]] = {}
+    for name, pattern in look.watch.processes.items():
+        matching = {pid for pid, process in table.items() if text_matches(f"*{pattern}*", process.command)}
+        # A server's workers come and go; a second copy of the server is news.
+        count = sum(table[pid].parent not in matching for pid in matching)
+        records[name] = [{"active": "active" if count else "inactive", "count": count}]
+    look.state.add(Section(KIND, SOURCE, records, only=tuple(sorted(records))))
+
+
+def _without_ourselves(table: dict[str, _Process], own_id: str) -> dict[str, _Process]:
+    """On a local agent, `fleetdeploy wrap -- start doorbell.py` must not count as the doorbell."""
+    ours, seen, pid = {own_id}, set(), own_id
+    while pid in table and pid not in seen:
+        seen.add(pid)
+        if "fleetdeploy" in table[pid].command:
+            ours.add(pid)
+        pid = table[pid].parent
+    return {pid: process for pid, process in table.items() if pid not in ours and process.parent != own_id}
