@@ -1,0 +1,78 @@
+"""A valid inventory, before anything is rendered."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleetdeploy.errors import InputError, Problem, did_you_mean
+from fleetdeploy.formats.yaml import Document, Route
+from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.schema import AgentOptions, GroupOptions, InventoryOptions, PhaseOptions
+from fleetdeploy.inventory.step_entries import StepEntry
+from fleetdeploy.render.renderer import Renderer
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    options: AgentOptions
+    home: str | None  # absolute, if declared
+
+    @property
+    def is_local(self) -> bool:
+        return self.options.transport == "local"
+
+
+@dataclass(frozen=True)
+class Phase:
+    route: Route
+    options: PhaseOptions
+    steps: list[StepEntry]
+    after_success: list[StepEntry]
+
+    @property
+    def name(self) -> str:
+        return self.options.name
+
+
+@dataclass(frozen=True)
+class Inventory:
+    path: Path  # absolute
+    shown_path: str
+    document: Document
+    options: InventoryOptions
+    agents: Mapping[str, Agent]
+    groups: Mapping[str, list[str]]  # the agents of each, in inventory order
+    phases: Mapping[str, Phase]
+    extra_variables: Mapping[str, Any]  # from --var
+    renderer: Renderer
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def templates(self) -> Path:
+        return self.folder / os.path.expanduser(self.options.templates)
+
+    @property
+    def ssh_config(self) -> Path | None:
+        written = self.options.ssh_config
+        return self.folder / os.path.expanduser(written) if written else None
+
+    def mistakes(self) -> Mistakes:
+        return Mistakes(self.shown_path, self.document)
+
+    def levels(self, agent: Agent) -> list[tuple[Route, InventoryOptions | GroupOptions | AgentOptions]]:
+        """The fleet, the agent's groups in its order, then the agent."""
+        declared = self.options.groups
+        groups = [(("groups", name), declared[name]) for name in agent.options.groups if name in declared]
+        return [((), self.options), *groups, (("agents", agent.name), agent.options)]
+
+    def phase(self, name: str) -> Phase:
+        if name not in self.phases:
+            hint = did_you_mean(name, self.phases) or "add it under `phases`"
+            raise InputError(Problem(f"there is no phase `{name}`", self.shown_path, hint))
+        return self.phases[name]

@@ -1,0 +1,121 @@
+"""Gathers the inventory's mistakes, each with its file and line, to report them all at once."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from fleetdeploy.errors import InputError, Problem, did_you_mean
+from fleetdeploy.formats.options import UnknownKey
+from fleetdeploy.formats.yaml import Document, Route
+from fleetdeploy.masking import Redactor
+from fleetdeploy.render.renderer import RenderError, is_template
+from fleetdeploy.text import joined
+
+_PLAIN_WORDS = {
+    "missing": "this is required; add it",
+    "string_type": "this must be text, not a list, a mapping or nothing",
+    "dict_type": "this must be a mapping of `key: value` pairs",
+    "model_type": "this must be a mapping of `key: value` pairs",
+    "int_parsing": "this must be a whole number",
+    "int_type": "this must be a whole number",
+    "bool_parsing": "this must be true or false",
+    "bool_type": "this must be true or false",
+    "too_short": "this is empty; add at least one entry",
+}
+
+
+class Mistakes:
+    def __init__(self, file_name: str, document: Document) -> None:
+        self._file_name, self._document = file_name, document
+        self._agents: dict[tuple[str, int, str, str | None], list[str]] = {}
+
+    def add(self, route: Route, what: str, hint: str | None = None, agent: str | None = None) -> None:
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in route).lstrip(".")
+        line = self._document.place(route).line
+        self.add_at(self._file_name, line, f"{path}: {what}" if path else what, hint, agent)
+
+    def add_at(
+        self, file_name: str, line: int, what: str, hint: str | None = None, agent: str | None = None
+    ) -> None:
+        """The same mistake for many agents is told once."""
+        agents = self._agents.setdefault((file_name, line, what, hint), [])
+        if agent and agent not in agents:
+            agents.append(agent)
+
+    @contextmanager
+    def catching(self, route: Route, agent: str | None = None, *, rendered: bool = True) -> Iterator[None]:
+        """Notes what goes wrong at `route`. Until it is rendered, a template may be anything."""
+        try:
+            yield
+        except ValidationError as error:
+            details = [detail for detail in error.errors() if rendered or not _awaits_rendering(detail)]
+            for detail in _without_echoes(details):
+                at = (*route, *(part for part in detail["loc"] if part != "[key]"))
+                self.add(at, *_explained(detail), agent)
+        except RenderError as error:
+            if error.path:
+                self.add_at(os.path.relpath(error.path), error.line, error.what, error.hint, agent)
+            else:
+                self.add(route, error.what, error.hint, agent)
+        except ValueError as error:
+            self.add(route, str(error), None, agent)
+        except OSError as error:
+            self.add(
+                route, f"cannot read {os.path.relpath(error.filename or '.')}: {error.strerror}", None, agent
+            )
+
+    def raise_if_any(self, redactor: Redactor | None = None) -> None:
+        mask = (redactor or Redactor()).mask
+        problems = [
+            Problem(
+                _masked(what, mask) + (f" (for {joined(agents)})" if agents else ""),
+                f"{file_name}:{line}",
+                hint,
+            )
+            for (file_name, line, what, hint), agents in sorted(
+                self._agents.items(), key=lambda item: item[0][:2]
+            )
+        ]
+        if problems:
+            raise InputError(*problems)
+
+
+def _masked(what: str, mask: Callable[[str], str]) -> str:
+    """Masks the quoted values alone: `vars.token: ...` is a place, and no secret."""
+    return re.sub(r"`[^`]*`|'[^']*'", lambda quoted: mask(quoted[0]), what)
+
+
+def _awaits_rendering(detail: Mapping[str, Any]) -> bool:
+    return isinstance(detail["input"], str) and is_template(detail["input"])
+
+
+def _without_echoes(details: list[Any]) -> list[Any]:
+    """A misspelt key is one mistake, though it also leaves the right key missing."""
+    hints = {
+        (detail["loc"][:-1], _explained(detail)[1])
+        for detail in details
+        if detail["type"] == "extra_forbidden"
+    }
+    return [
+        detail
+        for detail in details
+        if detail["type"] != "missing"
+        or (detail["loc"][:-1], f"did you mean `{detail['loc'][-1]}`?") not in hints
+    ]
+
+
+def _explained(detail: Mapping[str, Any]) -> tuple[str, str | None]:
+    given = detail["input"]
+    if isinstance(given, UnknownKey):
+        return "unknown key", did_you_mean(str(detail["loc"][-1]), given.choices, listed=20)
+    if detail["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
+        if isinstance(given, str):
+            return f"`{given}` is not allowed here", did_you_mean(given, choices)
+        return "this must be one word", did_you_mean("", choices)
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "this must")
+    return _PLAIN_WORDS.get(detail["type"], message), None

@@ -1,0 +1,145 @@
+"""Checks between the parts of an inventory. They read the raw data, so that one mistake hides no other."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from fleetdeploy.formats.options import as_list
+from fleetdeploy.formats.yaml import Route
+from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.selection import select
+from fleetdeploy.render.renderer import Renderer, RenderError
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any, route: Route) -> Iterator[tuple[Route, dict[str, Any]]]:
+    """The mappings of a list, or the one that stands for it."""
+    for index, item in enumerate(as_list(value)):
+        if isinstance(item, dict):
+            yield ((*route, index) if isinstance(value, list) else route), item
+
+
+def strings(value: Any, route: Route = ()) -> Iterator[tuple[Route, str]]:
+    if isinstance(value, str):
+        yield route, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings(item, (*route, key))
+
+
+def _groups_of(agent: Any) -> list[str]:
+    return [name for name in as_list(mapping(agent).get("groups")) if isinstance(name, str)]
+
+
+def group_members(data: dict[str, Any]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {name: [] for name in mapping(data.get("groups"))}
+    for name, agent in mapping(data.get("agents")).items():
+        for group in dict.fromkeys(_groups_of(agent)):
+            groups.setdefault(group, []).append(name)
+    return groups
+
+
+def check_references(
+    data: dict[str, Any], renderer: Renderer, overridden: set[str], mistakes: Mistakes
+) -> None:
+    agents, groups = mapping(data.get("agents")), group_members(data)
+    _check_agents(agents, mapping(data.get("groups")), groups, mistakes)
+    _check_phase_names(data, mistakes)
+    for route, expressions in _selections(data) if agents else ():
+        with mistakes.catching(route):
+            select(expressions, agents, groups)
+    for route, text in strings(data):
+        with mistakes.catching(route):
+            renderer.names_in(text)
+    for name, agent in agents.items():
+        _check_cycles(data, name, agent, renderer, overridden, mistakes)
+
+
+def _check_agents(
+    agents: dict[str, Any], declared: dict[str, Any], groups: Mapping[str, list[str]], mistakes: Mistakes
+) -> None:
+    empty = [name for name in declared if not groups[name]]
+    for name, agent in agents.items():
+        if name in groups:
+            mistakes.add(
+                ("agents", name), "a group has this name too", "rename one, so that --limit is clear"
+            )
+        home = mapping(agent).get("home")
+        if isinstance(home, str) and mapping(agent).get("transport") != "local" and not home.startswith("/"):
+            mistakes.add(
+                ("agents", name, "home"), "this must be an absolute path", "or leave it out to ask the host"
+            )
+        if isinstance(home, str) and "{{" in home:
+            mistakes.add(("agents", name, "home"), "this can't hold a template", "write the path out")
+        # Naming a group creates it, so a slip would quietly leave an agent unprotected.
+        for group in _groups_of(agent):
+            if group not in declared and (near := get_close_matches(group, empty, 1, 0.85)):
+                what = f"`{group}` is not under `groups`, while `{near[0]}` is and has no agents"
+                mistakes.add(
+                    ("agents", name, "groups"), what, f"did you mean `{near[0]}`? If not, declare both"
+                )
+
+
+def _check_phase_names(data: dict[str, Any], mistakes: Mistakes) -> None:
+    seen = set()
+    for route, phase in items(data.get("phases"), ("phases",)):
+        name = phase.get("name")
+        if isinstance(name, str):
+            if name in seen:
+                mistakes.add((*route, "name"), f"another phase is already called `{name}`", "rename one")
+            seen.add(name)
+    for route, rule in items(data.get("tolerate"), ("tolerate",)):
+        if "required" in rule:
+            mistakes.add(
+                (*route, "required"), "a tolerated change can't be required", "use a phase's `expect`"
+            )
+
+
+def _selections(data: dict[str, Any]) -> Iterator[tuple[Route, list[str]]]:
+    holders = [*items(data.get("tolerate"), ("tolerate",)), *items(data.get("checks"), ("checks",))]
+    for route, phase in items(data.get("phases"), ("phases",)):
+        holders.append((route, phase))
+        for part in ("expect", "checks", "steps", "after_success"):
+            for at, item in items(phase.get(part), (*route, part)):
+                holders.append((at, item))
+                holders += [
+                    ((*at, key), inner)
+                    for key, inner in item.items()
+                    if isinstance(inner, dict) and key != "env"
+                ]
+    for route, holder in holders:
+        if "agents" in holder:
+            yield (*route, "agents"), [text for _, text in strings(holder["agents"])]
+
+
+def _check_cycles(
+    data: dict[str, Any], name: str, agent: Any, renderer: Renderer, overridden: set[str], mistakes: Mistakes
+) -> None:
+    declared = mapping(data.get("groups"))
+    levels: list[tuple[Route, Any]] = [((), data)]
+    levels += [(("groups", group), declared.get(group)) for group in _groups_of(agent)]
+    levels.append((("agents", name), agent))
+    variables = {
+        variable: ((*route, "vars", variable), value)
+        for route, level in levels
+        for variable, value in mapping(mapping(level).get("vars")).items()
+        if variable not in overridden
+    }
+    try:
+        uses = {
+            variable: sorted({used for _, text in strings(value) for used in renderer.names_in(text)})
+            for variable, (_, value) in variables.items()
+        }
+        TopologicalSorter(uses).prepare()
+    except RenderError:
+        return
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        what = f"these variables refer to one another in a cycle: {' -> '.join(cycle)}"
+        mistakes.add(
+            variables[cycle[0]][0], what, "a later level replaces a variable and can't extend it", name
+        )

@@ -1,0 +1,151 @@
+"""The shape of the inventory. Steps have their own schemas; strings are not yet rendered."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.formats.options import Line, Many, Options, Text
+from fleetdeploy.model.change import ChangeType, FailOn
+
+Kind = Literal["cron", "file", "service", "dependency", "config"]
+
+# The fields that `to` may name.
+_FIELDS = {
+    "cron": ("schedule", "command", "user", "value"),
+    "file": ("type", "mode", "owner", "group", "uid", "gid", "size", "target"),
+    "service": ("active", "enabled", "restarts", "count"),
+    "dependency": ("version", "versions"),
+}
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[^\s,:*?\[\]!&{}-][^\s,:*?\[\]!&{}]*", name) or not name.isprintable():
+        raise ValueError("a name has no spaces, none of , : * ? [ ] ! & { }, and no leading -")
+    if name == "all":
+        raise ValueError("`all` stands for every agent; what they all share goes at the top level")
+    return name
+
+
+def variable_name(name: str) -> str:
+    if name in ("agent", "fleet"):
+        raise ValueError(f"`{name}` is built in; choose another name")
+    if not name.isidentifier():
+        raise ValueError("a variable's name is letters, digits and `_`, and doesn't start with a digit")
+    return name
+
+
+def _word(text: str) -> str:
+    if text.startswith("-") or re.search(r"\s|\{\{", text) or not text.isprintable():
+        raise ValueError("this can't hold a space or a template, or start with -")
+    return text
+
+
+def _batch_size(size: str) -> str:
+    match = re.fullmatch(r"([1-9][0-9]{0,8}) ?(%?)", size.strip())
+    if not match or (match[2] and int(match[1]) > 100):
+        raise ValueError('a batch is a number of agents, or a share from "1%" to "100%"')
+    return match[1] + match[2]
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Word = Annotated[Text, AfterValidator(_word)]
+Variables = dict[Annotated[str, AfterValidator(variable_name)], Any]
+
+
+class CronFile(Options):
+    file: Text
+    system: bool = False
+
+
+def _cron_entry(source: Any) -> str | CronFile:
+    if not isinstance(source, str):
+        return CronFile.model_validate(source)
+    if source not in ("user", "system", "timers"):
+        near = did_you_mean(source, ("user", "system"), listed=0)
+        raise ValueError(f"`{source}` is no cron source; {near or 'write user, system or {file: PATH}'}")
+    return str(source)
+
+
+class WatchOptions(Options):
+    files: Many[Text] = []
+    ignore: Many[Text] = []
+    agent_owned: Many[Text] = []
+    secret: Many[Text] = []
+    configs: Many[Text] = []
+    cron: Many[Annotated[str | CronFile, BeforeValidator(_cron_entry)]] | None = None
+    services: Many[Literal["systemd", "systemd-user"]] | None = None
+    processes: dict[Line, Line] = {}
+    locks: Many[Text] = []
+    environments: Many[Text] = []
+    runtimes: Any = None
+
+
+class RuleOptions(Options):
+    kind: Kind | None = None
+    change: Many[ChangeType] = []
+    match: Text | None = None
+    source: Text | None = None
+    to: dict[str, Many[str]] = {}
+    required: bool = False
+    reason: str | None = None
+    agents: Many[Text] = []
+
+    @model_validator(mode="after")
+    def _narrow_enough(self) -> Self:
+        if not (self.kind or self.match or self.source):
+            raise ValueError("give a `kind` or a `match`; to let every change pass, set `fail_on: never`")
+        known = _FIELDS.get(self.kind or "") or [name for names in _FIELDS.values() for name in names]
+        for name in self.to.keys() - known:
+            raise ValueError(f"`to` can't test `{name}`; {did_you_mean(name, known, listed=20)}")
+        return self
+
+
+class GroupOptions(Options):
+    protected: bool = False
+    vars: Variables = {}
+    watch: WatchOptions = WatchOptions()
+
+
+class AgentOptions(Options):
+    transport: Literal["ssh", "local"] = "ssh"
+    host: Word | None = None
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    user: Word | None = None
+    home: Text | None = None
+    container: Word | None = None
+    crontab: Text | None = None
+    groups: Many[Name] = []
+    vars: Variables = {}
+    watch: WatchOptions = WatchOptions()
+
+
+class PhaseOptions(Options):
+    name: Name
+    description: str | None = None
+    agents: Many[Text] = ["all"]
+    batches: Annotated[Many[Annotated[str, AfterValidator(_batch_size)]], Field(min_length=1)] = ["1", "100%"]
+    max_failures: Annotated[int, Field(ge=0)] = 0
+    allow_unknown: Many[Kind] = []
+    requires: Many[Text] = []
+    fail_on: FailOn = "unexpected"
+    on_failure: Literal["stop", "rollback"] = "stop"
+    steps: Many[Any]
+    expect: Many[RuleOptions] = []
+    checks: Many[dict[str, Any]] = []
+    after_success: Many[Any] = []
+
+
+class InventoryOptions(Options):
+    version: Literal["1"] = "1"
+    ssh_config: Text | None = None
+    templates: Text = "templates"
+    ansible_inventory: Text | None = None
+    vars: Variables = {}
+    groups: dict[Name, GroupOptions] = {}
+    agents: Annotated[dict[Name, AgentOptions], Field(min_length=1)]
+    watch: WatchOptions = WatchOptions()
+    tolerate: Many[RuleOptions] = []
+    checks: Many[dict[str, Any]] = []
+    phases: Many[PhaseOptions] = []

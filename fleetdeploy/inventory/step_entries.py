@@ -1,0 +1,74 @@
+"""A step as it is written in a phase, in any of its spellings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.formats.options import as_list
+from fleetdeploy.formats.yaml import Route
+from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.steps.registry import STEPS
+
+
+@dataclass(frozen=True)
+class StepEntry:
+    route: Route  # of its options
+    kind: str
+    options: Mapping[str, Any]  # not yet rendered
+    routes: Mapping[str, Route]  # where each option was written
+    agents: list[str]
+    title: str | None
+
+
+def read_steps(written: Any, route: Route, mistakes: Mistakes) -> list[StepEntry]:
+    routes = [(*route, index) for index in range(len(written))] if isinstance(written, list) else [route]
+    entries = (_read_step(step, at, mistakes) for step, at in zip(as_list(written), routes, strict=False))
+    return [entry for entry in entries if entry]
+
+
+def _read_step(written: Any, route: Route, mistakes: Mistakes) -> StepEntry | None:
+    kind = _kind(written, route, mistakes)
+    if kind is None:
+        return None
+    step, inner = STEPS[kind], written[kind]
+    at = (*route, kind)
+    if isinstance(inner, str) and step.SHORTHAND:
+        given = [(step.SHORTHAND, inner, at)]
+    elif isinstance(inner, dict):
+        given = [(name, value, (*at, name)) for name, value in inner.items()]
+    else:
+        mistakes.add(
+            at, "this must be a mapping of `key: value` pairs" + (", or text" if step.SHORTHAND else "")
+        )
+        return None
+    # As in Ansible, options may also stand beside the step's key, where `name` is a title.
+    given += [(name, value, (*route, name)) for name, value in written.items() if name not in (kind, "name")]
+    options, routes = {}, {}
+    for spelling, value, where in given:
+        name = step.ALIASES.get(spelling, spelling)
+        if name in options:
+            mistakes.add(where, f"`{name}` is given twice", "keep one")
+        options[name], routes[name] = value, where
+    agents = as_list(options.pop("agents", None))
+    title = written.get("name")
+    if not all(isinstance(text, str) for text in [*agents, title or ""]):
+        mistakes.add(route, "`agents` and `name` must be text")
+        return None
+    with mistakes.catching(at, rendered=False):
+        step.model_validate(options)
+    return StepEntry(at, kind, options, routes, agents, title)
+
+
+def _kind(written: Any, route: Route, mistakes: Mistakes) -> str | None:
+    if not isinstance(written, dict) or not written:
+        mistakes.add(route, "a step is a mapping, such as `run: COMMAND`", did_you_mean("", STEPS))
+        return None
+    kinds = [key for key in written if key in STEPS]
+    if len(kinds) > 1:
+        mistakes.add((*route, kinds[1]), f"this step is already a `{kinds[0]}`", "start another with `- `")
+    elif not kinds:
+        key = next((key for key in written if key not in ("name", "agents")), "")
+        hint = "did you mean `run`?" if key in ("shell", "command") else did_you_mean(key, STEPS)
+        mistakes.add((*route, key) if key else route, "unknown step", hint)
+    return kinds[0] if len(kinds) == 1 else None

@@ -1,0 +1,118 @@
+"""The variables that one agent's templates see. Each is worked out when first used."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from fleetdeploy.formats.yaml import Unquoted
+from fleetdeploy.inventory.inventory import Agent, Inventory
+from fleetdeploy.inventory.references import strings
+from fleetdeploy.masking import is_secret, is_secret_name
+from fleetdeploy.render.renderer import RenderError, is_template
+from fleetdeploy.render.values import Lazy, forced, is_unset, typed, unset
+
+
+class _LazyMapping(Mapping[str, Any]):
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        self._entries = entries
+
+    def __getitem__(self, name: str) -> Any:
+        return forced(self._entries[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+class Scope:
+    def __init__(
+        self, inventory: Inventory, agent: Agent, home: str | None, fleet: Mapping[str, Any]
+    ) -> None:
+        self._renderer = inventory.renderer
+        self._written = {
+            name: value for _, level in inventory.levels(agent) for name, value in level.vars.items()
+        }
+        self._written |= inventory.extra_variables
+        self._values: dict[str, Any] = {}
+        self._under_way: set[str] = set()
+        own = {name: Lazy(partial(self._value, name)) for name in self._written}
+        facts = _facts(agent, home)
+        self.variables = {**own, "agent": facts, "fleet": fleet}
+        self.as_seen_by_others = _LazyMapping({**own, **facts, "vars": _LazyMapping(own)})
+
+    def _value(self, name: str) -> Any:
+        if name not in self._values:
+            if name in self._under_way:
+                return unset(f"the variable `{name}` refers to itself through `fleet`")
+            self._under_way.add(name)
+            try:
+                self._values[name] = self._rendered(self._written[name])
+            except RenderError as error:
+                self._values[name] = unset(
+                    "; ".join(filter(None, [f"in variable `{name}`, {error.what}", error.hint]))
+                )
+            self._under_way.remove(name)
+            if self._values[name] is None:
+                self._values[name] = unset(
+                    f'the variable `{name}` is empty; give it a value, or "" for no text'
+                )
+        return self._values[name]
+
+    def _rendered(self, written: Any) -> Any:
+        if isinstance(written, dict):
+            return {str(key): self._rendered(item) for key, item in written.items()}
+        if isinstance(written, list):
+            return [self._rendered(item) for item in written]
+        if isinstance(written, str) and is_template(written):
+            return self._renderer.value(written, self.variables)
+        return typed(written) if isinstance(written, Unquoted) else written
+
+    def secret_values(self) -> set[str]:
+        """The values of variables whose names say that they are secret, to mask wherever they turn up."""
+        found: set[str] = set()
+        for name, written in self._written.items():
+            if any(is_secret_name(str(part)) for route, _ in strings(written, (name,)) for part in route):
+                found.update(_secrets_in(self._value(name), name if is_secret_name(name) else None))
+        return found
+
+
+def _secrets_in(value: Any, secret_name: str | None) -> Iterator[str]:
+    if is_unset(value):
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _secrets_in(item, key if is_secret_name(key) else secret_name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets_in(item, secret_name)
+    elif secret_name and value is not None and is_secret(secret_name, str(value)):
+        yield str(value)
+
+
+def _facts(agent: Agent, home: str | None) -> dict[str, Any]:
+    options = agent.options
+    given = {"port": options.port, "user": options.user, "home": home}
+    return {
+        "name": agent.name,
+        "host": options.host or agent.name,
+        "groups": list(options.groups),
+        **{
+            name: unset(f"{agent.name} has no `{name}` in the inventory; declare it there")
+            if value is None
+            else value
+            for name, value in given.items()
+        },
+    }
+
+
+def fleet_scopes(inventory: Inventory) -> tuple[Mapping[str, Any], list[Scope]]:
+    """What templates see as `fleet`, and the scopes behind it, which know only the declared homes."""
+    fleet: dict[str, Any] = {}
+    scopes = {name: Scope(inventory, agent, agent.home, fleet) for name, agent in inventory.agents.items()}
+    fleet |= {name: scope.as_seen_by_others for name, scope in scopes.items()}
+    return fleet, list(scopes.values())

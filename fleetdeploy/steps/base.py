@@ -1,0 +1,63 @@
+"""What a step is."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from fleetdeploy.formats.options import Options
+from fleetdeploy.model.watch import Named
+from fleetdeploy.steps.target import Target
+
+# Renders one of a step's options, alone: a snapshot needs a step's path, but not the --var in its content.
+Option = Callable[[str], str | None]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a step may draw on, on the controller, for one agent."""
+
+    home: str
+    templates: Path
+    render: Callable[[str], str]  # a template file, by its path in that folder
+    read: Callable[[Path], bytes]  # a file that ships as it is
+
+
+class Action(Protocol):
+    def apply(self, target: Target) -> None:
+        """Does the work, or on a dry run only tells it. Declares its effects before it causes them."""
+
+
+class Step(Options):
+    """A step's options, rendered for one agent."""
+
+    SHORTHAND: ClassVar[str | None] = None  # the option that a bare string sets
+    ALIASES: ClassVar[Mapping[str, str]] = {}  # other spellings of options, mostly Ansible's
+    COMMANDS: ClassVar[tuple[str, ...]] = ()  # the options that hold a shell command, for lint
+
+    @classmethod
+    def names(cls, option: Option, sources: Sources) -> Named:
+        """What the step is about, and so must be watched."""
+        return Named()
+
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """What tells this step from others of its kind, in a report."""
+
+    @abstractmethod
+    def prepare(self, sources: Sources) -> Action:
+        """Reads and renders all that is needed, before any agent is touched. Raises ValueError."""
+
+    @property
+    def runs_once(self) -> bool:
+        return False
+
+    @property
+    def secret_values(self) -> list[str]:
+        return []
+
+
+def is_on(flag: str | None) -> bool:
+    return (flag or "").lower() in ("true", "yes", "on", "1", "y", "t")

@@ -1,0 +1,86 @@
+"""Runs a user's command with a timeout, no stdin, and no hold on what it leaves in the background."""
+
+from collections.abc import Mapping
+
+from fleetdeploy import shell
+from fleetdeploy.steps.target import Machine, StepFailedError, StepUnknownError, Target
+
+_KEPT_OUTPUT_BYTES = 64_000
+_TIMED_OUT = 9
+
+# The output goes to an unlinked file: a pipe would hold us until the last background process ended,
+# and closing it would kill that process. The command travels in the environment, so that it shows
+# in no process list and `pkill -f` can't match its own shell.
+_SCRIPT = rf"""
+fd_open_log() {{
+  fd_log=$(mktemp "$1/.fleetdeploy-log.XXXXXX" 2>/dev/null) || return
+  echo 2>/dev/null >>"$fd_log" || {{ rm -f "$fd_log"; return 1; }}
+  exec 5>>"$fd_log" 6<"$fd_log"; rm -f "$fd_log"
+}}
+fd_own_group() {{
+  if fd_has setsid; then exec setsid "$@"
+  elif fd_has perl; then exec perl -e 'setpgrp; exec @ARGV' "$@"
+  else exec "$@"; fi
+}}
+fd_run() {{
+  fd_open_log "${{TMPDIR:-/tmp}}" || fd_open_log "$fd_folder" ||
+    {{ fd_frame refused echo 'no room for its output in the temporary folder or the home'; return; }}
+  ( exec >&5 2>&5 4<&- 5>&- 6<&-; cd "$fd_folder" || exit
+    if [ -n "$fd_locale" ]; then LC_ALL=$fd_locale; else unset LC_ALL; fi
+    export FD_COMMAND="$fd_command"
+    fd_own_group sh -c 'fd_command=$FD_COMMAND; unset FD_COMMAND; eval "$fd_command"' ) &
+  fd_child=$!
+  ( exec >/dev/null 2>&1 4<&- 5>&- 6<&-; cd /
+    fd_own_group sh -c 'sleep "$1" || exit; trap "" TERM; kill -TERM "-$2" || kill -TERM "$2"
+      sleep 2; kill -KILL "-$2" || kill -KILL "$2"; exit {_TIMED_OUT}' sh "$fd_seconds" "$fd_child" ) &
+  fd_watchdog=$!
+  fd_frame started echo "$fd_child" "$fd_watchdog"
+  wait "$fd_child"; fd_result=$?
+  kill -TERM "$fd_watchdog"; kill -TERM "-$fd_watchdog"; wait "$fd_watchdog"
+  fd_frame ended echo "$fd_result" "$?"
+  fd_frame output tail -c {_KEPT_OUTPUT_BYTES} <&6
+}}
+fd_run 2>/dev/null
+"""
+
+_STOP = """
+for fd_id do kill -TERM "-$fd_id" || kill -TERM "$fd_id"; done 2>/dev/null
+if kill -0 "-$1"; then sleep 1; kill -KILL "-$1"; fi 2>/dev/null
+"""
+
+
+def run_command(
+    target: Target, machine: Machine, command: str, seconds: float, environment: Mapping[str, str]
+) -> None:
+    """Leaves the end of the command's output in `target.output`, and raises unless it exits 0."""
+    exports = "".join(f"export {name}={shell.quote(value)}; " for name, value in environment.items())
+    settings = {"fd_folder": machine.home, "fd_seconds": f"{seconds:.2f}".removesuffix(".00")}
+    settings["fd_command"] = exports + command
+    assignments = "".join(f"{name}={shell.quote(value)}\n" for name, value in settings.items())
+    frames = machine.ask(assignments + _SCRIPT, wait=seconds)
+    if "refused" in frames:
+        raise StepFailedError(f"not started: {frames['refused'].text.strip()}")
+    if "ended" not in frames:
+        raise StepUnknownError(_lost(machine, frames["started"].text.split(), frames.problem))
+    output = frames["output"].text
+    if len(frames["output"].output) >= _KEPT_OUTPUT_BYTES:
+        # The cut may have parted a secret from the name by which we would know it.
+        output = "[earlier output left out]\n" + output.partition("\n")[2]
+    target.output = output.strip("\n")
+    status, _, watchdog_status = frames["ended"].text.strip().partition(" ")
+    if watchdog_status == str(_TIMED_OUT):
+        raise StepFailedError(f"timed out after {seconds:g} s, and was stopped")
+    if status != "0":
+        raise StepFailedError(f"exit status {status}")
+
+
+def _lost(machine: Machine, process_ids: list[str], problem: str | None) -> str:
+    if (
+        problem == "interrupted"
+        and process_ids
+        and all(pid.isdecimal() and int(pid) > 1 for pid in process_ids)
+    ):
+        stopped = machine.ask(f"set -- {shell.words(process_ids)}{_STOP}", cleanup=True)
+        if not stopped.problem:
+            return "interrupted; the command was stopped partway"
+    return f"{problem}; the command may have run, or may still be running"

@@ -1,0 +1,85 @@
+"""`copy`: a file or a folder's content as it is, or text given in the step."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from fleetdeploy.formats.options import Text
+from fleetdeploy.model import paths
+from fleetdeploy.model.watch import Named
+from fleetdeploy.steps.base import Action, Option, Sources, is_on
+from fleetdeploy.steps.file_options import FileStep, destination, source_path
+from fleetdeploy.steps.placing import Placement
+from fleetdeploy.steps.writes import File
+from fleetdeploy.text import to_bytes
+
+_NEVER_COPIED = (".git", ".fleetdeploy")
+
+
+def _walk(folder: Path, dest: str) -> Iterator[tuple[Path, str]]:
+    """Each entry with its destination, a folder before its content. Links are not followed."""
+    for source in sorted(folder.iterdir()):
+        if source.name not in _NEVER_COPIED:
+            path = posixpath.join(dest, source.name)
+            yield source, path
+            if source.is_dir() and not source.is_symlink():
+                yield from _walk(source, path)
+
+
+def _file(source: Path, path: str, sources: Sources) -> File:
+    if not source.is_file():
+        raise ValueError(f"{os.path.relpath(source)} is neither a file, a folder nor a link; remove it")
+    return File(path, sources.read(source), bool(source.stat().st_mode & 0o100))
+
+
+class Copy(FileStep):
+    COMMANDS = ("content",)
+
+    src: Text | None = None
+    content: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.src is None) == (self.content is None):
+            raise ValueError("give either `src` or `content`")
+        if self.src is None and self.dest.endswith("/"):
+            raise ValueError("with `content`, `dest` must end in the file's name")
+        return self
+
+    @classmethod
+    def names(cls, option: Option, sources: Sources) -> Named:
+        dest, src = option("dest") or "", option("src")
+        trees: tuple[str, ...] = ()
+        if src and (sources.templates / src).is_dir():
+            root = paths.absolute(dest, sources.home)
+            named = (root, *(path for _, path in _walk(sources.templates / src, root)))
+            # Copying into the home or /etc is no request to watch all of it.
+            trees = () if paths.is_within(sources.home, root) or root.count("/") == 1 else (root,)
+        else:
+            named = (destination(dest, posixpath.basename(src or ""), sources.home),)
+        return Named(paths=named, trees=trees, followed=named if is_on(option("follow")) else ())
+
+    def prepare(self, sources: Sources) -> Action:
+        if self.src is None:
+            return Placement(
+                self, [File(paths.absolute(self.dest, sources.home), to_bytes(self.content or ""))]
+            )
+        source = source_path(self.src, sources)
+        if not source.is_dir():
+            return Placement(
+                self, [_file(source, destination(self.dest, source.name, sources.home), sources)]
+            )
+        root = paths.absolute(self.dest, sources.home)
+        placement = Placement(self, [], [] if root == sources.home else [root])
+        for entry, path in _walk(source, root):
+            if entry.is_symlink():
+                placement.links[path] = os.readlink(entry)
+            elif entry.is_dir():
+                placement.folders.append(path)
+            else:
+                placement.files.append(_file(entry, path, sources))
+        return placement

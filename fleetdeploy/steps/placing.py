@@ -1,0 +1,132 @@
+"""The work that `template` and `copy` share: deciding what to write, and declaring it."""
+
+from dataclasses import dataclass, field
+
+from fleetdeploy import shell
+from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.model import paths
+from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.result import Edit
+from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.steps.file_options import FileStep
+from fleetdeploy.steps.inspection import inspect, pretend, resolve_links
+from fleetdeploy.steps.symlink import place_link
+from fleetdeploy.steps.target import StepFailedError, Target
+from fleetdeploy.steps.upload import Upload, upload
+from fleetdeploy.steps.writes import File, Write, describe, pretend_written
+
+
+@dataclass(frozen=True)
+class Placement:
+    options: FileStep
+    files: list[File]
+    folders: list[str] = field(default_factory=list)  # each before those below it
+    links: dict[str, str] = field(default_factory=dict)
+
+    def apply(self, target: Target) -> None:
+        entries = inspect(target, [*self.folders, *(file.path for file in self.files), *self.links])
+        new_folders = self._missing_folders(target, entries)
+        links = [file.path for file in self.files if _is_link(entries.get(file.path))]
+        real = resolve_links(target, links) if links and self.options.follow else {}
+        if real:
+            entries |= inspect(target, list(real.values()))
+        planned = (self._write(target, file, real.get(file.path, file.path), entries) for file in self.files)
+        writes = [write for write in planned if write]
+        self._make_folders(target, new_folders)
+        edits = describe(target, writes)
+        upload(target, [write.upload for write in writes], self.options.validator)
+        target.edits += edits
+        for write in writes if target.dry_run else ():
+            pretend_written(target, write)
+        for path, link_target in self.links.items():
+            if not (self.options.if_absent and path in entries):
+                place_link(target, path, link_target, entries.get(path), replace=self.options.replace)
+
+    def _missing_folders(self, target: Target, entries: dict[str, Entry]) -> list[str]:
+        missing = []
+        for path in self.folders:
+            entry = entries.get(path)
+            if _is_link(entry) and self.options.follow:
+                continue
+            if _is_link(entry) and self.options.replace:
+                for below in [known for known in entries if paths.is_under(known, path)]:
+                    del entries[below]
+            elif entry and entry.type != "directory":
+                raise _in_the_way(target, path, entry)
+            want = {"type": "directory"}
+            if entry and entry.type == "directory":
+                target.effects.append(Effect("file", FILES, target.key(path), want))
+                continue
+            missing.append(path)
+            target.effects.append(Effect("file", FILES, target.key(path), want | self._ownership()))
+        return missing
+
+    def _make_folders(self, target: Target, folders: list[str]) -> None:
+        if not folders:
+            return
+        owner = _chown_argument(self.options.owner, self.options.group)
+        script = f"""fd_change() {{
+  for fd_path in {shell.words(folders)}; do
+    {{ [ ! -L "$fd_path" ] || rm -f "$fd_path"; }} && mkdir -p "$fd_path" || return
+    {f'chown -- {shell.quote(owner)} "$fd_path" || return' if owner else ""}
+  done
+}}"""
+        target.change(script, f"create {target.key(folders[0])}")
+        for path in folders:
+            target.edits.append(Edit("file", "added", target.key(path), "folder"))
+            pretend(target, path, Entry("directory", "0755", 0, -1, -1, "", ""))
+
+    def _ownership(self) -> dict[str, str | int]:
+        wanted: dict[str, str | int] = {}
+        for value, by_name, by_number in (
+            (self.options.owner, "owner", "uid"),
+            (self.options.group, "group", "gid"),
+        ):
+            if value:
+                wanted |= {by_number: int(value)} if value.isdecimal() else {by_name: value}
+        return wanted
+
+    def _write(self, target: Target, file: File, path: str, entries: dict[str, Entry]) -> Write | None:
+        """Declares the file, and returns the write that it needs, if any. `path` is where it really is."""
+        options, old, key = self.options, entries.get(path), target.key(file.path)
+        if old and options.if_absent:
+            target.effects.append(Effect("file", FILES, key, {}))
+            return None
+        if old and old.type != "file" and not (_is_link(old) and options.replace):
+            raise _in_the_way(target, file.path, old)
+        kept = old if old and old.type == "file" else None
+        default_mode = "0755" if file.executable else "0600" if target.is_secret(file.path) else "0644"
+        mode = options.mode or (kept.mode if kept else default_mode)
+        settings = self._ownership() | ({"mode": options.mode} if options.mode else {})
+        followed = path != file.path
+        want = {**settings, "digest": target.redactor.digest(file.sha256), "size": len(file.content)}
+        want["leads_to" if followed else "type"] = "file"
+        target.effects.append(Effect("file", FILES, key, want, {"mode": mode}, follow=followed))
+        if (
+            kept
+            and kept.sha256 == file.sha256
+            and all(getattr(kept, name) == settings[name] for name in settings)
+        ):
+            return None
+        # A rename would otherwise hand the file to whoever we log in as.
+        owner = options.owner or (str(kept.uid) if kept else None)
+        group = options.group or (str(kept.gid) if kept else None)
+        return Write(file, Upload(path, file.content, mode, _chown_argument(owner, group)), old)
+
+
+def _is_link(entry: Entry | None) -> bool:
+    return entry is not None and entry.type == "symlink"
+
+
+def _chown_argument(owner: str | None, group: str | None) -> str:
+    return (owner or "") + (f":{group}" if group else "")
+
+
+def _in_the_way(target: Target, path: str, entry: Entry) -> StepFailedError:
+    advice = "remove it first with a `remove` step"
+    if entry.type == "symlink":
+        advice = "add `follow: true` to write where it leads, or `replace: true` to replace the link"
+    elif entry.type == "directory":
+        advice = "end `dest` with the file's name, or with `/`"
+    leads = f" to {entry.target}" if entry.target else ""
+    return StepFailedError(f"{target.key(path)} is a {entry.type}{leads}; {advice}")

@@ -1,0 +1,52 @@
+"""`remove`: a file, a link, or a folder with all that is in it."""
+
+from fleetdeploy import shell
+from fleetdeploy.formats.options import Text
+from fleetdeploy.model import paths
+from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.result import Edit
+from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.model.watch import Named
+from fleetdeploy.steps.base import Action, Option, Sources, Step
+from fleetdeploy.steps.inspection import inspect, pretend
+from fleetdeploy.steps.target import Target
+
+_SECONDS_FOR_A_LARGE_FOLDER = 600
+
+
+def _checked_path(written: str, home: str) -> str:
+    """An empty variable easily turns `{{ app }}/` into one of these."""
+    path = paths.absolute(written, home)
+    if paths.is_within(home, path):
+        raise ValueError(f"`{written}` is the agent's home or a folder above it; name something inside")
+    return path
+
+
+class Remove(Step):
+    SHORTHAND = "path"
+    ALIASES = {"dest": "path"}
+
+    path: Text
+
+    @classmethod
+    def names(cls, option: Option, sources: Sources) -> Named:
+        return Named(trees=(_checked_path(option("path") or "", sources.home),))
+
+    @property
+    def subject(self) -> str:
+        return self.path
+
+    def prepare(self, sources: Sources) -> Action:
+        _checked_path(self.path, sources.home)
+        return self
+
+    def apply(self, target: Target) -> None:
+        path = _checked_path(self.path, target.home)
+        key, old = target.key(path), inspect(target, [path]).get(path)
+        target.effects.append(Effect("file", FILES, key, None))
+        if old:
+            script = f"fd_change() {{ rm -rf {shell.quote(path)}; }}"
+            target.change(script, f"remove {key}", wait=_SECONDS_FOR_A_LARGE_FOLDER)
+            summary = "folder, with all in it" if old.type == "directory" else old.type
+            target.edits.append(Edit("file", "removed", key, summary))
+            pretend(target, path, None)

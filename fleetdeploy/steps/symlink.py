@@ -1,0 +1,73 @@
+"""`symlink`: a link at `dest` that leads to `target`."""
+
+import posixpath
+
+from fleetdeploy import shell
+from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.formats.options import Text
+from fleetdeploy.model import paths
+from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.result import Edit
+from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.model.watch import Named
+from fleetdeploy.steps.base import Action, Option, Sources, Step
+from fleetdeploy.steps.inspection import inspect, pretend
+from fleetdeploy.steps.target import StepFailedError, Target
+from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_path
+
+# A link that is a watched root also shows what it leads to, and that moves with it.
+_OF_WHAT_IT_LEADS_TO = frozenset({"leads_to", "mode", "owner", "group", "uid", "gid", "size", "digest"})
+
+
+class Symlink(Step):
+    ALIASES = {"src": "target", "path": "dest", "force": "replace"}
+
+    dest: Text
+    target: Text
+    replace: bool = False
+    if_absent: bool = False
+
+    @classmethod
+    def names(cls, option: Option, sources: Sources) -> Named:
+        return Named(paths=(paths.absolute(option("dest") or "", sources.home),))
+
+    @property
+    def subject(self) -> str:
+        return self.dest
+
+    def prepare(self, sources: Sources) -> Action:
+        return self
+
+    def apply(self, target: Target) -> None:
+        path = paths.absolute(self.dest, target.home)
+        leads_to = (
+            self.target if paths.after_home(self.target) is None else paths.absolute(self.target, target.home)
+        )
+        old = inspect(target, [path]).get(path)
+        if old and self.if_absent:
+            target.effects.append(Effect("file", FILES, target.key(path), {}))
+        else:
+            place_link(target, path, leads_to, old, replace=self.replace)
+
+
+def place_link(target: Target, path: str, leads_to: str, old: Entry | None, *, replace: bool) -> None:
+    key = target.key(path)
+    if old and old.type == "directory":
+        raise StepFailedError(f"{key} is a directory; remove it first with a `remove` step")
+    if old and old.type != "symlink" and not replace:
+        raise StepFailedError(f"{key} is a {old.type}; add `replace: true` to replace it with the link")
+    is_right = old is not None and old.target == leads_to
+    may_change = frozenset() if is_right else _OF_WHAT_IT_LEADS_TO
+    target.effects.append(
+        Effect("file", FILES, key, {"type": "symlink", "target": leads_to}, may_change=may_change)
+    )
+    if is_right:
+        return
+    staged, folder = shell.quote(staging_path(path)), shell.quote(posixpath.dirname(path))
+    script = f"""{RENAME_FUNCTION}fd_change() {{
+  mkdir -p {folder} && ln -s -- {shell.quote(leads_to)} {staged} || return
+  fd_rename {staged} {shell.quote(path)} || {{ rm -f {staged}; return 1; }}
+}}"""
+    target.change(script, f"link {key}")
+    target.edits.append(Edit("file", "changed" if old else "added", key, f"link to {leads_to}"))
+    pretend(target, path, Entry("symlink", "0777", 0, -1, -1, "", "", target=leads_to))

@@ -1,0 +1,83 @@
+"""The agent as a step sees it, in a real run or a dry one."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.errors import FleetError
+from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.declared import Effect, Rule
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.model.result import Edit
+from fleetdeploy.model.watch import Watch
+
+
+class StepFailedError(FleetError):
+    """The step was refused, or did not succeed."""
+
+
+class StepUnknownError(FleetError):
+    """We lost sight of the step, so it may or may not have happened."""
+
+
+class Machine(Protocol):
+    home: str
+    login_home: str
+
+    def ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+        """Runs a script that may be silent for `wait` more seconds. A `cleanup` runs even after Ctrl-C."""
+
+
+@dataclass
+class Pretended:
+    """What a dry run's earlier steps would have left, for its later steps to see."""
+
+    entries: dict[str, Entry | None] = field(default_factory=dict)
+    contents: dict[str, bytes] = field(default_factory=dict)
+    crontab: str | None = None
+    ran_command: bool = False  # from here on, the agent may be in any state
+
+
+@dataclass
+class Target:
+    machine: Machine
+    controller: Machine
+    watch: Watch
+    redactor: Redactor
+    dry_run: bool
+    pretended: Pretended = field(default_factory=Pretended)
+    # What the step under way has declared, done and printed.
+    effects: list[Effect] = field(default_factory=list)
+    side_effects: list[Rule] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
+    output: str = ""
+
+    @property
+    def home(self) -> str:
+        return self.machine.home
+
+    def key(self, path: str) -> str:
+        return paths.key_of(path, self.home)
+
+    def is_secret(self, path: str) -> bool:
+        return PathPatterns(self.watch.secret, self.home).matches(path)
+
+    def look(self, body: str) -> Frames:
+        """Runs a script that changes nothing."""
+        frames = self.machine.ask(body)
+        if frames.problem:
+            raise StepUnknownError(frames.problem)
+        return frames
+
+    def change(self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0) -> Frame:
+        """Runs a script that defines `fd_change`, and that function. A dry run sends nothing."""
+        if self.dry_run:
+            return Frame(b"", "", 0)
+        frames = self.machine.ask(f"{body}\nfd_frame change fd_change", payload, wait=wait)
+        if "change" not in frames:
+            raise StepUnknownError(f"{frames.problem}, while trying to {doing}")
+        if frames["change"].status:
+            raise StepFailedError(f"could not {doing}: {frames['change'].failure}")
+        return frames["change"]

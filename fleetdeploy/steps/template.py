@@ -1,0 +1,38 @@
+"""`template`: a Jinja2 file, rendered for the agent."""
+
+import os
+import posixpath
+
+from fleetdeploy.formats.options import Text
+from fleetdeploy.model.watch import Named
+from fleetdeploy.steps.base import Action, Option, Sources, is_on
+from fleetdeploy.steps.file_options import FileStep, destination, source_path
+from fleetdeploy.steps.placing import Placement
+from fleetdeploy.steps.writes import File
+from fleetdeploy.text import to_bytes
+
+# Jinja2 ends every line in LF, which is what shells and cron need. These files need CRLF.
+_WINDOWS_SCRIPTS = (".bat", ".cmd", ".ps1")
+
+
+def _path(dest: str, src: str, home: str) -> str:
+    return destination(dest, posixpath.basename(src).removesuffix(".j2"), home)
+
+
+class Template(FileStep):
+    src: Text
+
+    @classmethod
+    def names(cls, option: Option, sources: Sources) -> Named:
+        dest = option("dest") or ""
+        path = _path(dest, (option("src") or "") if dest.endswith("/") else "", sources.home)
+        return Named(followed=(path,)) if is_on(option("follow")) else Named(paths=(path,))
+
+    def prepare(self, sources: Sources) -> Action:
+        source = source_path(self.src, sources)
+        if not source.is_file():
+            raise ValueError(f"`{self.src}` is not a file; a folder takes a `copy` step")
+        path, text = _path(self.dest, self.src, sources.home), sources.render(self.src)
+        if path.lower().endswith(_WINDOWS_SCRIPTS) and b"\r\n" in source.read_bytes():
+            text = text.replace("\n", "\r\n")
+        return Placement(self, [File(path, to_bytes(text), bool(os.stat(source).st_mode & 0o100))])

@@ -1,0 +1,143 @@
+"""Writes files atomically: each is staged beside its destination, verified, and renamed into place."""
+
+import hashlib
+import posixpath
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetdeploy import shell
+from fleetdeploy.errors import FleetError
+from fleetdeploy.steps.commands import run_command
+from fleetdeploy.steps.target import StepFailedError, Target
+
+_FILES_PER_SCRIPT = 100
+_BYTES_PER_SCRIPT = 8 << 20
+_VALIDATE_SECONDS = 120
+
+# Plain `mv` onto a link to a folder would move the file into that folder.
+RENAME_FUNCTION = """
+fd_rename() {
+  if [ ! -d "$2" ]; then mv -f "$1" "$2"
+  elif [ -L "$2" ]; then mv -fT "$1" "$2" 2>/dev/null || { rm -f "$2" && mv -f "$1" "$2"; }
+  else echo "$2 is a folder" >&2; return 1; fi
+}
+"""
+
+# fd_stage PATH SHA256 OWNER MODE. The owner goes first, as chown clears the set-id bits.
+_STAGE_FUNCTIONS = """
+fd_receive() {
+  [ -d "${1%/*}/" ] || mkdir -p "${1%/*}" || return
+  (umask 077; set -C; cat >"$1")
+}
+fd_stage() {
+  fd_receive "$1" || return
+  case $($fd_sha <"$1") in "$2"*) ;; *) echo 'the upload is incomplete' >&2; return 1;; esac
+  [ -z "$3" ] || chown -- "$3" "$1" ||
+    { echo "this login may not give a file to $3; set owner and group, or log in as root" >&2; return 1; }
+  chmod "$4" "$1"
+}
+"""
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: str
+    content: bytes
+    mode: str
+    owner: str  # as chown takes it; empty for the login's own
+
+    @cached_property
+    def staged(self) -> str:
+        folder, name = posixpath.split(self.path)
+        # Some validators go by the extension.
+        extension = re.search(r"(?:\.[A-Za-z0-9]{1,12})?\Z", name)
+        return posixpath.join(folder, _staging_name() + (extension[0] if extension else ""))
+
+
+def _staging_name() -> str:
+    return f".fleetdeploy-{secrets.token_hex(6)}"
+
+
+def staging_path(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), _staging_name())
+
+
+def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> None:
+    """Nothing is renamed until every file is staged and accepted."""
+    if target.dry_run or not uploads:
+        return
+    groups = list(_groups(uploads))
+    doing = f"write {target.key(uploads[0].path)}" + (" and the files beside it" if len(uploads) > 1 else "")
+    if len(groups) == 1 and not validate:
+        _send(target, uploads, doing, then=_renames(uploads))
+        return
+    try:
+        for group in groups:
+            _send(target, group, doing, then="trap - EXIT")
+        for file in uploads if validate else ():
+            _validate(target, file, validate or "")
+        target.change(f"{RENAME_FUNCTION}fd_change() {{ {_renames(uploads)}; }}", doing)
+    except FleetError:
+        target.machine.ask("\n".join(f"rm -f {shell.quote(file.staged)}" for file in uploads), cleanup=True)
+        raise
+
+
+def _groups(uploads: Sequence[Upload]) -> Iterator[list[Upload]]:
+    group: list[Upload] = []
+    size = 0
+    for file in uploads:
+        if group and (len(group) == _FILES_PER_SCRIPT or size + len(file.content) > _BYTES_PER_SCRIPT):
+            yield group
+            group, size = [], 0
+        group.append(file)
+        size += len(file.content)
+    yield group
+
+
+def _renames(uploads: Sequence[Upload]) -> str:
+    return "\n".join(f"fd_rename {shell.words([file.staged, file.path])} || return" for file in uploads)
+
+
+def _send(target: Target, group: Sequence[Upload], doing: str, then: str) -> None:
+    # No tool takes exactly N bytes off a pipe everywhere, so several files are cut from a spooled copy.
+    spool = shell.quote(staging_path(group[0].path))
+    lines = [f"fd_receive {spool} <&4 || return"] if len(group) > 1 else []
+    offset = 1
+    for file in group:
+        sha256 = hashlib.sha256(file.content).hexdigest()
+        stage = f"fd_stage {shell.words([file.staged, sha256, file.owner, file.mode])}"
+        if not file.content:
+            lines.append(f"{stage} || return")
+        elif len(group) == 1:
+            lines.append(f"{stage} <&4 || return")
+        else:
+            lines.append(
+                f"tail -c +{offset} {spool} 2>/dev/null | head -c {len(file.content)} | {stage} || return"
+            )
+        offset += len(file.content)
+    body = "\n".join([*lines, f"rm -f {spool}", then])
+    script = f"""{_STAGE_FUNCTIONS}{RENAME_FUNCTION}
+fd_discard() {{ rm -f {spool} {shell.words(file.staged for file in group)}; }}
+fd_write() {{ {body}; }}
+fd_change() {{
+  trap fd_discard EXIT; trap 'exit 1' HUP INT TERM PIPE
+  fd_write
+}}"""
+    target.change(script, doing, b"".join(file.content for file in group))
+
+
+def _validate(target: Target, file: Upload, validate: str) -> None:
+    # Through a variable, the path stays one word inside double quotes too.
+    command = re.sub(r"""(["']?)%s\1""", '"$FLEETDEPLOY_STAGED"', validate)
+    environment = {"HOME": target.home, "FLEETDEPLOY_STAGED": file.staged}
+    try:
+        run_command(target, target.machine, command, _VALIDATE_SECONDS, environment)
+    except StepFailedError as error:
+        if target.is_secret(file.path):
+            target.output = "[not shown: it may quote a secret file]"
+        raise StepFailedError(
+            f"`validate` rejected {target.key(file.path)} ({error}); it was not written"
+        ) from error
