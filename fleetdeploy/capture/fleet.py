@@ -1,0 +1,146 @@
+"""The connections of one command, one to each agent."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from fleetdeploy.capture.collect import collect
+from fleetdeploy.capture.link import Link
+from fleetdeploy.capture.parallel import for_each
+from fleetdeploy.errors import UnreachableError
+from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.inventory import Agent
+from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.declared import Declared
+from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.model.progress import Progress
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.model.watch import Watch
+from fleetdeploy.text import counted
+from fleetdeploy.transport.base import Transport
+from fleetdeploy.transport.local import LocalTransport
+
+if TYPE_CHECKING:
+    from fleetdeploy.transport.ssh import SshClient
+
+
+@dataclass(frozen=True)
+class Settings:
+    jobs: int
+    silence: float
+    state_folder: Path
+    agent_key: Callable[[str], bytes]
+    progress: Progress
+
+
+@dataclass
+class Member:
+    """An agent, its connection, and the inventory as rendered for it."""
+
+    agent: Agent
+    link: Link
+    unreachable: str | None = "not connected"
+    home: str = ""
+    watch: Watch = field(default_factory=Watch)
+    declared: Declared = field(default_factory=Declared)
+    redactor: Redactor = field(default_factory=Redactor)
+    unwatched: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.agent.name
+
+    def look(self, *, cleanup: bool = False) -> AgentState:
+        if self.unreachable:
+            return AgentState(
+                self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
+            )
+        state = collect(self.name, self.link, self.watch, self.redactor, cleanup=cleanup)
+        state.not_covered += [Gap(self.name, "step", self.redactor.mask(what)) for what in self.unwatched]
+        return state
+
+
+class Fleet:
+    def __init__(self, view: FleetView, agents: Sequence[Agent], settings: Settings) -> None:
+        self.view, self.settings, self.progress = view, settings, settings.progress
+        self.cancel = threading.Event()
+        self.members = {
+            agent.name: Member(agent, self._link(self._transport(agent), agent.home)) for agent in agents
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for member in self.members.values():
+            member.link.close()
+
+    def controller(self) -> Link:
+        """For `local` commands, which run in the inventory's folder."""
+        return self._link(LocalTransport(dict(os.environ)), str(self.view.inventory.folder))
+
+    def for_each(self, members: Sequence[Member], work: Callable[[Member], None]) -> None:
+        for_each(members, work, self.settings.jobs, self.cancel)
+
+    def connect(self) -> None:
+        """Connects to every agent, then renders its `watch` with the home that it gave."""
+        members = list(self.members.values())
+        self.progress.stage(f"connecting to {counted(len(members), 'agent')}")
+        self.for_each(members, self._open)
+        mistakes = self.view.inventory.mistakes()
+        for member in members:
+            self._render(member, mistakes)
+        mistakes.raise_if_any()
+
+    def look(self, members: Sequence[Member], then: Callable[[AgentState], None]) -> None:
+        def work(member: Member) -> None:
+            self.progress.working(member.name, "taking a snapshot")
+            then(member.look())
+            self.progress.finished(member.name)
+
+        self.for_each(members, work)
+
+    def agent_view(self, member: Member, mistakes: Mistakes) -> AgentView:
+        return AgentView(self.view, member.agent, member.home, mistakes)
+
+    def _open(self, member: Member) -> None:
+        self.progress.working(member.name, "connecting")
+        try:
+            member.link.open()
+            member.unreachable = None
+        except UnreachableError as error:
+            member.unreachable = str(error)
+        self.progress.finished(member.name, member.unreachable and "unreachable")
+
+    def _render(self, member: Member, mistakes: Mistakes) -> None:
+        member.home = member.link.home or placeholder_home(member.agent)
+        view = self.agent_view(member, mistakes)
+        member.redactor = Redactor(self.settings.agent_key(member.name), view.secret_values())
+        member.watch, member.declared, member.unwatched = view.watch(), view.declared(), view.unwatched
+        state_folder = os.path.abspath(self.settings.state_folder)
+        if member.agent.is_local and any(paths.is_under(state_folder, root) for root in member.watch.files):
+            member.watch = replace(member.watch, ignore=(*member.watch.ignore, escape_path(state_folder)))
+
+    def _link(self, transport: Transport, home: str | None) -> Link:
+        return Link(transport, home, self.settings.silence, self.cancel)
+
+    def _transport(self, agent: Agent) -> Transport:
+        if agent.is_local:
+            environment = {
+                name: value for name, value in os.environ.items() if name != "FLEETDEPLOY_DIGEST_KEY"
+            }
+            return LocalTransport(environment)
+        return self._ssh.transport(agent.options.host or agent.name, agent.options.port, agent.options.user)
+
+    @cached_property
+    def _ssh(self) -> "SshClient":
+        from fleetdeploy.transport.ssh import SshClient  # Fabric takes 0.2 s to import
+
+        return SshClient(self.view.inventory.ssh_config, self.progress.ask)

@@ -1,0 +1,111 @@
+"""`snapshot`, `show` and `diff`."""
+
+from collections.abc import Mapping, Sequence
+
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.errors import Exit, InputError, Problem
+from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
+from fleetdeploy.inventory.fleet_view import limited_names
+from fleetdeploy.model.declared import Declared
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Snapshot
+from fleetdeploy.report.listings import SnapshotListing, SnapshotSummary, Tally
+from fleetdeploy.store.store import LATEST, new_id
+from fleetdeploy.text import counted
+
+
+def snapshot(invocation: Invocation, name: str | None) -> Exit:
+    if name is not None and (name in ("", LATEST) or not name.isprintable()):
+        raise InputError(Problem(f"a snapshot can't be called `{name}`", "--name", "choose another name"))
+    agents = invocation.view.limited(invocation.limit)
+    invocation.check_offline(agents)
+    entries, tallies = {}, {}
+
+    def keep(state: AgentState) -> None:
+        entries[state.name], tallies[state.name] = invocation.store.put_agent(state), Tally.of(state)
+
+    with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
+        progress.stage(f"looking at {counted(len(agents), 'agent')}")
+        fleet.look(list(fleet.members.values()), keep)
+    summary = SnapshotSummary(new_id(), name, {agent.name: tallies[agent.name] for agent in agents})
+    invocation.store.put_snapshot(summary.id, name, {agent.name: entries[agent.name] for agent in agents})
+    return invocation.emit(summary, "unknown" if summary.unknown else "clean")
+
+
+def show(invocation: Invocation, reference: str) -> Exit:
+    (stored,) = _load(invocation, [invocation.store.find(reference)])
+    listing = SnapshotListing(stored)
+    return invocation.emit(listing, "unknown" if listing.unknown else "clean", is_the_point=True)
+
+
+def diff(invocation: Invocation, first: str | None, second: str | None) -> Exit:
+    store = invocation.store
+    if first and not second:
+        return _diff_with_fleet(invocation, store.find(first))
+    ids = [store.find(first), store.find(second)] if first and second else store.snapshot_ids()[-2:]
+    if len(ids) < 2:
+        hint = "take one with `fleetdeploy snapshot`" + (", or run `fleetdeploy diff latest`" if ids else "")
+        raise InputError(
+            Problem(f"a diff needs two snapshots, and there {'is one' if ids else 'are none'}", hint=hint)
+        )
+    before, after = _load(invocation, ids)
+    return _compared(invocation, before, after.agents, after.label, after.id)
+
+
+def _load(invocation: Invocation, ids: Sequence[str]) -> list[Snapshot]:
+    store = invocation.store
+    names = dict.fromkeys(name for snapshot_id in ids for name in store.agents_in(snapshot_id))
+    inventory = invocation.view.inventory if invocation.inventory_path and invocation.limit else None
+    chosen = limited_names(invocation.limit, names, inventory)
+    return [store.load(snapshot_id, chosen) for snapshot_id in ids]
+
+
+def _diff_with_fleet(invocation: Invocation, snapshot_id: str) -> Exit:
+    (before,) = _load(invocation, [snapshot_id])
+    wanted = invocation.view.inventory.agents
+    agents = [agent for agent in wanted.values() if agent.name in before.agents]
+    invocation.check_offline(agents)
+    others = limited_names(invocation.limit, {**wanted, **before.agents}, invocation.view.inventory)
+    now = {name: AgentState(name) for name in others if name in wanted}
+    with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
+        progress.stage(f"looking at {counted(len(agents), 'agent')}")
+        fleet.look(list(fleet.members.values()), lambda state: now.update({state.name: state}))
+    return _compared(invocation, before, now, "now", None)
+
+
+def _compared(
+    invocation: Invocation,
+    before: Snapshot,
+    after: Mapping[str, AgentState],
+    label: str,
+    after_id: str | None,
+) -> Exit:
+    report = Report("diff", f"{before.label} -> {label}", before=before.id, after=after_id)
+    for name in {**before.agents, **after}:
+        result = AgentResult(name)
+        if name not in after:
+            where = f"snapshot {label}" if after_id else "the inventory any more"
+            result.unknown.append(Gap(name, WHOLE_AGENT, f"it is not in {where}; leave it out with --limit"))
+        elif name not in before.agents:
+            result.unknown = after[name].unknown
+            result.not_covered.append(Gap(name, WHOLE_AGENT, f"is not in snapshot {before.label}"))
+        else:
+            seen = judge(before.agents[name], after[name], _declared(invocation, after[name]))
+            result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
+            result.compared = True
+        report.agents.append(result)
+    if not any(result.compared or result.unknown for result in report.agents):
+        raise InputError(Problem(f"snapshot {before.label} holds none of these agents", hint="check --limit"))
+    return invocation.finish([report])
+
+
+def _declared(invocation: Invocation, state: AgentState) -> Declared:
+    """`tolerate` and `agent_owned`, as the inventory has them now."""
+    agent = invocation.view.inventory.agents.get(state.name) if invocation.inventory_path else None
+    if agent is None:
+        return Declared()
+    mistakes = invocation.view.inventory.mistakes()
+    declared = AgentView(invocation.view, agent, state.home or placeholder_home(agent), mistakes).declared()
+    mistakes.raise_if_any()
+    return declared

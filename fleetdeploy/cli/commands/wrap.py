@@ -1,0 +1,53 @@
+"""`wrap`."""
+
+import shlex
+import shutil
+from collections.abc import Sequence
+from functools import partial
+
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy import wrap as wrapping
+from fleetdeploy.errors import Exit, FormatError, InputError, Problem
+from fleetdeploy.formats.options import as_list
+from fleetdeploy.formats.yaml import Document, read_yaml
+from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.schema import RuleOptions
+from fleetdeploy.model.change import FailOn
+from fleetdeploy.model.result import Report
+from fleetdeploy.text import to_bytes
+
+
+def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect: Sequence[str]) -> Exit:
+    agents = invocation.view.limited(invocation.limit)
+    if not shutil.which(command[0]):
+        hint = "for a pipeline or a script, write: fleetdeploy wrap -- sh -c '...'"
+        raise InputError(Problem("there is no such command", invocation.redactor.mask(command[0]), hint))
+    mistakes = Mistakes("--expect", Document())
+    rules = [rule for text in expect for rule in _rules(text, mistakes)]
+    mistakes.raise_if_any()
+    invocation.check_offline(agents)
+    # Each argument is masked alone as well: quoting hides the shape of a secret inside it.
+    subject = invocation.redactor.mask(shlex.join(map(invocation.redactor.mask, command)))
+    report = Report("wrap", subject, fail_on=fail_on, variables=invocation.masked_variables)
+    with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
+        declared = {
+            name: fleet.agent_view(member, mistakes).declared(rules) for name, member in fleet.members.items()
+        }
+        mistakes.raise_if_any()
+        run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
+        wrapping.wrap(fleet, invocation.store, report, declared, run)
+    return invocation.finish([report])
+
+
+def _rules(text: str, mistakes: Mistakes) -> list[RuleOptions]:
+    try:
+        document = read_yaml(to_bytes(text))
+    except FormatError as error:
+        document = Document(mistakes=[error])
+    for mistake in document.mistakes:
+        mistakes.add((), mistake.what)
+    rules = []
+    for rule in as_list(document.data):
+        with mistakes.catching(()):
+            rules.append(RuleOptions.model_validate(rule))
+    return rules

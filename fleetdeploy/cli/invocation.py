@@ -1,0 +1,144 @@
+"""One run of a command: its shared options, and the inventory, store and fleet that they lead to."""
+
+import contextlib
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+from fleetdeploy.capture.fleet import Fleet, Settings
+from fleetdeploy.cli.progress import progress_display
+from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.inventory import Agent, Phase
+from fleetdeploy.inventory.load import DEFAULT_NAME, find_inventory, load_inventory
+from fleetdeploy.inventory.shipped import render_offline
+from fleetdeploy.inventory.unsupported import note_unsupported
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.progress import Progress
+from fleetdeploy.model.result import Report, Verdict, worst
+from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
+from fleetdeploy.store.store import Store, agent_key
+from fleetdeploy.text import printable
+
+_EXITS: dict[Verdict, Exit] = {"clean": Exit.CLEAN, "failed": Exit.FINDINGS, "unknown": Exit.UNKNOWN}
+
+
+@dataclass
+class Invocation:
+    inventory_path: Path | None
+    limit: Sequence[str]
+    assignments: Sequence[str]
+    state_dir: Path | None
+    format_name: str
+    report_paths: Sequence[Path]
+    quiet: bool
+    jobs: int = 1
+    silence: float = 0
+
+    def __post_init__(self) -> None:
+        """A mistake in where the result goes must show before anything is touched."""
+        if self.format_name not in FORMATS:
+            what = f"there is no format `{self.format_name}`"
+            raise InputError(Problem(what, "--format", did_you_mean(self.format_name, FORMATS)))
+        for path in self.report_paths:
+            _format_of(path)
+            if path.is_dir() or not os.access(path if path.exists() else _nearest_existing(path), os.W_OK):
+                raise InputError(Problem("this file can't be written", f"--report {path}", "name another"))
+        self.inventory_path = self.inventory_path or find_inventory()
+
+    @cached_property
+    def view(self) -> FleetView:
+        if self.inventory_path is None:
+            hint = "name one with -i, or run `fleetdeploy demo` to see an example"
+            raise InputError(Problem(f"there is no {DEFAULT_NAME} here or above", hint=hint))
+        return FleetView(load_inventory(self.inventory_path, self.assignments))
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.state_dir or self.view.inventory.folder / ".fleetdeploy")
+
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor(known_values=self.view.secret_values)
+
+    @property
+    def masked_variables(self) -> dict[str, str]:
+        return {
+            name: self.redactor.mask_value(name, value)
+            for name, value in self.view.inventory.extra_variables.items()
+        }
+
+    def progress(self) -> contextlib.AbstractContextManager[Progress]:
+        return progress_display(quiet=self.quiet)
+
+    def check_offline(self, agents: Sequence[Agent], phases: Sequence[Phase] = ()) -> None:
+        """Raises every mistake that can be found without contacting these agents."""
+        inventory = self.view.inventory
+        mistakes = inventory.mistakes()
+        note_unsupported(inventory, agents, phases, mistakes)
+        if (
+            inventory.ssh_config
+            and not inventory.ssh_config.exists()
+            and not all(agent.is_local for agent in agents)
+        ):
+            mistakes.add(("ssh_config",), "there is no such file", "the path is relative to the inventory")
+        render_offline(self.view, phases, agents, mistakes)
+        mistakes.raise_if_any(self.redactor)
+
+    @contextlib.contextmanager
+    def connected(
+        self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True
+    ) -> Iterator[Fleet]:
+        """A command that stores nothing leaves no state folder behind."""
+        key = self.store.create() if stores else secrets.token_bytes(32)
+        settings = Settings(self.jobs, self.silence, self.store.folder, partial(agent_key, key), progress)
+        with Fleet(self.view, agents, settings) as fleet:
+            fleet.connect()
+            yield fleet
+
+    def finish(self, reports: Sequence[Report]) -> Exit:
+        return self.emit(Reports(reports), worst([report.verdict for report in reports]))
+
+    def emit(self, result: Printable, verdict: Verdict, *, is_the_point: bool = False) -> Exit:
+        """--quiet doesn't hide a listing that `is_the_point` of its command."""
+        code = _EXITS[verdict]
+        for path in self.report_paths:
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(_format_of(path).write(result, False), encoding="utf-8")
+            except OSError as error:
+                print(
+                    printable(f"error: --report {path}: cannot write it: {error.strerror}"), file=sys.stderr
+                )
+                code = code or Exit.UNKNOWN
+        if is_the_point or not self.quiet or verdict != "clean":
+            colour = (
+                sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+            )
+            _write_out(FORMATS[self.format_name].write(result, colour))
+        return code
+
+
+def _write_out(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError:
+        # As after `| head`. The verdict stands, and Python must not complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(folder for folder in path.absolute().parents if folder.exists())
+
+
+def _format_of(path: Path) -> Format:
+    for candidate in FORMATS.values():
+        if path.suffix.lower() in candidate.extensions:
+            return candidate
+    extensions = ", ".join(extension for each in FORMATS.values() for extension in each.extensions)
+    raise InputError(Problem("the extension names no format", f"--report {path}", f"use one of {extensions}"))

@@ -1,0 +1,241 @@
+"""The command line, and the one handler that turns every failure into a message and an exit code."""
+
+import contextlib
+import io
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fleetdeploy import __version__
+from fleetdeploy.cli import signals
+from fleetdeploy.cli.options import fleet_options, shared_options
+from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
+from fleetdeploy.text import printable
+
+if TYPE_CHECKING:
+    from fleetdeploy.cli.invocation import Invocation
+
+
+def _invocation(shared: dict[str, Any]) -> "Invocation":
+    from fleetdeploy.cli.invocation import Invocation
+
+    return Invocation(**shared)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="fleetdeploy %(version)s")
+def cli() -> None:
+    """Roll changes out over SSH, and stop on any change that nobody declared.
+
+    \b
+    Examples:
+      fleetdeploy demo                  see it work, on a scratch fleet
+      fleetdeploy phase sync            what would the phase change?
+      fleetdeploy phase sync --apply    roll it out, canary first
+
+    \b
+    Exit codes:
+      0 clean    1 findings    2 bad input    3 could not look    70 our bug    130, 143 interrupted
+    """
+
+
+@cli.command()
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder. Default: a temporary one.",
+)
+def demo(folder: Path | None) -> Exit:
+    """Roll the example out on five local agents in a scratch folder.
+
+    It connects to nothing, and leaves your own crontab and services alone.
+
+    \b
+    Examples:
+      fleetdeploy demo
+      fleetdeploy demo --dir scratch
+    """
+    from fleetdeploy.demo.tour import tour
+
+    return tour(folder)
+
+
+@cli.command()
+@shared_options
+def agents(**shared: Any) -> Exit:
+    """List the agents, contacting none.
+
+    \b
+    Examples:
+      fleetdeploy agents
+      fleetdeploy agents --limit 'workers,!bob' --format json
+    """
+    from fleetdeploy.cli.commands.agents import agents
+
+    return agents(_invocation(shared))
+
+
+@cli.command()
+@click.option("--name", metavar="NAME", help="A name to use in place of the snapshot's id.")
+@fleet_options
+def snapshot(name: str | None, **shared: Any) -> Exit:
+    """Store what is on the agents now. It changes nothing there.
+
+    \b
+    Examples:
+      fleetdeploy snapshot --name before-upgrade
+      fleetdeploy snapshot --limit workers
+    """
+    from fleetdeploy.cli.commands.snapshots import snapshot
+
+    return snapshot(_invocation(shared), name)
+
+
+@cli.command()
+@click.argument("reference", metavar="[SNAPSHOT]", default="latest")
+@shared_options
+def show(reference: str, **shared: Any) -> Exit:
+    """Print a stored snapshot, by name or id; by default the latest.
+
+    \b
+    Examples:
+      fleetdeploy show before-upgrade --limit bob
+      fleetdeploy show --format json
+    """
+    from fleetdeploy.cli.commands.snapshots import show
+
+    return show(_invocation(shared), reference)
+
+
+@cli.command()
+@click.argument("first", metavar="[A", required=False)
+@click.argument("second", metavar="[B]]", required=False)
+@fleet_options
+def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
+    """Show what changed between snapshots, or since one.
+
+    \b
+    Examples:
+      fleetdeploy diff                   the last two snapshots
+      fleetdeploy diff before-upgrade    that one against the fleet now
+      fleetdeploy diff monday friday
+    """
+    from fleetdeploy.cli.commands.snapshots import diff
+
+    return diff(_invocation(shared), first, second)
+
+
+@cli.command()
+@click.argument("names", metavar="NAME...", nargs=-1)
+@click.option("--apply", is_flag=True, help="Change the agents. Without this, only the plan is printed.")
+@click.option("--all", "every", is_flag=True, help="Every phase, in the inventory's order.")
+@click.option("--no-lint", is_flag=True, help="Skip lint. The run records that it did.")
+@fleet_options
+def phase(names: tuple[str, ...], apply: bool, every: bool, no_lint: bool, **shared: Any) -> Exit:
+    """Print a phase's plan, or roll it out with --apply.
+
+    For each batch, canary first: snapshot, steps, snapshot, diff. A change that the phase did not
+    declare stops the rollout.
+
+    \b
+    Examples:
+      fleetdeploy phase sync
+      fleetdeploy phase sync --apply --limit workers
+      fleetdeploy phase --all --apply --var release=1.4 --report run.json
+    """
+    from fleetdeploy.cli.commands.phase import phase
+
+    return phase(_invocation(shared), names, every=every, apply=apply, no_lint=no_lint)
+
+
+@cli.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["unexpected", "losses", "never"]),
+    default="losses",
+    help="Which undeclared changes fail. Default: losses (removed, disabled, stopped, changed type).",
+)
+@click.option(
+    "--expect", multiple=True, metavar="RULE", help="A change to allow, written as in a phase's `expect`."
+)
+@fleet_options
+def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shared: Any) -> Exit:
+    """Run another tool's deploy between two snapshots.
+
+    \b
+    Examples:
+      fleetdeploy wrap -- ansible-playbook site.yml
+      fleetdeploy wrap --fail-on unexpected --expect '{kind: file, match: "app/**"}' -- ./deploy.sh
+    """
+    from fleetdeploy.cli.commands.wrap import wrap
+
+    return wrap(_invocation(shared), command, fail_on, expect)
+
+
+@cli.command()
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path))
+@shared_options
+def lint(paths: tuple[Path, ...], **shared: Any) -> Exit:
+    """Reject paths that fit only one agent. It contacts none.
+
+    With no PATH it checks what the inventory's phases ship, or with no inventory the working folder.
+
+    \b
+    Examples:
+      fleetdeploy lint
+      fleetdeploy lint scripts/ --format json
+    """
+    from fleetdeploy.cli.commands.lint import lint
+
+    return lint(_invocation(shared), paths)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signals.install()
+    code = Exit.INTERRUPTED
+    with contextlib.suppress(Interrupted):
+        code = _run()
+    sys.exit(signals.exit_code() or code)
+
+
+def _run() -> Exit:
+    try:
+        return Exit(cli.main(prog_name="fleetdeploy", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        return Exit.BAD_INPUT
+    except FleetError as error:
+        for problem in error.problems if isinstance(error, InputError) else [error]:
+            _complain(f"error: {problem}")
+        return error.exit_code
+    except Interrupted as interruption:
+        _complain(str(interruption))
+        return interruption.exit_code
+    except Exception as error:
+        _report_bug(error)
+        return Exit.BUG
+
+
+def _report_bug(error: Exception) -> None:
+    from fleetdeploy.masking import Redactor
+
+    _complain(
+        f"error: a bug in fleetdeploy {__version__}, so nothing can be called clean; please report this:"
+    )
+    _complain(Redactor().mask(f"  {type(error).__name__}: {error}"[:500]))
+    for frame in traceback.extract_tb(error.__traceback__)[-6:]:
+        _complain(f"  in {frame.name}, {'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}")
+
+
+def _complain(text: str) -> None:
+    with contextlib.suppress(OSError):
+        print(printable(text), file=sys.stderr)

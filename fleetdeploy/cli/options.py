@@ -1,0 +1,87 @@
+"""The options that commands share. Nothing heavy is imported here, so that `--help` is quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from fleetdeploy.formats.durations import parse_seconds
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    try:
+        return parse_seconds(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+_SHARED = (
+    click.option(
+        "-i",
+        "--inventory",
+        "inventory_path",
+        type=click.Path(path_type=Path),
+        envvar="FLEETDEPLOY_INVENTORY",
+        metavar="FILE",
+        help="Default: $FLEETDEPLOY_INVENTORY, else inventory.yaml here or above.",
+    ),
+    click.option(
+        "--limit",
+        multiple=True,
+        metavar="AGENTS",
+        help="Names, groups and globs, comma-separated; & intersects, ! excludes.",
+    ),
+    click.option(
+        "--var", "assignments", multiple=True, metavar="NAME=VALUE", help="Wins over the inventory."
+    ),
+    click.option(
+        "--state-dir",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="Default: .fleetdeploy beside the inventory.",
+    ),
+    click.option("--format", "format_name", default="text", metavar="text|json", help="For standard output."),
+    click.option(
+        "--report",
+        "report_paths",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Also write the result to FILE.txt or FILE.json. Repeatable.",
+    ),
+    click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is clean."),
+)
+_CONNECTING = (
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(min=1),
+        default=16,
+        metavar="N",
+        help="Agents at a time. Default: 16.",
+    ),
+    click.option(
+        "--timeout",
+        "silence",
+        default="60s",
+        callback=_seconds,
+        metavar="TIME",
+        help="Give up on an agent that says nothing for this long. Default: 60s.",
+    ),
+)
+
+
+def shared_options(command: Command) -> Command:
+    for option in reversed(_SHARED):
+        command = option(command)
+    return command
+
+
+def fleet_options(command: Command) -> Command:
+    """For commands that contact agents."""
+    for option in reversed(_CONNECTING):
+        command = option(command)
+    return shared_options(command)

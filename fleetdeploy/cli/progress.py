@@ -1,0 +1,137 @@
+"""Progress on standard error: live on a terminal, plain lines elsewhere."""
+
+import contextlib
+import getpass
+import os
+import sys
+import termios
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from fleetdeploy.model.progress import Progress
+from fleetdeploy.text import printable
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.table import Table
+
+_MOST_ROWS = 12
+
+
+@contextlib.contextmanager
+def progress_display(*, quiet: bool) -> Iterator[Progress]:
+    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not quiet
+    display = _LiveProgress() if is_live else _PlainProgress(quiet)
+    try:
+        yield display
+    finally:
+        display.close()
+
+
+class _PlainProgress:
+    def __init__(self, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._lock = threading.RLock()
+        self._terminal_settings: list[Any] | None = None
+
+    def stage(self, text: str) -> None:
+        self._say(text)
+
+    def working(self, agent: str, text: str, *, notable: bool = False) -> None:
+        if notable:
+            self._say(f"  {agent}: {text}")
+
+    def finished(self, agent: str, text: str | None = None) -> None:
+        if text:
+            self._say(f"  {agent}: {text}")
+
+    def ask(self, prompt: str) -> str | None:
+        try:
+            with open("/dev/tty", "rb", buffering=0) as terminal:
+                self._terminal_settings = termios.tcgetattr(terminal)
+            return getpass.getpass(printable(prompt))
+        except (OSError, EOFError, termios.error):
+            return None
+        finally:
+            self._terminal_settings = None
+
+    def close(self) -> None:
+        """Ctrl-C abandons the thread that is asking, with the terminal's echo still off."""
+        self._quiet = True
+        if settings := self._terminal_settings:
+            with contextlib.suppress(OSError, termios.error), open("/dev/tty", "rb", buffering=0) as terminal:
+                termios.tcsetattr(terminal, termios.TCSAFLUSH, settings)
+
+    def _say(self, text: str) -> None:
+        # A reader that has gone away is no reason to stop halfway through an agent.
+        with self._lock, contextlib.suppress(OSError):
+            if not self._quiet:
+                print(printable(text), file=sys.stderr, flush=True)
+
+
+class _LiveProgress(_PlainProgress):
+    def __init__(self) -> None:
+        super().__init__()
+        self._active: dict[str, tuple[str, float]] = {}
+        self._done = 0
+        self._live: Live | None = None
+        self._asking = False
+
+    def stage(self, text: str) -> None:
+        with self._lock:
+            self._stop()
+            self._done = 0
+            self._say(text)
+
+    def working(self, agent: str, text: str, *, notable: bool = False) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        with self._lock:
+            self._active[agent] = (text, time.monotonic())
+            if self._live is None and not self._asking and not self._quiet:
+                console = Console(stderr=True)
+                self._live = Live(
+                    get_renderable=self._table, console=console, transient=True, redirect_stdout=False
+                )
+                self._live.start()
+
+    def finished(self, agent: str, text: str | None = None) -> None:
+        with self._lock:
+            self._active.pop(agent, None)
+            self._done += 1
+            super().finished(agent, text)
+
+    def ask(self, prompt: str) -> str | None:
+        with self._lock:
+            self._asking = True
+            self._stop()
+        try:
+            return super().ask(prompt)
+        finally:
+            self._asking = False
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop()
+            super().close()
+
+    def _stop(self) -> None:
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+            self._live = None
+
+    def _table(self) -> "Table":
+        from rich.table import Table
+        from rich.text import Text
+
+        table = Table.grid(padding=(0, 2))
+        active = list(self._active.copy().items())
+        for agent, (text, since) in active[:_MOST_ROWS]:
+            cells = (f"  {agent}", f"{time.monotonic() - since:3.0f} s", text[:70])
+            table.add_row(*(Text(printable(cell), no_wrap=True, overflow="ellipsis") for cell in cells))
+        table.add_row("", "", Text(f"{len(active)} under way, {self._done} done", style="dim"))
+        return table

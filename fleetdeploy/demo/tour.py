@@ -1,0 +1,71 @@
+"""Runs the real commands on the scratch fleet, and checks that each ends as it should."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from fleetdeploy import shell
+from fleetdeploy.demo.scratch import build
+from fleetdeploy.errors import Exit
+
+_ACTS = (
+    (
+        "A script holds one agent's key path. Lint refuses it before any agent is touched.",
+        "push-notes",
+        Exit.FINDINGS,
+    ),
+    ("A good phase. Each change that it causes was declared, so it lands everywhere.", "sync", Exit.CLEAN),
+    (
+        "An installer exits 0, but drops a cron job. The diff names it, and the rollout stops at the canary.",
+        "nightly-backup",
+        Exit.FINDINGS,
+    ),
+)
+
+_TO_TRY = """
+The scratch fleet is in {folder}
+Try:
+
+  cd {quoted}
+  {program} show --limit sith
+  {program} phase knowledge-base
+  {program} phase knowledge-base --apply
+  {program} snapshot --name calm
+  rm agents/bob/workspace/MEMORY.md
+  {program} diff calm
+
+Delete the folder when you are done; nothing outside it was changed."""
+
+
+def tour(folder: Path | None) -> Exit:
+    folder = build(folder)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("FLEETDEPLOY_")}
+    print("Five agents, each a folder on this machine with a crontab file of its own.")
+    for number, (story, phase, expected) in enumerate(_ACTS, 1):
+        print(f"\n{number}. {story}\n\n$ fleetdeploy phase {phase} --apply", flush=True)
+        command = [sys.executable, "-m", "fleetdeploy", "phase", phase, "--apply"]
+        # Progress would bury the three reports, so it is kept for when something goes wrong.
+        run = subprocess.run(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        if run.returncode != expected:
+            sys.stderr.write(run.stderr.decode(errors="replace"))
+            print(
+                f"error: that should have exited {expected:d}, not {run.returncode}; see {folder}",
+                file=sys.stderr,
+            )
+            return Exit.UNKNOWN if run.returncode == Exit.UNKNOWN else Exit.BUG
+        print(f"(exit status {run.returncode})")
+    print(_TO_TRY.format(folder=folder, quoted=shell.quote(str(folder)), program=_program()))
+    return Exit.CLEAN
+
+
+def _program() -> str:
+    """How to run us from another folder, also when our virtualenv is not activated."""
+    script = Path(sys.executable).with_name("fleetdeploy")
+    on_path = shutil.which("fleetdeploy")
+    if on_path and (not script.exists() or os.path.samefile(on_path, script)):
+        return "fleetdeploy"
+    return shell.quote(str(script)) if script.exists() else f"{shell.quote(sys.executable)} -m fleetdeploy"

@@ -1,0 +1,92 @@
+"""The same snapshots and verdict, around a command of the user's."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+
+from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy.recording import Recording
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
+from fleetdeploy.model.declared import Declared
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.store.store import Store
+from fleetdeploy.text import counted
+
+_SECONDS_TO_STOP = 10
+
+
+def wrap(
+    fleet: Fleet, store: Store, report: Report, declared: Mapping[str, Declared], command: Callable[[], int]
+) -> None:
+    members = list(fleet.members.values())
+    results = {member.name: AgentResult(member.name, member.home) for member in members}
+    report.agents = list(results.values())
+    recording, before = Recording(store, report), {}
+
+    def keep(state: AgentState) -> None:
+        before[state.name] = state
+        recording.add("before", state)
+
+    def look_again(member: Member) -> None:
+        fleet.progress.working(member.name, "taking a snapshot")
+        after, result = member.look(), results[member.name]
+        seen = judge(before[member.name], after, declared[member.name])
+        result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
+        result.compared = True
+        recording.add("after", after)
+        fleet.progress.finished(member.name)
+
+    fleet.progress.stage(f"looking at {counted(len(members), 'agent')}")
+    fleet.look(members, keep)
+    recording.commit("before")
+    fleet.progress.stage(f"running {report.subject}")
+    for result in report.agents:
+        result.touched = True
+        result.unknown = [Gap(result.name, WHOLE_AGENT, "it was not looked at after the command")]
+    try:
+        report.command_status = command()
+    except Interrupted:
+        report.interrupted = True
+    try:
+        fleet.progress.stage("looking again")
+        fleet.for_each(members, look_again)
+    except Interrupted:
+        report.interrupted = True
+    recording.commit("after")
+    recording.finish()
+
+
+def run_attached(arguments: Sequence[str], *, stdout_is_taken: bool) -> int:
+    """Runs the command on our terminal. Its output moves to standard error if ours is for a program."""
+    try:
+        process = subprocess.Popen(arguments, stdout=sys.stderr if stdout_is_taken else None)
+    except OSError as error:
+        raise InputError(
+            Problem(f"cannot run it: {error.strerror}", arguments[0], "check the command")
+        ) from error
+    try:
+        status = process.wait()
+    except Interrupted as interruption:
+        # Ctrl-C at a terminal has reached it already, and a second one may mean "skip the clean-up".
+        if interruption.exit_code == Exit.TERMINATED or not _owns_terminal():
+            process.send_signal(
+                signal.SIGTERM if interruption.exit_code == Exit.TERMINATED else signal.SIGINT
+            )
+        with contextlib.suppress(subprocess.TimeoutExpired, Interrupted):
+            process.wait(_SECONDS_TO_STOP)
+        process.kill()
+        raise
+    return status if status >= 0 else 128 - status
+
+
+def _owns_terminal() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,128 @@
+"""The changes between two looks at one agent. What either could not see is never a change."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from fleetdeploy.diff.cron import compare_crontabs
+from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
+from fleetdeploy.diff.records import Difference, by_key
+from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, KINDS, WHOLE_AGENT, AgentState, Gap, Section
+
+
+@dataclass
+class Comparison:
+    changes: list[Change] = field(default_factory=list)
+    unknown: list[Gap] = field(default_factory=list)
+    not_covered: list[Gap] = field(default_factory=list)
+
+
+def compare(before: AgentState, after: AgentState) -> Comparison:
+    result = Comparison(unknown=list(after.unknown), not_covered=list(after.not_covered))
+    result.unknown += [
+        replace(gap, reason=f"in the earlier snapshot, {gap.reason}")
+        for gap in before.unknown
+        if gap not in after.unknown
+    ]
+    if before.key_id and after.key_id and before.key_id != after.key_id:
+        reason = "the snapshots have different digest keys, so file contents and secrets can't be compared"
+        result.unknown.append(Gap(after.name, WHOLE_AGENT, f"{reason}; use one FLEETDEPLOY_DIGEST_KEY"))
+        before, after = _without_digests(before), _without_digests(after)
+    earlier, later = FileSight(before), FileSight(after)
+    for kind, source in sorted(
+        before.sections.keys() | after.sections.keys(), key=lambda pair: (KINDS.index(pair[0]), pair[1])
+    ):
+        seen = before.sections.get((kind, source)) or after.sections[kind, source]
+        old = _section_or_empty(before, seen, earlier)
+        new = _section_or_empty(after, seen, later)
+        if old and new:
+            differences = _differences(old, new, earlier, later)
+            result.changes += sorted(
+                (_change(after.name, new, each) for each in differences), key=lambda c: c.key
+            )
+            result.not_covered += [Gap(after.name, kind, note, source) for note in _notes(old, new)]
+        elif not _is_explained(after if old else before, seen, later if old else earlier):
+            _note_one_sided(result, after, seen, is_gone=old is not None)
+    return result
+
+
+def _section_or_empty(state: AgentState, seen: Section, sight: FileSight) -> Section | None:
+    """A source that is found by searching is empty if the search ran and didn't find it."""
+    if section := state.sections.get((seen.kind, seen.source)):
+        return section
+    if state.is_hidden(seen.kind, seen.source) or seen.found_in not in state.sections:
+        return None
+    if seen.found_in == ("file", FILES) and (
+        not sight.covers(seen.source) or sight.is_unreadable(seen.source)
+    ):
+        return None
+    return replace(seen, records={}, absent=True)
+
+
+def _is_explained(state: AgentState, seen: Section, sight: FileSight) -> bool:
+    """Whether the snapshot that lacks a source already says why."""
+    if state.is_hidden(seen.kind, seen.source) or (seen.found_in and state.is_hidden(*seen.found_in)):
+        return True
+    return seen.found_in == ("file", FILES) and sight.is_unreadable(seen.source)
+
+
+def _note_one_sided(result: Comparison, after: AgentState, seen: Section, *, is_gone: bool) -> None:
+    silent = [gap for gap in after.not_covered if gap.hides(seen.kind, seen.source)]
+    if is_gone and silent:
+        result.not_covered.remove(silent[0])
+        result.unknown.append(replace(silent[0], reason=f"it answered earlier, but now: {silent[0].reason}"))
+    else:
+        reason = f"only the {'earlier' if is_gone else 'later'} snapshot covers it"
+        result.not_covered.append(Gap(after.name, seen.kind, reason, seen.source))
+
+
+def _differences(old: Section, new: Section, earlier: FileSight, later: FileSight) -> Iterable[Difference]:
+    if old.records == new.records:
+        return ()
+    if new.kind == "file":
+        return compare_files(old, new, earlier, later)
+    if new.kind == "cron":
+        return compare_crontabs(old.records, new.records)
+    return (
+        difference
+        for difference in by_key(old.records, new.records)
+        if all(section.only is None or difference.key in section.only for section in (old, new))
+    )
+
+
+def _notes(old: Section, new: Section) -> Iterator[str]:
+    yield from scope_notes(old.scope, new.scope)
+    if old.only is not None and new.only is not None:
+        if alone := sorted(set(old.only) ^ set(new.only)):
+            yield f"only one snapshot watches {', '.join(alone)}"
+    elif old.only != new.only:
+        yield "one snapshot watches only the units that steps name"
+
+
+def _change(agent: str, section: Section, difference: Difference) -> Change:
+    old, new = difference.before, difference.after
+    change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
+    origins = (section.origin,) if section.origin else ()
+    # A unit's file accounts for its definition, and never for its crash.
+    if section.kind == "service" and set(difference.fields) <= {"definition"}:
+        origins = tuple(sorted({*(old or {}).get("_files", ()), *(new or {}).get("_files", ())}))
+    return Change(
+        agent, section.kind, change, difference.key, section.source, old, new, difference.fields, origins
+    )
+
+
+def _without_digests(state: AgentState) -> AgentState:
+    sections = {
+        identity: replace(
+            section,
+            records={
+                key: [
+                    {name: value for name, value in fields.items() if name not in KEYED_FIELDS}
+                    for fields in entries
+                ]
+                for key, entries in section.records.items()
+            },
+        )
+        for identity, section in state.sections.items()
+    }
+    return replace(state, sections=sections)

@@ -1,0 +1,92 @@
+"""Compares two file listings, over what both of them could see."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleetdeploy.diff.records import Difference, by_key
+from fleetdeploy.model import paths
+from fleetdeploy.model.snapshot import AgentState, FileScope, Section
+
+_CONTENT = ("digest", "target")
+
+
+class FileSight:
+    """What one snapshot can say about a path that it doesn't list."""
+
+    def __init__(self, state: AgentState) -> None:
+        self._section = state.files
+        home = state.home or "/"
+        self._unreadable = {
+            paths.path_of(gap.key, home) for gap in state.unknown if gap.kind == "file" and gap.key
+        }
+
+    @property
+    def scope(self) -> FileScope | None:
+        return self._section.scope if self._section else None
+
+    def is_unreadable(self, key: str) -> bool:
+        if not self._unreadable or not self.scope:
+            return False
+        path = paths.path_of(key, self.scope.home)
+        return not self._unreadable.isdisjoint([path, *paths.ancestors(path)])
+
+    def covers(self, key: str, is_folder: bool = False) -> bool:
+        return self.scope is not None and self.scope.covers(key, is_folder)
+
+    def walked_to(self, key: str) -> bool:
+        """Whether a walk reached the folder of `key`: none goes through a link or into a virtualenv."""
+        if not self._section or not self.scope:
+            return False
+        folder = next(paths.ancestors(paths.path_of(key, self.scope.home)), "/")
+        return any(
+            fields["type"] == "directory" or fields.get("leads_to") == "directory"
+            for fields in self._section.records.get(paths.key_of(folder, self.scope.home), ())
+        )
+
+
+def compare_files(
+    before: Section, after: Section, earlier: FileSight, later: FileSight
+) -> Iterator[Difference]:
+    same_scope = before.scope == after.scope
+    for difference in by_key(before.records, after.records):
+        key, old, new = difference.key, difference.before, difference.after
+        if old is not None and new is not None:
+            # A link shows what it leads to only while it is a watched root.
+            if (
+                not same_scope
+                and old["type"] == new["type"] == "symlink"
+                and ("leads_to" in old) != ("leads_to" in new)
+            ):
+                difference = replace(difference, fields=tuple({"target"}.intersection(difference.fields)))
+            if old["type"] == new["type"] and (earlier.is_unreadable(key) or later.is_unreadable(key)):
+                fields = [
+                    name
+                    for name in difference.fields
+                    if name not in _CONTENT or (name in old and name in new)
+                ]
+                difference = replace(difference, fields=tuple(fields))
+            if difference.fields:
+                yield difference
+            continue
+        seeing, blind = (earlier, later) if new is None else (later, earlier)
+        is_folder = (old or new or {})["type"] == "directory"
+        if not blind.is_unreadable(key) and (same_scope or _would_have_seen(blind, seeing, key, is_folder)):
+            yield difference
+
+
+def _would_have_seen(blind: FileSight, seeing: FileSight, key: str, is_folder: bool) -> bool:
+    if not (blind.scope and seeing.scope and blind.covers(key, is_folder)):
+        return False
+    return blind.scope.names(key) or not seeing.scope.names(key) or blind.walked_to(key)
+
+
+def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[str]:
+    """What one listing covers and the other doesn't."""
+    for one, other, which in ((before, after, "earlier"), (after, before, "later")):
+        if one:
+            keys = [paths.key_of(path, one.home) for path in one.exact]
+            if alone := [key for key in keys if not (other and other.covers(key, is_folder=True))]:
+                shown = ", ".join(alone[:5]) + (f" and {len(alone) - 5} more" if len(alone) > 5 else "")
+                yield f"only the {which} snapshot watches {shown}"
+    if before and after and before.ignore != after.ignore:
+        yield f"only one snapshot ignores {', '.join(sorted(set(before.ignore) ^ set(after.ignore)))}"

@@ -1,0 +1,52 @@
+"""Compares the records of one source."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from deepdiff import DeepDiff
+
+from fleetdeploy.model.snapshot import Fields
+
+Records = Mapping[str, list[Fields]]
+
+
+@dataclass(frozen=True)
+class Difference:
+    key: str
+    before: Fields | None
+    after: Fields | None
+    fields: tuple[str, ...] = ()
+
+
+def changed_fields(before: Fields, after: Fields) -> tuple[str, ...]:
+    # By default deepdiff drops `__` keys, and merges dicts that share few keys into one change.
+    tree = DeepDiff(
+        dict(before), dict(after), view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0
+    )
+    names = {level.path(output_format="list")[0] for levels in tree.values() for level in levels}
+    return tuple(name for name in {**before, **after} if name in names)
+
+
+def unequal_keys(before: Records, after: Records) -> list[str]:
+    """Equal records are dropped first: deepdiff takes a hundred times as long to find them equal."""
+    return sorted(key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
+
+
+def by_key(before: Records, after: Records) -> Iterator[Difference]:
+    """For sources that hold one record a key."""
+    for key in unequal_keys(before, after):
+        old, new = (records[key][0] if key in records else None for records in (before, after))
+        if old is None or new is None:
+            yield Difference(key, old, new)
+        elif fields := tuple(name for name in changed_fields(old, new) if _counts(name, old, new)):
+            yield Difference(key, old, new, fields)
+
+
+def _counts(name: str, old: Fields, new: Fields) -> bool:
+    if name == "_hashes":
+        # A newly published wheel only adds a hash; a swapped artifact replaces one.
+        old_hashes, new_hashes = set(old.get(name, ())), set(new.get(name, ()))
+        return old["versions"] == new["versions"] and bool(
+            old_hashes - new_hashes and new_hashes - old_hashes
+        )
+    return name != "_files"

@@ -1,0 +1,75 @@
+"""Whether a rule of `expect` or `tolerate` covers a change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fleetdeploy.model import paths
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.declared import Rule
+from fleetdeploy.model.patterns import PathPatterns, text_matches
+
+# Fields that can't help changing along with the one that is named.
+COMPANIONS = {
+    "owner": {"uid"},
+    "uid": {"owner"},
+    "group": {"gid"},
+    "gid": {"group"},
+    "size": {"digest"},
+    "type": {"mode", "owner", "group", "uid", "gid", "size", "digest", "target", "leads_to"},
+    "target": {"mode", "owner", "group", "uid", "gid", "size", "digest", "leads_to"},
+    "active": {"invocation", "count"},
+    "count": {"active"},
+    "restarts": {"invocation"},
+}
+
+
+def covers(rule: Rule, change: Change, home: str) -> bool:
+    return (
+        rule.kind in (None, change.kind)
+        and (not rule.changes or change.change in rule.changes)
+        and (rule.source is None or _names(rule.source, change.source, home))
+        and (rule.match is None or _matches_key(rule.match, change, home))
+        and (not rule.to or _goes_to(rule, change))
+    )
+
+
+def _names(pattern: str, source: str, home: str) -> bool:
+    return text_matches(pattern, source) or text_matches(
+        paths.key_of(paths.absolute(pattern, home), home), source
+    )
+
+
+def _matches_key(match: str, change: Change, home: str) -> bool:
+    if change.kind != "file":
+        return text_matches(match, change.key) or (
+            change.kind == "service" and match == f"{change.key}.service"
+        )
+    patterns = [match]
+    # Whoever expects `kb/**` to come or go expects that of `kb` too.
+    if match.endswith("/**") and change.is_folder and change.change != "changed":
+        patterns.append(("" if match.startswith(("/", "~", "$", "**/")) else "./") + match.removesuffix("**"))
+    try:
+        return PathPatterns(patterns, home).matches(paths.path_of(change.key, home), change.is_folder)
+    except ValueError:  # a rule with no kind, written for a command
+        return False
+
+
+def _goes_to(rule: Rule, change: Change) -> bool:
+    """Whether the record took these values, and changed in nothing else."""
+    if change.after is None:
+        return False
+    wanted = {"versions" if name == "version" else name: values for name, values in rule.to.items()}
+    allowed = set(wanted).union(*(COMPANIONS.get(name, ()) for name in wanted))
+    return set(change.fields) <= allowed and all(
+        name in change.after and _equal(name, values, change.after[name]) for name, values in wanted.items()
+    )
+
+
+def _equal(name: str, written: Sequence[str], actual: Any) -> bool:
+    if isinstance(actual, list):
+        return sorted(written) == sorted(actual)
+    if name == "mode":
+        return any(text.removeprefix("0o").zfill(4) == actual for text in written)
+    flags = {"true": name, "false": {"active": "inactive", "enabled": "disabled"}.get(name)}
+    spellings = ((flags.get(text, text) if name in ("active", "enabled") else text) or "" for text in written)
+    return any(text.split() == str(actual).split() for text in spellings)

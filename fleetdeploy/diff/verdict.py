@@ -1,0 +1,185 @@
+"""Observed minus declared: each change's status, as a pure function of two snapshots and a declaration."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from fleetdeploy.diff import rules
+from fleetdeploy.diff.compare import Comparison, compare
+from fleetdeploy.diff.effects import Promises
+from fleetdeploy.model import paths
+from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.declared import Declared, Rule
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
+
+
+def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparison:
+    result = compare(before, after)
+    home = after.home or before.home or "/"
+    promises = Promises(declared.effects, before, after)
+    changes = [_by_declaration(change, promises, declared, home) for change in result.changes]
+    changes = _with_reviews(changes, PathPatterns(declared.agent_owned, home), home)
+    changes = _with_stand_in_crontab(changes, after, declared)
+    changes = _with_new_folders(changes)
+    result.changes = _with_origins(changes)
+    if declared.all_steps_ran:
+        for broken in promises.broken():
+            if isinstance(broken, Gap):
+                result.unknown.append(broken)
+            elif not _is_overruled(broken, changes, declared, home):
+                result.changes.append(broken)
+        result.changes += _unmet(declared, changes, result, after.name, home)
+    return result
+
+
+def _by_declaration(change: Change, promises: Promises, declared: Declared, home: str) -> Change:
+    if step := promises.step_behind(change):
+        return replace(change, status="expected", reason=step)
+    for rule in declared.expect:
+        if rules.covers(rule, change, home):
+            return replace(change, status="expected", reason=rule.reason or "expect")
+    for rule in declared.tolerate:
+        if rules.covers(rule, change, home):
+            return replace(change, status="expected", reason=rule.reason or "tolerate", tolerated=True)
+    return change
+
+
+def _with_reviews(changes: list[Change], owned: PathPatterns, home: str) -> list[Change]:
+    """In what an agent owns, edits and moves are for review. Losses are not."""
+    open_files = {
+        change.key: change
+        for change in changes
+        if change.kind == "file"
+        and change.status == "unexpected"
+        and owned.matches(paths.path_of(change.key, home), change.is_folder)
+    }
+    reasons = {key: "agent-owned" for key, change in open_files.items() if not change.is_loss}
+    reasons |= _moves(open_files, changes)
+    return [
+        replace(change, status="review", reason=reasons[change.key])
+        if change.kind == "file" and change.key in reasons
+        else change
+        for change in changes
+    ]
+
+
+def _moves(open_files: dict[str, Change], changes: list[Change]) -> dict[str, str]:
+    """The removals whose content turns up again, each paired with one addition."""
+    children = defaultdict(list)
+    for change in changes:
+        if change.kind == "file":
+            children[posixpath.dirname(change.key)].append(change.key)
+
+    def content(change: Change) -> Hashable:
+        return tuple(change.record.get(name) for name in ("type", "digest", "target"))
+
+    arrivals = defaultdict(list)
+    for key, change in open_files.items():
+        # An unreadable file has no digest to be known by.
+        if change.change == "added" and (change.record["type"] != "file" or "digest" in change.record):
+            arrivals[content(change)].append(key)
+    moved: dict[str, str] = {}
+    for key, change in sorted(open_files.items(), reverse=True):  # a folder after what was in it
+        if change.change != "removed":
+            continue
+        if change.is_folder and children[key]:
+            if all(child in moved for child in children[key]):
+                moved[key] = "its content was moved"
+        elif candidates := arrivals[content(change)]:
+            moved[key] = f"moved to {candidates.pop()}"
+    return moved
+
+
+def _with_stand_in_crontab(changes: list[Change], after: AgentState, declared: Declared) -> list[Change]:
+    """A file that stands for the crontab changes with its jobs, and it is they that are judged."""
+    section = after.sections.get(("cron", CRONTAB))
+    jobs = [change for change in changes if (change.kind, change.source) == ("cron", CRONTAB)]
+    was_edited = jobs or any(effect.kind == "cron" for effect in declared.effects)
+    if not (section and section.origin and was_edited) or any(job.status == "unexpected" for job in jobs):
+        return changes
+    tolerated = bool(jobs) and all(job.tolerated for job in jobs)
+    return [
+        replace(change, status="expected", reason="it holds the crontab", tolerated=tolerated)
+        if (change.kind, change.key, change.status) == ("file", section.origin, "unexpected")
+        and not change.is_loss
+        and set(change.fields) <= {"digest", "size"}
+        else change
+        for change in changes
+    ]
+
+
+def _with_new_folders(changes: list[Change]) -> list[Change]:
+    """A folder made for a declared file is declared with it."""
+    needed: dict[str, Change] = {}
+    for change in changes:
+        if change.kind == "file" and change.change == "added" and change.status != "unexpected":
+            folder = posixpath.dirname(change.key)
+            while folder not in needed and folder.strip("/"):
+                needed[folder], folder = change, posixpath.dirname(folder)
+    return [
+        _like(change, needed[change.key])
+        if (change.kind, change.change, change.status) == ("file", "added", "unexpected")
+        and change.key in needed
+        else change
+        for change in changes
+    ]
+
+
+def _with_origins(changes: list[Change]) -> list[Change]:
+    """When a file's change is declared, so are those of the packages, jobs and units read from it."""
+    files = {change.key: change for change in changes if change.kind == "file"}
+    judged = []
+    for change in changes:
+        edited = [files[key] for key in change.origins if key in files]
+        # A declared chmod declares nothing about the content.
+        rewritten = [
+            file for file in edited if file.change != "changed" or {"digest", "target"} & set(file.fields)
+        ]
+        statuses = {file.status for file in rewritten}
+        if change.status == "unexpected" and (
+            statuses == {"expected"} or (statuses == {"review"} and not change.is_loss)
+        ):
+            change = _like(change, rewritten[0])
+        judged.append(change)
+    return judged
+
+
+def _like(change: Change, cause: Change) -> Change:
+    return replace(change, status=cause.status, reason=f"with {cause.key}", tolerated=cause.tolerated)
+
+
+def _is_overruled(broken: Change, changes: list[Change], declared: Declared, home: str) -> bool:
+    """A rule that names the record outright says that a later `run` edits what a step wrote."""
+    exact = [rule for rule in declared.expect if rule.match and _names_outright(rule.match, broken, home)]
+    return any(
+        (change.kind, change.source, change.key) == (broken.kind, broken.source, broken.key)
+        and rules.covers(rule, change, home)
+        for rule in exact
+        for change in changes
+    )
+
+
+def _names_outright(match: str, change: Change, home: str) -> bool:
+    if change.kind == "file":
+        return paths.absolute(match, home) == paths.path_of(change.key, home)
+    return match == change.key
+
+
+def _unmet(
+    declared: Declared, changes: list[Change], result: Comparison, agent: str, home: str
+) -> Iterator[Change]:
+    for rule in declared.expect:
+        is_unseen = any(gap.key is None and gap.kind in (WHOLE_AGENT, rule.kind) for gap in result.unknown)
+        if rule.required and not is_unseen and not any(rules.covers(rule, each, home) for each in changes):
+            yield _missing(rule, agent, home)
+
+
+def _missing(rule: Rule, agent: str, home: str) -> Change:
+    change: ChangeType = rule.changes[0] if rule.changes else "changed"
+    key = paths.key_of(rule.match, home) if rule.kind == "file" and rule.match else rule.match or "*"
+    reason = "`expect` requires it, but no such change was seen"
+    return Change(
+        agent, rule.kind or "any", change, key, rule.source or "", None, None, status="missing", reason=reason
+    )

@@ -1,0 +1,95 @@
+"""A report's first line, which must be enough for someone who reads no further."""
+
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.text import counted, joined
+
+
+def headline(report: Report) -> str:
+    title = {"plan": f"plan for phase {report.subject}", "diff": f"diff {report.subject}", "wrap": "wrap"}
+    parts = (
+        _diff(report)
+        if report.command == "diff"
+        else _plan(report)
+        if report.command == "plan"
+        else _run(report)
+    )
+    if protected := [agent for agent in report.agents if agent.protected]:
+        parts.append(f"{_were(protected)} left out as protected")
+    return f"{title.get(report.command, f'phase {report.subject}')}: {'; '.join(parts)}"
+
+
+def _names(agents: list[AgentResult]) -> str:
+    return joined([f"{agent.name} (canary)" if agent.canary else agent.name for agent in agents])
+
+
+def _were(agents: list[AgentResult]) -> str:
+    return f"{joined([agent.name for agent in agents])} {'was' if len(agents) == 1 else 'were'}"
+
+
+def _with_verdict(report: Report, verdict: str) -> list[AgentResult]:
+    return [agent for agent in report.agents if report.verdict_of(agent) == verdict]
+
+
+def _unknown(report: Report) -> list[str]:
+    unknown = _with_verdict(report, "unknown")
+    return [f"UNKNOWN on {_names(unknown)}"] if unknown else []
+
+
+def _diff(report: Report) -> list[str]:
+    changed = _with_verdict(report, "failed")
+    count = sum(report.fails(change) for agent in changed for change in agent.changes)
+    parts = ([f"{counted(count, 'change')} on {_names(changed)}"] if changed else []) + _unknown(report)
+    if clean := [agent for agent in _with_verdict(report, "clean") if agent.compared]:
+        parts.append(f"no change on {counted(len(clean), 'other' if parts else 'agent')}")
+    if alone := [agent for agent in _with_verdict(report, "clean") if not agent.compared]:
+        parts.append(f"{_were(alone)} not compared")
+    return parts
+
+
+def _plan(report: Report) -> list[str]:
+    parts = (
+        [f"lint would refuse it ({counted(len(report.findings), 'finding')})"]
+        if report.lint == "failed"
+        else []
+    )
+    if failed := _with_verdict(report, "failed"):
+        parts.append(f"would FAIL on {_names(failed)}")
+    parts += _unknown(report)
+    planned = [agent for agent in report.agents if agent.steps]
+    changing = [agent for agent in planned if any(step.status != "unchanged" for step in agent.steps)]
+    if changing:
+        parts.append(f"would act on {len(changing)} of {counted(len(planned), 'agent')}")
+    elif planned:
+        parts.append(f"nothing to change on {counted(len(planned), 'agent')}")
+    return parts or ["no step applies to its agents"]
+
+
+def _run(report: Report) -> list[str]:
+    if report.lint == "failed":
+        return [f"FAILED in lint ({counted(len(report.findings), 'finding')})", "no agent was touched"]
+    parts = ["INTERRUPTED"] if report.interrupted else []
+    if report.command_status and not report.interrupted:
+        parts.append(f"the command FAILED with exit status {report.command_status}")
+    if failed := _with_verdict(report, "failed"):
+        parts.append(f"FAILED on {_names(failed)}")
+    parts += _unknown(report)
+    clean = [agent for agent in _with_verdict(report, "clean") if agent.compared]
+    if clean and parts:
+        parts.append(f"{'no finding' if report.command == 'wrap' else 'clean'} on {_names(clean)}")
+    elif clean:
+        parts.append(f"clean on {counted(len(clean), 'agent')}, {_tally(clean)}")
+    untouched = [agent for agent in report.agents if not agent.touched and not agent.protected]
+    if untouched and not any(agent.touched for agent in report.agents):
+        parts.append("no agent was touched")
+    elif untouched:
+        parts.append(f"{_were(untouched)} not touched")
+    return parts
+
+
+def _tally(agents: list[AgentResult]) -> str:
+    statuses = [change.status for agent in agents for change in agent.changes]
+    words = {"expected": "expected", "review": "for review", "unexpected": "undeclared", "missing": "missing"}
+    counts = ", ".join(
+        f"{statuses.count(status):,} {word}" for status, word in words.items() if status in statuses
+    )
+    return f"{counted(len(statuses), 'change')} ({counts})" if statuses else "no change"

@@ -1,0 +1,67 @@
+"""The `expect` rules that would have let a failed run's changes pass, and no others."""
+
+import json
+import re
+
+from fleetdeploy.model import paths
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.model.result import Report
+from fleetdeploy.model.snapshot import CRONTAB
+
+_YAML_WORDS = ("null", "Null", "NULL")
+_HOME = "{{ agent.home }}"
+
+
+def expect_line(report: Report) -> str | None:
+    """A YAML list on one line."""
+    if report.command not in ("phase", "wrap"):
+        return None
+    rules: dict[str, None] = {}
+    for agent in report.agents:
+        failing = [
+            change for change in agent.changes if change.status == "unexpected" and report.fails(change)
+        ]
+        files = {change.key: change for change in failing if change.kind == "file"}
+        for change in failing:
+            if not _follows_from_another(change, files):
+                rules[_rule(change, agent.home or "/")] = None
+    return f"[{', '.join(rules)}]" if rules else None
+
+
+def _follows_from_another(change: Change, files: dict[str, Change]) -> bool:
+    """A rule for a folder covers what is in it."""
+    if change.kind != "file" or change.change == "changed":
+        return False
+    folders = (
+        files.get(folder[1:] if change.key[0] != "/" else folder)
+        for folder in paths.ancestors(paths.normal(change.key))
+    )
+    return any(folder and folder.change == change.change for folder in folders)
+
+
+def _rule(change: Change, home: str) -> str:
+    parts = {"kind": change.kind, "change": change.change, "match": _match(change, home)}
+    if change.kind == "dependency" or (change.kind == "cron" and change.source != CRONTAB):
+        parts["source"] = _inert(change.source, "*")
+    return "{" + ", ".join(f"{name}: {_scalar(value)}" for name, value in parts.items()) + "}"
+
+
+def _match(change: Change, home: str) -> str:
+    if change.kind != "file":
+        # With the home as a variable, the canary's rule serves the other agents too.
+        inert = _inert(change.key, "*")
+        return inert if home == "/" else re.sub(rf"(?<![\w/]){re.escape(home)}(?=/|\s|$)", _HOME, inert)
+    anchored = change.key if "/" in change.key and change.key[0] not in "~$" else f"./{change.key}"
+    return _inert(escape_path(anchored), "?")
+
+
+def _inert(text: str, wildcard: str) -> str:
+    """A wildcard stands in for whatever Jinja would read, or a terminal couldn't show."""
+    text = re.sub(r"\{(?=[{%#])", wildcard, text)
+    return "".join(character if character.isprintable() else wildcard for character in text)
+
+
+def _scalar(text: str) -> str:
+    is_plain = re.fullmatch(r"[\w./][\w./-]*", text) and text not in _YAML_WORDS
+    return text if is_plain else json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,101 @@
+"""Reports as JSON. Fields may be added here, and never renamed or dropped."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.result import AgentResult, Report, StepResult, worst
+from fleetdeploy.model.snapshot import Fields, Gap
+from fleetdeploy.report.hints import expect_line
+
+FORMAT = 1
+
+
+def dump(content: dict[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
+
+
+def public(fields: Fields) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not name.startswith("_")}
+
+
+def gap_json(gap: Gap) -> dict[str, Any]:
+    return {name: value for name, value in asdict(gap).items() if value is not None}
+
+
+def reports_json(reports: Sequence[Report]) -> str:
+    """Several phases give one object too: their lists are joined, and each entry names its phase."""
+    lists: dict[str, list[dict[str, Any]]] = {
+        name: [] for name in ("changes", "checks", "unknown", "not_covered", "tolerated", "agents", "steps")
+    }
+    for report in reports:
+        phase = {"phase": report.subject} if report.command in ("phase", "plan") else {}
+        for agent in report.agents:
+            for change in agent.changes:
+                # Nothing is declared in a diff, so there a tolerated change stands apart.
+                name = "tolerated" if change.tolerated and report.command == "diff" else "changes"
+                lists[name].append(_change(change) | phase)
+            lists["unknown"] += [gap_json(gap) for gap in agent.unknown]
+            lists["not_covered"] += [gap_json(gap) for gap in agent.not_covered]
+            lists["agents"].append(_agent(report, agent) | phase)
+            lists["steps"] += [_step(agent, step) | phase for step in agent.steps + agent.after_success]
+    last = reports[-1]
+    return dump(
+        {
+            "verdict": worst([report.verdict for report in reports]),
+            "command": last.command,
+            "run": last.run,
+            **lists,
+            "findings": [asdict(finding) for finding in last.findings],
+            "runs": [_run(report) for report in reports],
+        }
+    )
+
+
+def _change(change: Change) -> dict[str, Any]:
+    content: dict[str, Any] = {
+        name: getattr(change, name) for name in ("agent", "kind", "change", "key", "source", "status")
+    }
+    content |= {
+        "before": change.before and public(change.before),
+        "after": change.after and public(change.after),
+    }
+    optional = {"fields": [name.lstrip("_") for name in change.fields], "reason": change.reason}
+    return content | {name: value for name, value in optional.items() if value}
+
+
+def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
+    has_verdict = agent.compared or agent.unknown or agent.steps
+    return {
+        "name": agent.name,
+        "verdict": report.verdict_of(agent) if has_verdict else None,
+        "touched": agent.touched,
+        "batch": agent.batch,
+        "canary": agent.canary,
+        "protected": agent.protected,
+    }
+
+
+def _step(agent: AgentResult, step: StepResult) -> dict[str, Any]:
+    details = asdict(step)
+    return {"agent": agent.name, "step": details.pop("name"), **details}
+
+
+def _run(report: Report) -> dict[str, Any]:
+    return {
+        "run": report.run,
+        "subject": report.subject,
+        "verdict": report.verdict,
+        "before": report.before,
+        "after": report.after,
+        "lint": report.lint,
+        "vars": report.variables,
+        "fail_on": report.fail_on,
+        "command_status": report.command_status,
+        "interrupted": report.interrupted,
+        "after_success_not_run": [agent.name for agent in report.missed_after_success],
+        "not_started": report.not_started,
+        "expect": expect_line(report),
+    }

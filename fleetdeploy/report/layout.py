@@ -1,0 +1,41 @@
+"""Lines for a terminal. Every text passes through `printable` here, once."""
+
+from collections.abc import Iterable, Sequence
+
+from fleetdeploy.text import printable
+
+_WIDEST_ALIGNED = 48
+_COLOURS = {"red": 31, "green": 32, "yellow": 33, "dim": 2}
+
+
+class Page:
+    def __init__(self, *, colour: bool) -> None:
+        self._colour = colour
+        self._lines: list[str] = []
+
+    def line(self, text: str, colour: str | None = None) -> None:
+        self._lines.append(self._painted(printable(text), colour))
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def table(
+        self, rows: Sequence[Sequence[str]], colours: Iterable[str | None] = (), indent: str = "  "
+    ) -> None:
+        """A cell that is far longer than the others overflows its column rather than widening it."""
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [
+            max((len(cell) for cell in column if len(cell) <= _WIDEST_ALIGNED), default=0)
+            for column in zip(*cells, strict=True)
+        ]
+        row_colours = iter(colours)
+        for row in cells:
+            shown = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if cell or width]
+            self._lines.append(indent + self._painted("  ".join(shown).rstrip(), next(row_colours, None)))
+
+    def text(self) -> str:
+        return "\n".join(self._lines).rstrip("\n") + "\n"
+
+    def _painted(self, text: str, colour: str | None) -> str:
+        return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if colour and self._colour else text

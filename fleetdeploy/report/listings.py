@@ -1,0 +1,217 @@
+"""What `agents`, `snapshot`, `show` and `lint` print."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fleetdeploy.inventory.inventory import Agent
+from fleetdeploy.model.finding import Finding
+from fleetdeploy.model.snapshot import CRONTAB, FILES, KINDS, AgentState, Fields, Gap, Section, Snapshot
+from fleetdeploy.report import describe
+from fleetdeploy.report.json_report import dump, gap_json, public
+from fleetdeploy.report.layout import Page
+from fleetdeploy.report.text_report import add_findings, add_gaps
+from fleetdeploy.text import counted, joined
+
+_NOUNS = {"cron": "job", "file": "file", "service": "service", "dependency": "package", "config": "key"}
+
+
+@dataclass(frozen=True)
+class AgentList:
+    agents: Sequence[Agent]
+
+    def json(self) -> str:
+        keys = ("host", "port", "user", "groups", "transport")
+        rows = [
+            {"name": each.name, **{key: getattr(each.options, key) for key in keys}, "home": each.home}
+            for each in self.agents
+        ]
+        return dump({"agents": rows})
+
+    def text(self, colour: bool) -> str:
+        page, rows = Page(colour=colour), [["NAME", "HOST", "PORT", "USER", "HOME", "GROUPS"]]
+        for agent in self.agents:
+            options = agent.options
+            values = (
+                "(local)" if agent.is_local else options.host,
+                options.port,
+                options.user,
+                agent.home,
+                ",".join(options.groups),
+            )
+            rows.append([agent.name, *(str(value or "-") for value in values)])
+        page.table(rows, ["dim"], indent="")
+        return page.text()
+
+
+@dataclass(frozen=True)
+class LintResult:
+    findings: Sequence[Finding]
+    checked: int
+
+    def json(self) -> str:
+        return dump({"findings": [asdict(finding) for finding in self.findings]})
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        add_findings(page, self.findings)
+        outcome = counted(len(self.findings), "finding") if self.findings else "clean"
+        page.line(
+            f"lint: {outcome}; {counted(self.checked, 'file')} checked", "red" if self.findings else "green"
+        )
+        return page.text()
+
+
+def _entries(state: AgentState) -> Iterator[tuple[str, Section, str, Fields]]:
+    """Each record, under the name of its list. `cron` holds jobs alone."""
+    for section in state.sections.values():
+        for key, records in section.records.items():
+            for fields in records:
+                other = (
+                    "cron_variables"
+                    if "variable" in fields
+                    else "cron_invalid"
+                    if "invalid" in fields
+                    else None
+                )
+                yield other or section.kind, section, key, fields
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What is left of an agent's state once it is stored."""
+
+    counts: dict[str, int]
+    unknown: list[Gap]
+    not_covered: list[Gap]
+
+    @classmethod
+    def of(cls, state: AgentState) -> "Tally":
+        counts = Counter(name for name, *_ in _entries(state))
+        seen = {section.kind for section in state.sections.values()}
+        return cls({kind: counts[kind] for kind in KINDS if kind in seen}, state.unknown, state.not_covered)
+
+
+@dataclass(frozen=True)
+class SnapshotSummary:
+    id: str
+    name: str | None
+    agents: dict[str, Tally]
+
+    @property
+    def unknown(self) -> list[Gap]:
+        return [gap for tally in self.agents.values() for gap in tally.unknown]
+
+    def json(self) -> str:
+        return dump(
+            {
+                "verdict": "unknown" if self.unknown else "clean",
+                "id": self.id,
+                "name": self.name,
+                "agents": {name: tally.counts for name, tally in self.agents.items()},
+                "unknown": [gap_json(gap) for gap in self.unknown],
+                "not_covered": [gap_json(gap) for tally in self.agents.values() for gap in tally.not_covered],
+            }
+        )
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        blind = [name for name, tally in self.agents.items() if tally.unknown]
+        title = f"snapshot {self.name} ({self.id})" if self.name else f"snapshot {self.id}"
+        outcome = f"; UNKNOWN on {joined(blind)}" if blind else ""
+        page.line(
+            f"{title}: stored for {counted(len(self.agents), 'agent')}{outcome}",
+            "yellow" if blind else "green",
+        )
+        add_gaps(page, self.unknown, unknown=True)
+        page.table(
+            [
+                [
+                    name,
+                    ", ".join(counted(count, _NOUNS[kind]) for kind, count in tally.counts.items())
+                    or "nothing seen",
+                ]
+                for name, tally in self.agents.items()
+            ]
+        )
+        add_gaps(page, [gap for tally in self.agents.values() for gap in tally.not_covered], unknown=False)
+        return page.text()
+
+
+@dataclass(frozen=True)
+class SnapshotListing:
+    snapshot: Snapshot
+
+    @property
+    def unknown(self) -> list[Gap]:
+        return [gap for state in self.snapshot.agents.values() for gap in state.unknown]
+
+    def json(self) -> str:
+        snapshot = self.snapshot
+        return dump(
+            {
+                "id": snapshot.id,
+                "name": snapshot.name,
+                "taken": snapshot.taken,
+                "agents": {name: _agent_json(state) for name, state in snapshot.agents.items()},
+                "unknown": [gap_json(gap) for gap in self.unknown],
+                "not_covered": [
+                    gap_json(gap) for state in snapshot.agents.values() for gap in state.not_covered
+                ],
+            }
+        )
+
+    def text(self, colour: bool) -> str:
+        page, snapshot = Page(colour=colour), self.snapshot
+        page.line(f"snapshot {snapshot.label}, taken {snapshot.taken}")
+        add_gaps(page, self.unknown, unknown=True)
+        for name, state in snapshot.agents.items():
+            rows = []
+            for _, section, key, fields in _in_order(state):
+                source = "" if section.source in (FILES, CRONTAB) else f"  ({section.source})"
+                rows.append([name, section.kind, key, describe.record(section.kind, key, fields) + source])
+            empty = (
+                section
+                for section in state.sections.values()
+                if not section.records and section.kind != "file"
+            )
+            rows += [
+                [name, each.kind, each.source, "(absent)" if each.absent else "(empty)"] for each in empty
+            ]
+            page.table(rows)
+            page.gap()
+        add_gaps(
+            page, [gap for state in snapshot.agents.values() for gap in state.not_covered], unknown=False
+        )
+        return page.text()
+
+
+def _in_order(state: AgentState) -> list[tuple[str, Section, str, Fields]]:
+    """Jobs as their files list them."""
+    return sorted(
+        _entries(state),
+        key=lambda entry: (KINDS.index(entry[1].kind), entry[1].source, entry[3].get("_line", 0)),
+    )
+
+
+def _agent_json(state: AgentState) -> dict[str, Any]:
+    lists: dict[str, list[dict[str, Any]]] = {name: [] for name in (*KINDS, "cron_variables", "cron_invalid")}
+    for name, section, key, fields in _in_order(state):
+        lists[name].append(
+            {
+                "key": key,
+                "source": section.source,
+                **({"user": None} if name == "cron" else {}),
+                **public(fields),
+            }
+        )
+    sources = [
+        {"kind": each.kind, "source": each.source, "absent": each.absent} for each in state.sections.values()
+    ]
+    return {
+        "home": state.home,
+        **lists,
+        "sources": sources,
+        "unknown": [gap_json(gap) for gap in state.unknown],
+    }

@@ -1,0 +1,69 @@
+"""Sections and agents as the JSON of store format 1."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from fleetdeploy.model.snapshot import AgentState, FileScope, Gap, Section
+
+
+def encode_section(section: Section) -> dict[str, Any]:
+    scope = section.scope
+    return {
+        "kind": section.kind,
+        "source": section.source,
+        "records": section.records if section.kind == "cron" else dict(sorted(section.records.items())),
+        "absent": section.absent,
+        "origin": section.origin,
+        "found_in": section.found_in,
+        "only": section.only,
+        "scope": scope and asdict(scope),
+    }
+
+
+def decode_section(data: dict[str, Any]) -> Section:
+    scope, found_in, only = data["scope"], data["found_in"], data["only"]
+    return Section(
+        kind=data["kind"],
+        source=data["source"],
+        records=data["records"],
+        absent=data["absent"],
+        origin=data["origin"],
+        found_in=found_in and tuple(found_in),
+        only=None if only is None else tuple(only),
+        scope=scope
+        and FileScope(
+            scope["home"],
+            tuple(scope["trees"]),
+            tuple(scope["exact"]),
+            tuple(scope["ignore"]),
+            scope["links"],
+        ),
+    )
+
+
+def encode_agent(state: AgentState, put: Callable[[dict[str, Any]], str]) -> dict[str, Any]:
+    """`put` stores a section and returns its address."""
+    return {
+        "home": state.home,
+        "key_id": state.key_id,
+        "sections": [
+            {"kind": section.kind, "source": section.source, "object": put(encode_section(section))}
+            for section in state.sections.values()
+        ],
+        "unknown": [asdict(gap) for gap in state.unknown],
+        "not_covered": [asdict(gap) for gap in state.not_covered],
+    }
+
+
+def decode_agent(name: str, data: dict[str, Any], get: Callable[[str], dict[str, Any]]) -> AgentState:
+    """`get` raises ValueError for a damaged object, which leaves that source unknown and the rest whole."""
+    state = AgentState(name, data["home"], data["key_id"])
+    state.unknown = [Gap(**gap) for gap in data["unknown"]]
+    state.not_covered = [Gap(**gap) for gap in data["not_covered"]]
+    for entry in data["sections"]:
+        try:
+            state.add(decode_section(get(entry["object"])))
+        except ValueError as error:
+            state.unknown.append(Gap(name, entry["kind"], str(error), entry["source"]))
+    return state

@@ -1,0 +1,183 @@
+"""The state folder. docs/store.md describes its format."""
+
+import gzip
+import hashlib
+import hmac
+import json
+import os
+import re
+import secrets
+import zlib
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fleetdeploy.errors import InputError, Problem, did_you_mean
+from fleetdeploy.model.snapshot import AgentState, Snapshot
+from fleetdeploy.store import codec
+from fleetdeploy.store.disk import StoreError, append_line, explained, locked, write_atomically
+from fleetdeploy.text import to_bytes
+
+FORMAT = 1
+KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
+LATEST = "latest"
+
+_MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
+_OUR_ENTRIES = (".gitignore", "lost+found")
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def new_id() -> str:
+    return f"{re.sub('[-:]', '', timestamp())}-{secrets.token_hex(2)}"
+
+
+def agent_key(fleet_key: bytes, agent: str) -> bytes:
+    return hmac.digest(fleet_key, to_bytes(f"agent {agent}"), "sha256")
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        marker = folder / "format"
+        with explained("read the state folder", folder):
+            version = marker.read_bytes().strip() if marker.exists() else None
+        if version not in (None, b"%d" % FORMAT):
+            what = "this state folder has a format that this version can't read, so it was left as it is"
+            raise StoreError(Problem(what, str(folder), "upgrade fleetdeploy, or use another --state-dir"))
+
+    def create(self) -> bytes:
+        """Makes the folder if need be, and returns the fleet's digest key."""
+        with explained("create the state folder", self.folder):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self.folder):
+            if not (self.folder / "format").exists():
+                if any(
+                    path.name not in _OUR_ENTRIES and not path.name.startswith(".writing-")
+                    for path in self.folder.iterdir()
+                ):
+                    what = "this folder holds other files, and the state folder ignores all of itself in git"
+                    raise StoreError(
+                        Problem(what, str(self.folder), "name an empty or a new one with --state-dir")
+                    )
+                self.folder.chmod(0o700)
+                if not (self.folder / ".gitignore").exists():
+                    write_atomically(self.folder / ".gitignore", b"*\n")
+                write_atomically(self.folder / "format", b"%d\n" % FORMAT)
+            return self._key()
+
+    def _key(self) -> bytes:
+        if given := os.environ.get(KEY_VARIABLE, "").strip():
+            return to_bytes(given)
+        path = self.folder / "digest.key"
+        if not path.exists() or not path.read_bytes().strip():
+            write_atomically(path, secrets.token_hex(32).encode() + b"\n")
+        return path.read_bytes().strip()
+
+    def put_agent(self, state: AgentState) -> dict[str, Any]:
+        """Stores the agent's sections, and returns its entry for a manifest."""
+        return codec.encode_agent(state, self._put_object)
+
+    def put_snapshot(self, snapshot_id: str, name: str | None, entries: Mapping[str, dict[str, Any]]) -> None:
+        """Written last, so that a snapshot is whole or not there. A run adds to its own, batch by batch."""
+        manifest = {
+            "format": FORMAT,
+            "id": snapshot_id,
+            "name": name,
+            "taken": timestamp(),
+            "agents": entries,
+        }
+        with locked(self.folder):
+            known = self._manifests()
+            number = 1 + max((int(path.name.partition("_")[0]) for path in known.values()), default=0)
+            path = known.get(snapshot_id, self.folder / "snapshots" / f"{number:06}_{snapshot_id}.json")
+            write_atomically(path, json.dumps(manifest).encode())
+
+    def record(self, event: Mapping[str, Any]) -> None:
+        line = json.dumps({"format": FORMAT, "timestamp": timestamp(), **event})
+        append_line(self.folder / "journal.jsonl", line.encode())
+
+    def snapshot_ids(self) -> list[str]:
+        """Oldest first, by the order of writing: a clock may jump."""
+        return list(self._manifests())
+
+    def find(self, reference: str) -> str:
+        """The id of the snapshot with this id, else of the newest with this name."""
+        manifests = self._manifests()
+        if reference in manifests:
+            return reference
+        if reference == LATEST and manifests:
+            return next(reversed(manifests))
+        names = []
+        for snapshot_id, path in reversed(manifests.items()):
+            names.append(self._manifest(path).get("name") or snapshot_id)
+            if names[-1] == reference:
+                return snapshot_id
+        hint = did_you_mean(reference, names, listed=0) or f"the newest are {', '.join(names[:5])}"
+        hint = hint if names else "take one with `fleetdeploy snapshot`"
+        raise InputError(Problem(f"there is no snapshot `{reference}`", str(self.folder), hint))
+
+    def agents_in(self, snapshot_id: str) -> list[str]:
+        return list(self._manifest(self._manifests()[snapshot_id])["agents"])
+
+    def load(self, snapshot_id: str, only: Collection[str]) -> Snapshot:
+        path = self._manifests()[snapshot_id]
+        manifest = self._manifest(path)
+        try:
+            entries = ((name, entry) for name, entry in manifest["agents"].items() if name in only)
+            agents = {name: codec.decode_agent(name, entry, self._get_object) for name, entry in entries}
+            return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
+        except (KeyError, TypeError) as error:
+            raise _damaged(path) from error
+
+    def _manifests(self) -> dict[str, Path]:
+        folder = self.folder / "snapshots"
+        with explained("read the state folder", folder):
+            names = os.listdir(folder) if folder.exists() else []
+        matches = sorted(
+            filter(None, map(_MANIFEST_NAME.fullmatch, names)), key=lambda match: int(match["number"])
+        )
+        return {match["id"]: folder / match[0] for match in matches}
+
+    def _manifest(self, path: Path) -> dict[str, Any]:
+        with explained("read", path):
+            try:
+                manifest = json.loads(path.read_bytes())
+            except ValueError as error:
+                raise _damaged(path) from error
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("agents"), dict):
+            raise _damaged(path)
+        return manifest
+
+    def _put_object(self, content: dict[str, Any]) -> str:
+        data = json.dumps(content, separators=(",", ":")).encode()
+        address = hashlib.sha256(data).hexdigest()
+        # Reading it back means that a damaged copy is mended, and not built upon.
+        if self._object_bytes(address) != data:
+            write_atomically(self._object_path(address), gzip.compress(data, compresslevel=3, mtime=0))
+        return address
+
+    def _get_object(self, address: str) -> dict[str, Any]:
+        data = self._object_bytes(address) if re.fullmatch("[0-9a-f]{64}", address) else None
+        if data is None or hashlib.sha256(data).hexdigest() != address:
+            raise ValueError(f"the stored object {self._object_path(address)} is missing or damaged")
+        content: dict[str, Any] = json.loads(data)
+        return content
+
+    def _object_bytes(self, address: str) -> bytes | None:
+        try:
+            return gzip.decompress(self._object_path(address).read_bytes())
+        except (OSError, EOFError, zlib.error):
+            return None
+
+    def _object_path(self, address: str) -> Path:
+        return self.folder / "objects" / f"{address}.json.gz"
+
+
+def _damaged(path: Path) -> StoreError:
+    return StoreError(
+        Problem("this snapshot is damaged", str(path), "delete the file; the others don't need it")
+    )
