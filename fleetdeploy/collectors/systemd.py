@@ -111,7 +111,9 @@ def parse(look: Look, frames: Frames) -> None:
 
 
 def _brief(failure: str) -> str:
-    return "systemd is not running" if "not been booted with systemd" in failure else failure
+    if "not been booted with systemd" in failure:
+        return "not running"
+    return "not running, or closed to this login" if failure.startswith("Failed to connect to") else failure
 
 
 def _hashes(sums: str) -> dict[str, str]:

@@ -103,8 +103,7 @@ def _change(agent: str, section: Section, difference: Difference) -> Change:
     old, new = difference.before, difference.after
     change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
     origins = (section.origin,) if section.origin else ()
-    # A unit's file accounts for its definition, and never for its crash.
-    if section.kind == "service" and set(difference.fields) <= {"definition"}:
+    if section.kind == "service" and (change != "changed" or "definition" in difference.fields):
         origins = tuple(sorted({*(old or {}).get("_files", ()), *(new or {}).get("_files", ())}))
     return Change(
         agent, section.kind, change, difference.key, section.source, old, new, difference.fields, origins

@@ -2,8 +2,9 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
@@ -19,11 +20,12 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     result = compare(before, after)
     home = after.home or before.home or "/"
     promises = Promises(declared.effects, before, after)
-    changes = [_by_declaration(change, promises, declared, home) for change in result.changes]
+    declare = partial(_by_declaration, promises=promises, declared=declared, home=home)
+    changes = [declare(change) for change in result.changes]
     changes = _with_reviews(changes, PathPatterns(declared.agent_owned, home), home)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
-    result.changes = _with_origins(changes)
+    result.changes = _with_origins(changes, declare)
     if declared.all_steps_ran:
         for broken in promises.broken():
             if isinstance(broken, Gap):
@@ -127,7 +129,7 @@ def _with_new_folders(changes: list[Change]) -> list[Change]:
     ]
 
 
-def _with_origins(changes: list[Change]) -> list[Change]:
+def _with_origins(changes: list[Change], declare: Callable[[Change], Change]) -> list[Change]:
     """When a file's change is declared, so are those of the packages, jobs and units read from it."""
     files = {change.key: change for change in changes if change.kind == "file"}
     judged = []
@@ -138,6 +140,10 @@ def _with_origins(changes: list[Change]) -> list[Change]:
             file for file in edited if file.change != "changed" or {"digest", "target"} & set(file.fields)
         ]
         statuses = {file.status for file in rewritten}
+        # A unit's file accounts for its definition, and never for its crash.
+        state = tuple(name for name in change.fields if change.kind == "service" and name != "definition")
+        if state and declare(replace(change, fields=state)).status == "unexpected":
+            statuses.add("unexpected")
         if change.status == "unexpected" and (
             statuses == {"expected"} or (statuses == {"review"} and not change.is_loss)
         ):

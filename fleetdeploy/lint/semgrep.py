@@ -68,7 +68,8 @@ def search(targets: Sequence[Target]) -> list[list[Match]]:
             scratch = Path(folder)
             (scratch / "targets").mkdir()
             for copy, target in copies.items():
-                (scratch / copy).write_bytes(f"{target.text}\n{_END_MARK}".encode())
+                # semgrep takes quadratic time over spaces in the line before a match, so that is empty.
+                (scratch / copy).write_bytes(f"{target.text}\n\n{_END_MARK}".encode())
             (scratch / "end.yaml").write_text(json.dumps({"rules": [_END_RULE]}))
             configs = [f"--config={rule}" for rule in (*rules, "end.yaml")]
             finished = _run([program, "scan", *_OPTIONS, *configs, "targets"], scratch)

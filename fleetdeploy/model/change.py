@@ -20,7 +20,7 @@ class Change:
     before: Fields | None
     after: Fields | None
     fields: tuple[str, ...] = ()  # those that differ, if the record changed
-    origins: tuple[str, ...] = ()  # the files whose edit alone accounts for it
+    origins: tuple[str, ...] = ()  # the files from which the changed part was read
     status: Status = "unexpected"
     reason: str | None = None  # what declared it, or why it is missing
     tolerated: bool = False

@@ -44,7 +44,11 @@ def _rule(change: Change, home: str) -> str:
     parts = {"kind": change.kind, "change": change.change, "match": _match(change, home)}
     if change.kind == "dependency" or (change.kind == "cron" and change.source != CRONTAB):
         parts["source"] = _inert(change.source, "*")
-    return "{" + ", ".join(f"{name}: {_scalar(value)}" for name, value in parts.items()) + "}"
+    written = {name: _scalar(value) for name, value in parts.items()}
+    # Allowing a restart must not allow a crash.
+    if change.after and change.fields and set(change.fields) <= {"active", "invocation"}:
+        written["to"] = f"{{active: {_scalar(change.after.get('active', 'inactive'))}}}"
+    return "{" + ", ".join(f"{name}: {value}" for name, value in written.items()) + "}"
 
 
 def _match(change: Change, home: str) -> str:

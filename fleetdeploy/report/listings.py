@@ -11,7 +11,7 @@ from fleetdeploy.model.snapshot import CRONTAB, FILES, KINDS, AgentState, Fields
 from fleetdeploy.report import describe
 from fleetdeploy.report.json_report import dump, gap_json, public
 from fleetdeploy.report.layout import Page
-from fleetdeploy.report.text_report import add_findings, add_gaps
+from fleetdeploy.report.text_report import add_findings, add_not_covered, add_unknown
 from fleetdeploy.text import counted, joined
 
 _NOUNS = {"cron": "job", "file": "file", "service": "service", "dependency": "package", "config": "key"}
@@ -124,7 +124,7 @@ class SnapshotSummary:
             f"{title}: stored for {counted(len(self.agents), 'agent')}{outcome}",
             "yellow" if blind else "green",
         )
-        add_gaps(page, self.unknown, unknown=True)
+        add_unknown(page, self.unknown)
         page.table(
             [
                 [
@@ -135,7 +135,7 @@ class SnapshotSummary:
                 for name, tally in self.agents.items()
             ]
         )
-        add_gaps(page, [gap for tally in self.agents.values() for gap in tally.not_covered], unknown=False)
+        add_not_covered(page, [gap for tally in self.agents.values() for gap in tally.not_covered])
         return page.text()
 
 
@@ -165,7 +165,7 @@ class SnapshotListing:
     def text(self, colour: bool) -> str:
         page, snapshot = Page(colour=colour), self.snapshot
         page.line(f"snapshot {snapshot.label}, taken {snapshot.taken}")
-        add_gaps(page, self.unknown, unknown=True)
+        add_unknown(page, self.unknown)
         for name, state in snapshot.agents.items():
             rows = []
             for _, section, key, fields in _in_order(state):
@@ -181,9 +181,7 @@ class SnapshotListing:
             ]
             page.table(rows)
             page.gap()
-        add_gaps(
-            page, [gap for state in snapshot.agents.values() for gap in state.not_covered], unknown=False
-        )
+        add_not_covered(page, [gap for state in snapshot.agents.values() for gap in state.not_covered])
         return page.text()
 
 

@@ -33,10 +33,10 @@ def reports_text(reports: Sequence[Report], colour: bool) -> str:
             _add_plan(page, report)
         else:
             _add_step_failures(page, report)
-        add_gaps(page, [gap for agent in report.agents for gap in agent.unknown], unknown=True)
+        add_unknown(page, [gap for agent in report.agents for gap in agent.unknown])
         _add_changes(page, report)
         if report is reports[-1]:
-            add_gaps(page, [gap for agent in report.agents for gap in agent.not_covered], unknown=False)
+            add_not_covered(page, [gap for agent in report.agents for gap in agent.not_covered])
         _add_next_steps(page, report, is_last=report is reports[-1])
     return page.text()
 
@@ -57,20 +57,30 @@ def add_findings(page: Page, findings: Sequence[Finding], indent: str = "") -> N
     page.gap()
 
 
-def add_gaps(page: Page, gaps: Sequence[Gap], *, unknown: bool) -> None:
+def add_unknown(page: Page, gaps: Sequence[Gap]) -> None:
+    page.gap()
+    for (kind, reason), names in _agents_by_gap(gaps).items():
+        page.line(f"  {who(names)}  {kind}  UNKNOWN  {reason}{_spelled_out(names)}", "yellow")
+    page.gap()
+
+
+def add_not_covered(page: Page, gaps: Sequence[Gap]) -> None:
+    """These are in most reports, so they take one line for each set of agents."""
+    notes = defaultdict(list)
+    for (_, reason), names in _agents_by_gap(gaps).items():
+        notes[who(names), tuple(names)].append(reason)
+    page.gap()
+    for (agents, _), reasons in notes.items():
+        page.line(f"  not covered on {agents}: {'; '.join(reasons)}", "dim")
+    page.gap()
+
+
+def _agents_by_gap(gaps: Sequence[Gap]) -> dict[tuple[str, str], list[str]]:
     agents = defaultdict(list)
     for gap in gaps:
-        source = (
-            f"{gap.source}: " if gap.source and not gap.key and not gap.reason.startswith(gap.source) else ""
-        )
-        agents[gap.kind, source + gap.reason].append(gap.agent)
-    page.gap()
-    for (kind, reason), names in agents.items():
-        if unknown:
-            page.line(f"  {who(names)}  {kind}  UNKNOWN  {reason}{_spelled_out(names)}", "yellow")
-        else:
-            page.line(f"  not covered on {who(names)}: {kind} {reason}", "dim")
-    page.gap()
+        needs_source = gap.source and gap.kind != "file" and not gap.reason.startswith(gap.source)
+        agents[gap.kind, f"{gap.source}: {gap.reason}" if needs_source else gap.reason].append(gap.agent)
+    return agents
 
 
 def _add_step_failures(page: Page, report: Report) -> None:

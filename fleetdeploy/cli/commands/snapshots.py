@@ -89,7 +89,7 @@ def _compared(
             result.unknown.append(Gap(name, WHOLE_AGENT, f"it is not in {where}; leave it out with --limit"))
         elif name not in before.agents:
             result.unknown = after[name].unknown
-            result.not_covered.append(Gap(name, WHOLE_AGENT, f"is not in snapshot {before.label}"))
+            result.not_covered.append(Gap(name, WHOLE_AGENT, f"it is not in snapshot {before.label}"))
         else:
             seen = judge(before.agents[name], after[name], _declared(invocation, after[name]))
             result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
