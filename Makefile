@@ -1,0 +1,37 @@
+# Each target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test install
+
+demo: install
+	@$(BIN)/fleetdeploy demo
+
+test: .venv/.dev-installed
+	sh tests/hosts/install-packages.sh
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 3
+
+install: .venv/.installed
+
+.venv/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try make PYTHON=python3.12")'
+	@# Debian keeps what `venv` needs in a package of its own.
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { apt-get -qq update && apt-get -qq install -y python3-venv; } || \
+		{ echo 'Python cannot make a virtualenv; install python3-venv' >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	@# Older releases of pip fail to resolve semgrep's dependencies.
+	$(BIN)/python -m pip install --quiet 'pip>=25'
+	@touch $@
+
+.venv/.installed: .venv/.created pyproject.toml constraints.txt
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.dev-installed: .venv/.installed
+	$(PIP) --editable '.[dev]'
+	@touch $@
