@@ -93,9 +93,10 @@ def is_secret_name(name: str) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """As `is_secret_name`, but a path or a `$REFERENCE` only says where the secret is."""
-    if not is_secret_name(name) or _REFERENCE.fullmatch(value.strip("\"'\\")):
+    bare = re.sub(r"^(?i:bearer|basic|token) +", "", value.strip("\"'\\"))
+    if not is_secret_name(name) or _REFERENCE.fullmatch(bare):
         return False
-    return not (_PATH.fullmatch(value.strip("\"'\\")) and not re.search(r"(?i)passw", name))
+    return not (_PATH.fullmatch(bare) and not re.search(r"(?i)passw", name))
 
 
 class Redactor:

@@ -16,7 +16,7 @@ from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent, Phase
 from fleetdeploy.inventory.load import DEFAULT_NAME, find_inventory, load_inventory
 from fleetdeploy.inventory.shipped import render_offline
-from fleetdeploy.inventory.unsupported import note_unsupported
+from fleetdeploy.inventory.unsupported import note_checks, note_unsupported
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import Report, Verdict, worst
@@ -75,11 +75,15 @@ class Invocation:
     def progress(self) -> contextlib.AbstractContextManager[Progress]:
         return progress_display(quiet=self.quiet)
 
-    def check_offline(self, agents: Sequence[Agent], phases: Sequence[Phase] = ()) -> None:
+    def check_offline(
+        self, agents: Sequence[Agent], phases: Sequence[Phase] = (), *, runs_checks: bool = False
+    ) -> None:
         """Raises every mistake that can be found without contacting these agents."""
         inventory = self.view.inventory
         mistakes = inventory.mistakes()
         note_unsupported(inventory, agents, phases, mistakes)
+        if runs_checks:
+            note_checks(inventory, mistakes)
         if (
             inventory.ssh_config
             and not inventory.ssh_config.exists()

@@ -185,7 +185,7 @@ def _unmet(
 def _missing(rule: Rule, agent: str, home: str) -> Change:
     change: ChangeType = rule.changes[0] if rule.changes else "changed"
     key = paths.key_of(rule.match, home) if rule.kind == "file" and rule.match else rule.match or "*"
-    reason = "`expect` requires it, but no such change was seen"
+    reason = "`expect` requires it, but no such change was seen in what is watched"
     return Change(
         agent, rule.kind or "any", change, key, rule.source or "", None, None, status="missing", reason=reason
     )

@@ -16,6 +16,12 @@ def note_unsupported(
         note(route, mistakes)
 
 
+def note_checks(inventory: Inventory, mistakes: Mistakes) -> None:
+    """For the commands that would run them."""
+    if inventory.options.checks:
+        note(("checks",), mistakes)
+
+
 def note(route: Route, mistakes: Mistakes) -> None:
     mistakes.add(route, "this version of fleetdeploy can't act on this, and won't pretend to", "remove it")
 

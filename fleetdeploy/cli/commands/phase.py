@@ -26,7 +26,7 @@ def phase(invocation: Invocation, names: Sequence[str], *, every: bool, apply: b
             for name, agent in view.inventory.agents.items()
             if any(name in each.agents for each in choices)
         ]
-        invocation.check_offline(agents, phases)
+        invocation.check_offline(agents, phases, runs_checks=True)
         blank = Report(
             "phase" if apply else "plan", "", lint="skipped", variables=invocation.masked_variables
         )

@@ -25,7 +25,7 @@ def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect
     mistakes = Mistakes("--expect", Document())
     rules = [rule for text in expect for rule in _rules(text, mistakes)]
     mistakes.raise_if_any()
-    invocation.check_offline(agents)
+    invocation.check_offline(agents, runs_checks=True)
     # Each argument is masked alone as well: quoting hides the shape of a secret inside it.
     subject = invocation.redactor.mask(shlex.join(map(invocation.redactor.mask, command)))
     report = Report("wrap", subject, fail_on=fail_on, variables=invocation.masked_variables)
