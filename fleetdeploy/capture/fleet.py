@@ -117,7 +117,9 @@ class Fleet:
             member.unreachable = None
         except UnreachableError as error:
             member.unreachable = str(error)
-        self.progress.finished(member.name, member.unreachable and "unreachable")
+        self.progress.finished(
+            member.name, "unreachable" if member.unreachable and not self.cancel.is_set() else None
+        )
 
     def _render(self, member: Member, mistakes: Mistakes) -> None:
         member.home = member.link.home or placeholder_home(member.agent)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 _MOST_ROWS = 12
+_SECONDS_A_FRAME = 0.15
 
 
 @contextlib.contextmanager
@@ -72,42 +73,39 @@ class _PlainProgress:
 
 
 class _LiveProgress(_PlainProgress):
+    """All drawing happens under our lock: rich's own refresh thread races with lines printed above it."""
+
     def __init__(self) -> None:
         super().__init__()
         self._active: dict[str, tuple[str, float]] = {}
         self._done = 0
         self._live: Live | None = None
         self._asking = False
+        self._closed = threading.Event()
+        threading.Thread(target=self._tick, daemon=True).start()
 
     def stage(self, text: str) -> None:
         with self._lock:
-            self._stop()
+            self._erase()
             self._done = 0
             self._say(text)
 
     def working(self, agent: str, text: str, *, notable: bool = False) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
         with self._lock:
             self._active[agent] = (text, time.monotonic())
-            if self._live is None and not self._asking and not self._quiet:
-                console = Console(stderr=True)
-                self._live = Live(
-                    get_renderable=self._table, console=console, transient=True, redirect_stdout=False
-                )
-                self._live.start()
 
     def finished(self, agent: str, text: str | None = None) -> None:
         with self._lock:
             self._active.pop(agent, None)
             self._done += 1
-            super().finished(agent, text)
+            if text:
+                self._erase()
+                super().finished(agent, text)
 
     def ask(self, prompt: str) -> str | None:
         with self._lock:
             self._asking = True
-            self._stop()
+            self._erase()
         try:
             return super().ask(prompt)
         finally:
@@ -115,10 +113,31 @@ class _LiveProgress(_PlainProgress):
 
     def close(self) -> None:
         with self._lock:
-            self._stop()
+            self._closed.set()
+            self._erase()
             super().close()
 
-    def _stop(self) -> None:
+    def _tick(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        console = Console(stderr=True)
+        while not self._closed.wait(_SECONDS_A_FRAME):
+            with self._lock, contextlib.suppress(OSError):
+                if not self._active or self._asking or self._closed.is_set():
+                    continue
+                if self._live is None:
+                    self._live = Live(
+                        console=console,
+                        auto_refresh=False,
+                        transient=True,
+                        redirect_stdout=False,
+                        redirect_stderr=False,
+                    )
+                    self._live.start()
+                self._live.update(self._table(), refresh=True)
+
+    def _erase(self) -> None:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.stop()
@@ -129,7 +148,7 @@ class _LiveProgress(_PlainProgress):
         from rich.text import Text
 
         table = Table.grid(padding=(0, 2))
-        active = list(self._active.copy().items())
+        active = list(self._active.items())
         for agent, (text, since) in active[:_MOST_ROWS]:
             cells = (f"  {agent}", f"{time.monotonic() - since:3.0f} s", text[:70])
             table.add_row(*(Text(printable(cell), no_wrap=True, overflow="ellipsis") for cell in cells))

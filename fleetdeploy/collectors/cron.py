@@ -14,7 +14,7 @@ KIND = "cron"
 
 _SYSTEM_FILE, _SYSTEM_FOLDER = "/etc/crontab", "/etc/cron.d"
 _COMMAND_NOT_FOUND = 127
-_CR_PROBLEM = "the line ends in a carriage return, which cron passes on"
+_CR_PROBLEM = "it holds a carriage return, which cron takes for text"
 
 # cron skips dot files and editors' backups. The folder's listing proves that it could be read.
 _READ_FOLDER = f"""
@@ -115,7 +115,7 @@ def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, 
         fields["_variables"] = {name: redactor.digest(value) for name, value in job.variables.items()}
         if job.user:
             fields["user"] = job.user
-        if job.ends_in_cr:
+        if job.has_cr:
             fields["problem"] = _CR_PROBLEM
         elif has_user_column and not crontab.lines[job.index].endswith("\n"):
             fields["problem"] = "the file has no final newline, so cron may skip it"
@@ -123,7 +123,7 @@ def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, 
     for variable in crontab.variables:
         value = redactor.mask_value(variable.name, variable.value)
         fields = {"variable": variable.name, "value": value, "_digest": redactor.digest(variable.value)}
-        records[variable.name].append(fields | ({"problem": _CR_PROBLEM} if variable.ends_in_cr else {}))
+        records[variable.name].append(fields | ({"problem": _CR_PROBLEM} if variable.has_cr else {}))
     for line in crontab.invalid:
         masked = redactor.mask(line)
         records[masked].append({"invalid": masked, "_digest": redactor.digest(essence(line))})

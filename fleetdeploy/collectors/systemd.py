@@ -98,7 +98,7 @@ def parse(look: Look, frames: Frames) -> None:
         if frame.status or not answered:
             # A manager that answered in part is there, whether or not the inventory names it.
             is_owed = answered or manager in (look.watch.services or ())
-            (look.unknown if is_owed else look.not_covered)(KIND, _brief(frame.failure), manager)
+            (look.unknown if is_owed else look.not_covered)(KIND, f"no answer: {frame.failure}", manager)
             continue
         hashes = _hashes(sums)
         records = {}
@@ -108,12 +108,6 @@ def parse(look: Look, frames: Frames) -> None:
                 records[unit_key(unit["Id"])] = [_fields(look, unit, hashes, is_named)]
         only = None if wanted else tuple(sorted({*map(unit_key, named), *records}))
         look.state.add(Section(KIND, manager, records, only=only))
-
-
-def _brief(failure: str) -> str:
-    if "not been booted with systemd" in failure:
-        return "not running"
-    return "not running, or closed to this login" if failure.startswith("Failed to connect to") else failure
 
 
 def _hashes(sums: str) -> dict[str, str]:

@@ -30,7 +30,7 @@ _UNESCAPED_PERCENT = re.compile(r"(?<!\\)(?:\\\\)*%")
 class Variable:
     name: str
     value: str
-    ends_in_cr: bool
+    has_cr: bool
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Job:
     schedule: str
     user: str | None
     command: str
-    ends_in_cr: bool
+    has_cr: bool
     variables: dict[str, str]  # those set above it
     name: str | None = None
     other_tools_mark: int | None = None  # the index of the comment by which Ansible or Puppet names it
@@ -59,7 +59,7 @@ def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:
     mark: tuple[int, str] | None = None
     for index, whole_line in enumerate(crontab.lines):
         line = whole_line.removeprefix("\ufeff").strip(" \t\r\n")
-        ends_in_cr = whole_line.rstrip("\n").endswith("\r")
+        has_cr = "\r" in whole_line
         if not line or line.startswith("#"):
             named = _OTHER_TOOLS_MARK.fullmatch(line)
             mark = (index, named["name"].strip()) if named else None
@@ -67,12 +67,12 @@ def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:
             schedule, user = " ".join(job["schedule"].split()), job.groupdict().get("user")
             mark_index, name = mark or (None, None)
             crontab.jobs.append(
-                Job(index, schedule, user, job["command"], ends_in_cr, variables, name, mark_index)
+                Job(index, schedule, user, job["command"], has_cr, variables, name, mark_index)
             )
             mark = None
         elif variable := _VARIABLE.fullmatch(line):
             value = re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", variable["value"])
-            crontab.variables.append(Variable(variable["name"], value, ends_in_cr))
+            crontab.variables.append(Variable(variable["name"], value, has_cr))
             variables = {**variables, variable["name"]: value}
         else:
             crontab.invalid.append(line)

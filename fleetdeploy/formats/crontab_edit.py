@@ -26,7 +26,7 @@ def unmarked_twins(crontab: Crontab, schedule: str | None, command: str) -> list
 def with_job(crontab: Crontab, name: str, schedule: str, command: str) -> str:
     named = named_jobs(crontab, name)
     right = [job for job in named if job.schedule == schedule and essence(job.command) == essence(command)]
-    if len(named) == len(right) == 1 and not right[0].ends_in_cr:
+    if len(named) == len(right) == 1 and not right[0].has_cr:
         return "".join(crontab.lines)
     # An existing job keeps its place, and so the variables set above it.
     kept = next(iter(right + unmarked_twins(crontab, schedule, command) + named), None)
@@ -35,7 +35,7 @@ def with_job(crontab: Crontab, name: str, schedule: str, command: str) -> str:
     opening, closing = f"{OPENING_MARK}{name}\n", f"{CLOSING_MARK}{name}\n"
     if kept is None:
         return _ended("".join(lines)) + opening + line + closing
-    if (kept.schedule, essence(kept.command), kept.ends_in_cr) == (schedule, essence(command), False):
+    if (kept.schedule, essence(kept.command), kept.has_cr) == (schedule, essence(command), False):
         line = _ended(lines[kept.index])
     lines[kept.index] = line + closing
     # Ansible edits the line right after its own mark, so ours goes above that.

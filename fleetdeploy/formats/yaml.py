@@ -77,6 +77,8 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> FormatError:
     hint = "check the indentation, and quote a value that holds `: ` or starts with `*`, `@` or `{`"
     if "\t" in source:
         hint = "indent with spaces, not tabs"
+    elif "\xa0" in "".join(text.split("\n")[:line]):
+        hint = "there is a no-break space on or above this line; retype it as a plain space"
     elif "{{" in source:
         hint = 'put quotes around a value that holds a template: "{{ name }}/x"'
     opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""

@@ -158,7 +158,7 @@ class AgentView:
                 try:
                     named |= STEPS[entry.kind].names(partial(self._option, entry), self._sources)
                 except (RenderError, ValueError, OSError) as error:
-                    self.unwatched.append(f"what a `{entry.kind}` step of phase {phase.name} names ({error})")
+                    self.unwatched.append(f"what a `{entry.kind}` step of phase {phase.name} names: {error}")
         return named
 
     def _entries(self, phase: Phase) -> list[StepEntry]:

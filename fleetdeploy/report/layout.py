@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from fleetdeploy.text import printable
+from fleetdeploy.text import counted, printable
 
-_WIDEST_ALIGNED = 48
+_MOST_NAMES = 5
+_WIDEST_ALIGNED = 40
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "dim": 2}
 
 
@@ -12,9 +13,27 @@ class Page:
     def __init__(self, *, colour: bool) -> None:
         self._colour = colour
         self._lines: list[str] = []
+        self._labels: dict[tuple[str, ...], str] = {}
 
     def line(self, text: str, colour: str | None = None) -> None:
         self._lines.append(self._painted(printable(text), colour))
+
+    def who(self, agents: Sequence[str], *, spell_out: bool = True) -> str:
+        """A few names, or a count that the next `legend` spells out."""
+        if len(agents) <= _MOST_NAMES:
+            return ",".join(agents)
+        label = counted(len(agents), "agent")
+        if not spell_out:
+            return label
+        rivals = sum(len(others) == len(agents) for others in self._labels)
+        return self._labels.setdefault(tuple(agents), label + (f" ({rivals + 1})" if rivals else ""))
+
+    def legend(self) -> None:
+        self.gap()
+        for agents, label in self._labels.items():
+            self.line(f"  {label}: {' '.join(agents)}", "dim")
+        self._labels.clear()
+        self.gap()
 
     def gap(self) -> None:
         if self._lines and self._lines[-1]:

@@ -9,9 +9,10 @@ from fleetdeploy.inventory.inventory import Agent
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.snapshot import CRONTAB, FILES, KINDS, AgentState, Fields, Gap, Section, Snapshot
 from fleetdeploy.report import describe
+from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.json_report import dump, gap_json, public
 from fleetdeploy.report.layout import Page
-from fleetdeploy.report.text_report import add_findings, add_not_covered, add_unknown
+from fleetdeploy.report.text_report import add_findings
 from fleetdeploy.text import counted, joined
 
 _NOUNS = {"cron": "job", "file": "file", "service": "service", "dependency": "package", "config": "key"}

@@ -78,6 +78,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(problems):
         ("agents: {}", "1: agents: this is empty"),
         ("agents: [a, b]", "1: agents: this must be a mapping"),
         ("agents:\n\ta: {}", "indent with spaces"),
+        ("version:\xa01\n\n# note\n" + AGENTS, "no-break space"),
         (AGENTS + "vars:\n  x: {{ y }}", "3: a value that starts with `{{` needs quotes"),
         (AGENTS + "vars:\n  x: {{ y }}/z", "put quotes around"),
         (AGENTS + "vars: {x: !vault y}", "2: YAML tags are not supported"),

@@ -206,7 +206,7 @@ def test_a_host_without_cron_is_unknown_only_if_cron_is_named_or_answered_before
     project.inventory()
 
     assert after(project, host, "rm tools/crontab", status=3).unknown == [("a", "cron")]
-    assert "not covered on a: cron" in project.run("snapshot").stdout
+    assert "not covered: crontab: there is no `crontab` command (a)" in project.run("snapshot").stdout
     project.inventory("watch: {cron: user}")
     assert project.report("snapshot", status=3).unknown == [("a", "cron")]
 

@@ -263,7 +263,7 @@ def test_a_step_that_needs_a_var_does_not_stop_other_commands(project):
 
     assert (project.folder / "a/version").read_text() == "1.10"
     assert "1 file" in run.stdout
-    assert "not covered on a: what a `remove` step of phase go names" in run.stdout
+    assert "not covered: what a `remove` step of phase go names" in run.stdout
 
 
 @pytest.mark.parametrize("path", ["{{ empty }}/", "~", "..", "{{ empty }}"])
