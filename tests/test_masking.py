@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import Redactor, Remembered
 
 SECRET = "s3cr3tV4lue"
 mask = Redactor().mask
@@ -46,6 +46,39 @@ mask = Redactor().mask
         "echo ghp_§§",
         "-----BEGIN OPENSSH PRIVATE KEY-----\n§\n§\n-----END OPENSSH PRIVATE KEY-----",
         "login §§§",
+        "curl 'https://x.example/?a=1&b=2' -u admin:§",
+        'mysql -e "A; B" -p§',
+        "curl -s \\\n  -u admin:§ x",
+        "smtp://bob@mail.example:§@host.example",
+        "https://u:12345/§@host.example",
+        'curl -H "Authorization: ApiKey §"',
+        "curl -H 'Cookie: a=b; session=§'",
+        "curl -u 'admin:two §' x",
+        'Environment="DB_PASSWORD=two §"',
+        "DB_PASSWORD=ab;§",
+        "DB_PASSWORD= §",
+        "ADMINPASS=§ x",
+        "OPENAI_KEY2=§ x",
+        "API_KEYS=§ x",
+        "API_TOKENS=§ x",
+        'curl -d "user=a&pwd=§"',
+        "$config['password'] = '§';",
+        "user[password]=§",
+        "define('DB_PASSWORD', '§');",
+        "${DB_PASSWORD:-§}",
+        "ENV API_TOKEN §",
+        "machine h login bob password §",
+        "ALTER USER a WITH PASSWORD '§'",
+        "password: |\n  one\n\n  §\nname: x",
+        "secrets:\n  stripe: §",
+        "- name: DB_PASSWORD\n  value: §",
+        '{"api_keys": ["a", "§"]}',
+        "echo § | sudo -S true",
+        "sqlcmd -U a -P §",
+        "sqlplus scott/§@db",
+        "smbclient //h/s -U bob%§",
+        "openssl enc -k §",
+        "https://maker.example/trigger/a/with/key/§_x-y",
     ],
 )
 def test_credentials_are_masked(text):
@@ -71,6 +104,9 @@ def test_credentials_are_masked(text):
         "certbot renew --keyring x",
         "git checkout 0123456789abcdef0123456789abcdef01234567",
         "use_auth: true",
+        "unknown host key ssh-ed25519 SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s",
+        "mysql db < dump.sql && mkdir -pv out",
+        "php /var/www/cron/send-newsletter.php --bypass=cache",
         "task-runner-for-the-night",
     ],
 )
@@ -112,3 +148,18 @@ PIECES = [
 @given(st.lists(st.sampled_from([*PIECES, "-----BEGIN PRIVATE KEY-----"])).map("".join))
 def test_masking_keeps_every_line_in_its_place(text):
     assert mask(text).count("\n") == text.count("\n")
+
+
+def test_a_remembered_secret_is_known_by_its_digest_alone():
+    remembered = Remembered(b"key").adding(["hunter2!", "swordfish"])
+
+    masked = Redactor(remembered=remembered).mask("go hunter2! -zswordfish hunter3!")
+
+    assert masked == "go *** -z*** hunter3!"
+    assert "hunter" not in repr(remembered)
+
+
+def test_a_dump_of_variables_is_masked_in_output():
+    output = "+ STRIPE=innocent-name\nHOME=/home/deploy\nCOUNT=3"
+
+    assert Redactor().mask_output(output) == "+ STRIPE=***\nHOME=/home/deploy\nCOUNT=3"
