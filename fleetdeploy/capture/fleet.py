@@ -16,7 +16,7 @@ from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent
 from fleetdeploy.inventory.mistakes import Mistakes
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import Redactor, Remembered
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.patterns import escape_path
@@ -37,6 +37,7 @@ class Settings:
     silence: float
     state_folder: Path
     agent_key: Callable[[str], bytes]
+    remembered: Remembered
     progress: Progress
 
 
@@ -124,7 +125,9 @@ class Fleet:
     def _render(self, member: Member, mistakes: Mistakes) -> None:
         member.home = member.link.home or placeholder_home(member.agent)
         view = self.agent_view(member, mistakes)
-        member.redactor = Redactor(self.settings.agent_key(member.name), view.secret_values())
+        member.redactor = Redactor(
+            self.settings.agent_key(member.name), view.secret_values(), self.settings.remembered
+        )
         member.watch, member.declared, member.unwatched = view.watch(), view.declared(), view.unwatched
         state_folder = os.path.abspath(self.settings.state_folder)
         if member.agent.is_local and any(paths.is_under(state_folder, root) for root in member.watch.files):

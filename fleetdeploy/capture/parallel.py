@@ -20,8 +20,12 @@ def for_each(items: Sequence[T], work: Callable[[T], None], jobs: int, cancel: t
 
     def worker(done: threading.Event) -> None:
         try:
-            while not cancel.is_set() and not failures and (item := _next(waiting)):
-                work(item[0])
+            while not cancel.is_set() and not failures:
+                try:
+                    item = waiting.popleft()
+                except IndexError:
+                    return
+                work(item)
         except Exception as error:
             failures.append(error)
         finally:
@@ -45,10 +49,3 @@ def for_each(items: Sequence[T], work: Callable[[T], None], jobs: int, cancel: t
         raise
     if failures:
         raise failures[0]
-
-
-def _next(waiting: deque[T]) -> tuple[T] | None:
-    try:
-        return (waiting.popleft(),)
-    except IndexError:
-        return None

@@ -98,8 +98,12 @@ class Invocation:
         self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True
     ) -> Iterator[Fleet]:
         """A command that stores nothing leaves no state folder behind."""
-        key = self.store.create() if stores else secrets.token_bytes(32)
-        settings = Settings(self.jobs, self.silence, self.store.folder, partial(agent_key, key), progress)
+        if stores:
+            self.store.create()
+        keys = partial(agent_key, self.store.key() or secrets.token_bytes(32))
+        settings = Settings(
+            self.jobs, self.silence, self.store.folder, keys, self.store.remembered(), progress
+        )
         with Fleet(self.view, agents, settings) as fleet:
             fleet.connect()
             yield fleet

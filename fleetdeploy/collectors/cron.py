@@ -5,7 +5,7 @@ from collections import defaultdict
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.formats.crontab import Job, essence, parse_crontab
 from fleetdeploy.formats.frames import Frame, Frames
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import Redactor, is_secret
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import CRONTAB, Fields, Section
 from fleetdeploy.model.watch import CronSource
@@ -50,6 +50,8 @@ def script(look: Look) -> str:
 
 
 def parse(look: Look, frames: Frames) -> None:
+    if all(source.what != "user" for source in look.watch.cron):
+        look.not_covered(KIND, "`watch.cron` leaves out `user`", CRONTAB)
     for source in look.watch.cron:
         if source.what == "user":
             _add_user_crontab(look, source, frames[CRONTAB])
@@ -95,12 +97,8 @@ def _add_file(
         look.state.add(Section(KIND, source, records, is_absent(frame), origin=key, found_in=found_in))
 
 
-def job_fields(schedule: str, command: str, redactor: Redactor) -> Fields:
-    return {
-        "schedule": schedule,
-        "command": redactor.mask(command),
-        "_digest": redactor.digest(essence(command)),
-    }
+def command_digest(command: str, redactor: Redactor) -> str:
+    return redactor.digest(essence(command))
 
 
 def job_key(job: Job, redactor: Redactor) -> str:
@@ -110,9 +108,16 @@ def job_key(job: Job, redactor: Redactor) -> str:
 def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, list[Fields]]:
     crontab = parse_crontab(text, has_user_column=has_user_column)
     records: dict[str, list[Fields]] = defaultdict(list)
+    redactor = redactor.knowing(each.value for each in crontab.variables if is_secret(each.name, each.value))
     for job in crontab.jobs:
-        fields = {**job_fields(job.schedule, job.command, redactor), "_line": job.index + 1}
-        fields["_variables"] = {name: redactor.digest(value) for name, value in job.variables.items()}
+        fields: dict[str, object] = {
+            "schedule": job.schedule,
+            "command": redactor.mask(job.command),
+            "_digest": command_digest(job.command, redactor),
+            "_line": job.index + 1,
+            "_named": job.name is not None,
+            "_variables": {name: redactor.digest(value) for name, value in job.variables.items()},
+        }
         if job.user:
             fields["user"] = job.user
         if job.has_cr:

@@ -40,7 +40,9 @@ class _Roots:
     def __init__(self, look: Look) -> None:
         named = look.watch.named
         self.ignored = PathPatterns(look.watch.ignore, look.home)
-        watched = [root for root in look.watch.files if not self.ignored.hits(root, True, anchored_only=True)]
+        self.watched = watched = [
+            root for root in look.watch.files if not self.ignored.hits(root, True, anchored_only=True)
+        ]
         self.trees = _distinct([*watched, *named.trees])
         self.followed = _distinct([*watched, *named.followed])
         self.exact = _distinct([*self.trees, *self.followed, *named.paths])
@@ -52,7 +54,7 @@ def _distinct(items: Iterable[str]) -> list[str]:
 
 def script(look: Look) -> str:
     roots = _Roots(look)
-    if not roots.exact:
+    if not (look.watch.files or roots.exact):
         return ""
     calls = [listing.FUNCTIONS, REAL_PATHS_FUNCTION, listing.paths_call("exact", roots.exact)]
     calls.append(listing.paths_call("followed", roots.followed, follow=True))
@@ -74,12 +76,17 @@ def parse(look: Look, frames: Frames) -> None:
     records = {}
     for path, entry in found.entries.items():
         fields = entry_fields(entry, look.redactor)
-        if entry.type == "symlink" and path in roots.followed:
+        if entry.type == "symlink" and path in roots.followed and path not in followed.unreadable:
             fields = {**_led_to(followed.entries.get(path), look.redactor), **fields}
         records[paths.key_of(path, look.home)] = [fields]
     for path, reason in sorted(found.unreadable.items()):
         key = paths.key_of(path, look.home)
         look.unknown(KIND, f"{key}: {reason}", FILES, key)
+    # A misspelt root watches nothing, and nothing would say so.
+    for root in look.watch.files:
+        if root not in found.entries and root not in found.unreadable:
+            why = "does not exist" if root in roots.watched else "is both watched and ignored"
+            look.not_covered(KIND, f"{paths.key_of(root, look.home)} {why}", FILES)
     links = parse_real_paths(frames["real"].text)
     scope = FileScope(look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links)
     look.state.add(Section(KIND, FILES, records, scope=scope))

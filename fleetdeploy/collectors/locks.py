@@ -39,7 +39,11 @@ def parse(look: Look, frames: Frames) -> None:
         try:
             packages = [] if is_absent(frame) else read_lock(path, frame.output)
         except FormatError as error:
-            look.unknown(KIND, f"{key}: {error}", key)
+            look.unknown(
+                KIND,
+                f"{key}: {error}" + ("" if path in look.watch.locks else "; if it is no lock, `ignore` it"),
+                key,
+            )
             continue
         found_in = None if path in look.watch.locks else ("file", FILES)
         records = _records(packages, look.redactor)

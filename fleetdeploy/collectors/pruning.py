@@ -37,6 +37,10 @@ def _test(pattern: PathPattern, root: str) -> list[str]:
         return [*only_folders, "-name", name]
     folder = re.sub(r"/\*\*?$", "", pattern.glob)
     if pattern.anchored and _LITERAL.fullmatch(folder) and paths.is_under(folder, root):
-        below = "" if folder == pattern.glob else "/*"
-        return [*only_folders, "-path", PREFIX + paths.key_of(folder, root) + below]
+        path = PREFIX + paths.key_of(folder, root)
+        if folder == pattern.glob:
+            return [*only_folders, "-path", path]
+        # In `-path`, a star also matches `/`.
+        one_level = [] if pattern.glob.endswith("**") else ["!", "-path", f"{path}/*/*"]
+        return [*only_folders, "-path", f"{path}/*", *one_level]
     return []

@@ -11,6 +11,7 @@ from fleetdeploy.model.snapshot import Fields, Section
 from fleetdeploy.model.watch import SERVICE_MANAGERS
 
 KIND = "service"
+ON_DEMAND = "on demand"  # stands for both active and inactive
 
 _PROPERTIES = (
     "Id,Names,LoadState,ActiveState,UnitFileState,NRestarts,InvocationID,Type,RemainAfterExit,Transient,"
@@ -83,10 +84,10 @@ def _managers(look: Look) -> Iterator[tuple[str, bool]]:
 
 def script(look: Look) -> str:
     named = shell.words(map(unit_name, look.watch.named.services))
-    calls = [
-        f"fd_frame {manager} fd_units {manager} {_DROP_IN_FOLDERS[manager]} '{'all' * wanted}' {named}\n"
-        for manager, wanted in _managers(look)
-    ]
+    calls = []
+    for manager, wanted in _managers(look):
+        which = "all" if wanted else "''"
+        calls.append(f"fd_frame {manager} fd_units {manager} {_DROP_IN_FOLDERS[manager]} {which} {named}\n")
     return FUNCTIONS + _COLLECT + "".join(calls) if calls else ""
 
 
@@ -151,9 +152,11 @@ def _fields(look: Look, unit: dict[str, str], hashes: dict[str, str], is_named: 
         "definition": look.redactor.digest(" ".join(hashes[path] for path in files)),
         "_files": [paths.key_of(path, look.home) for path in files],
     }
-    if is_one_shot(unit) or (_runs_on_demand(unit) and not is_named):
-        return fields
     state = unit.get("ActiveState", "")
+    if is_one_shot(unit) or (_runs_on_demand(unit) and not is_named):
+        # What a timer's job did at three in the morning is none of a deploy's doing.
+        has_failed = state == "failed" and ".timer" not in unit.get("TriggeredBy", "")
+        return fields | {"active": "failed" if has_failed else ON_DEMAND}
     fields["active"] = "active" if state in ("reloading", "refreshing") else state
     if unit["Id"].endswith(".service"):
         restarts = unit.get("NRestarts", "")

@@ -14,9 +14,6 @@ def split(agents: Sequence[T], sizes: Sequence[str]) -> list[list[T]]:
     ]
     batches: list[list[T]] = []
     remaining = iter(agents)
-    for count in itertools.chain(counts, itertools.repeat(counts[-1])):
-        batch = list(itertools.islice(remaining, count))
-        if not batch:
-            return batches
+    while batch := list(itertools.islice(remaining, counts[min(len(batches), len(counts) - 1)])):
         batches.append(batch)
     return batches

@@ -1,27 +1,39 @@
 """Rolls one phase out, batch by batch, and stops on what nobody declared."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.recording import Recording
-from fleetdeploy.deploy.runner import OnceOnly, StepRunner
-from fleetdeploy.deploy.work import AgentWork, PhaseWork
+from fleetdeploy.deploy.runner import OnceOnly, StepRunner, not_run
+from fleetdeploy.deploy.work import PhaseWork
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Interrupted
-from fleetdeploy.model.result import AgentResult, Report, StepResult
+from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.store import Store
 from fleetdeploy.text import counted, joined
 
 
 def roll_out(fleet: Fleet, store: Store, phases: Sequence[PhaseWork]) -> list[Report]:
     """Runs the phases in order, as far as they go well."""
-    reports = []
+    store.remember({secret for member in fleet.members.values() for secret in member.redactor.spellings})
+    reports: list[Report] = []
     for number, phase in enumerate(phases, 1):
         reports.append(phase.report)
-        if not _Rollout(fleet, store, phase).run():
+        try:
+            may_go_on = _Rollout(fleet, store, phase).run()
+        except Interrupted:
+            phase.report.interrupted, may_go_on = True, False
+        except StoreError as error:
+            # Exit 2 says that nothing was touched, and an earlier phase's report must not be lost.
+            if number == 1:
+                raise
+            first = phase.report.agents[0]
+            first.unknown.append(Gap(first.name, WHOLE_AGENT, f"the run can't be recorded: {error}"))
+            may_go_on = False
+        if not may_go_on:
             phase.report.not_started = [later.phase.name for later in phases[number:]]
             break
     return reports
@@ -35,7 +47,7 @@ class _Rollout:
         self._before: dict[str, AgentState] = {}
         self._queued: set[str] = set()
         for work in phase.agents.values():
-            work.result.after_success = self._not_run(work)
+            work.result.after_success = [not_run(work.member, ready) for ready in work.after_success]
 
     def run(self) -> bool:
         """Whether a later phase may follow."""
@@ -49,9 +61,8 @@ class _Rollout:
                     result.unknown.append(
                         Gap(result.name, WHOLE_AGENT, "it was not looked at after its steps")
                     )
-            with contextlib.suppress(Interrupted):
-                self._recording.commit("after")
-                self._recording.finish()
+            self._recording.commit("after")
+            self._recording.finish()
         return not self._report.interrupted and not self._failures()
 
     def _batches(self) -> None:
@@ -108,12 +119,9 @@ class _Rollout:
         declared = replace(
             work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
         )
-        seen = judge(before, after, declared)
-        result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
-        result.compared = True
+        judge(before, after, declared).report_to(result, member.redactor)
         self._recording.add("after", after)
         if all_steps_ran and not self._has_failed(result):
-            result.after_success = []
             runner.run(work.after_success, result.after_success)
         progress.finished(member.name, self._report.verdict_of(result))
 
@@ -125,12 +133,6 @@ class _Rollout:
             if not (cancel.is_set() and state.unknown):
                 return state
         return member.look(cleanup=True)
-
-    def _not_run(self, work: AgentWork) -> list[StepResult]:
-        return [
-            StepResult(ready.name, work.member.redactor.mask(ready.label), "not run")
-            for ready in work.after_success
-        ]
 
     def _has_failed(self, result: AgentResult) -> bool:
         return (

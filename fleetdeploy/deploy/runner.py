@@ -37,50 +37,40 @@ class OnceOnly:
         )
 
 
+def not_run(member: Member, ready: ReadyStep) -> StepResult:
+    first, _, rest = member.redactor.mask(ready.label).strip().partition("\n")
+    return StepResult(ready.name, f"{first} ..." if rest else first, "not run")
+
+
 class StepRunner:
-    def __init__(
-        self, fleet: Fleet, member: Member, once: OnceOnly, pretended: Pretended | None = None
-    ) -> None:
-        """With `pretended`, it is a dry run."""
-        self._fleet, self._member, self._once, self._pretended = fleet, member, once, pretended
+    def __init__(self, fleet: Fleet, member: Member, once: OnceOnly, plan: Pretended | None = None) -> None:
+        """With `plan`, it is a dry run."""
+        self._fleet, self._member, self._once = fleet, member, once
+        self._dry_run, self._pretended = plan is not None, plan or Pretended()
         self.effects: list[Effect] = []
         self.side_effects: list[Rule] = []
 
     def run(self, steps: Sequence[ReadyStep], results: list[StepResult]) -> bool:
-        """Appends a result for each step, and tells whether they all succeeded."""
-        succeeded = True
-        for ready in steps:
-            label = self._label(ready)
-            # A plan goes on past a refusal, to show them all.
-            if self._fleet.cancel.is_set() or not (
-                succeeded or (self._pretended and results[-1].status == "failed")
-            ):
-                results.append(StepResult(ready.name, label, "not run"))
-                succeeded = False
-                continue
-            self._fleet.progress.working(
-                self._member.name, f"{ready.name}: {label}", notable=not self._pretended
-            )
-            if ready.step.runs_once:
-                results.append(self._once.run(ready.name, self._member.name, partial(self._apply, ready)))
-            else:
-                results.append(self._apply(ready))
-            succeeded = succeeded and results[-1].verdict == "clean"
-        return succeeded
+        """Fills `results` with one for each step, and tells whether they all succeeded."""
+        results[:] = [not_run(self._member, ready) for ready in steps]
+        agent = self._member.name
+        # A plan goes on past a refusal, to show them all.
+        last_straws = ("unknown",) if self._dry_run else ("unknown", "failed")
+        for index, ready in enumerate(steps):
+            if self._fleet.cancel.is_set():
+                break
+            blank = results[index]
+            self._fleet.progress.working(agent, f"{blank.name}: {blank.label}", notable=not self._dry_run)
+            work = partial(self._apply, ready, blank)
+            results[index] = self._once.run(ready.name, agent, work) if ready.step.runs_once else work()
+            if results[index].status in last_straws:
+                break
+        return all(result.status in ("changed", "unchanged") for result in results)
 
-    def _label(self, ready: ReadyStep) -> str:
-        first, *rest = self._member.redactor.mask(ready.label).strip().splitlines()
-        return f"{first} ..." if rest else first
-
-    def _apply(self, ready: ReadyStep) -> StepResult:
-        member, pretended = self._member, self._pretended
+    def _apply(self, ready: ReadyStep, blank: StepResult) -> StepResult:
+        member, redactor = self._member, self._member.redactor
         target = Target(
-            member.link,
-            self._fleet.controller(),
-            member.watch,
-            member.redactor,
-            bool(pretended),
-            pretended or Pretended(),
+            member.link, self._fleet.controller(), member.watch, redactor, self._dry_run, self._pretended
         )
         status: StepStatus
         try:
@@ -88,13 +78,16 @@ class StepRunner:
             status, detail = "changed" if target.edits else "unchanged", ""
         except StepFailedError as error:
             status, detail = "failed", str(error)
-            if pretended and pretended.ran_command:
+            if self._pretended.ran_command:
                 status, detail = "changed", f"would fail, unless an earlier `run` sees to it: {error}"
         except StepUnknownError as error:
             status, detail = "unknown", str(error)
-        self.effects += [replace(effect, step=ready.name) for effect in target.effects]
+        # The user needs the diff most when we have gone wrong halfway through an agent.
+        except Exception as error:
+            status, detail = "unknown", f"a bug in fleetdeploy; please report it: {error!r}"
+        self.effects += [
+            replace(effect, step=ready.name, real_path=target.real_path(effect)) for effect in target.effects
+        ]
         self.side_effects += target.side_effects
-        mask = member.redactor.mask
-        return StepResult(
-            ready.name, self._label(ready), status, mask(detail), mask(target.output), tuple(target.edits)
-        )
+        output, edits = redactor.mask_output(target.output), tuple(target.edits)
+        return replace(blank, status=status, detail=redactor.mask(detail), output=output, edits=edits)

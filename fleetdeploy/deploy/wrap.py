@@ -35,9 +35,7 @@ def wrap(
     def look_again(member: Member) -> None:
         fleet.progress.working(member.name, "taking a snapshot")
         after, result = member.look(), results[member.name]
-        seen = judge(before[member.name], after, declared[member.name])
-        result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
-        result.compared = True
+        judge(before[member.name], after, declared[member.name]).report_to(result, member.redactor)
         recording.add("after", after)
         fleet.progress.finished(member.name)
 
@@ -57,8 +55,11 @@ def wrap(
         fleet.for_each(members, look_again)
     except Interrupted:
         report.interrupted = True
-    recording.commit("after")
-    recording.finish()
+    try:
+        recording.commit("after")
+        recording.finish()
+    except Interrupted:
+        report.interrupted = True
 
 
 def run_attached(arguments: Sequence[str], *, stdout_is_taken: bool) -> int:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from fleetdeploy.diff.cron import compare_crontabs
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
 from fleetdeploy.diff.records import Difference, by_key
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, KINDS, WHOLE_AGENT, AgentState, Gap, Section
 
 
@@ -15,6 +18,19 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     unknown: list[Gap] = field(default_factory=list)
     not_covered: list[Gap] = field(default_factory=list)
+
+    def report_to(self, result: AgentResult, redactor: Redactor) -> None:
+        """Records are masked already. What a rule says comes from the inventory, and is masked here."""
+        mask = cache(redactor.mask)
+        result.changes = [
+            replace(
+                change,
+                key=change.key if change.record else mask(change.key),
+                reason=change.reason and mask(change.reason),
+            )
+            for change in self.changes
+        ]
+        result.unknown, result.not_covered, result.compared = self.unknown, self.not_covered, True
 
 
 def compare(before: AgentState, after: AgentState) -> Comparison:

@@ -76,9 +76,5 @@ def _edited_fields(was: Fields, now: Fields) -> tuple[str, ...]:
     if _meaning(was) == _meaning(now):
         return ()
     text_field = next(name for name in ("command", "value", "invalid") if name in now)
-    others = [
-        name
-        for name in changed_fields(was, now)
-        if name not in (text_field, "_digest", "_variables", "_line")
-    ]
+    others = [name for name in changed_fields(was, now) if name != text_field and not name.startswith("_")]
     return (*others, *([text_field] if _text(was) != _text(now) else []))

@@ -51,12 +51,8 @@ def compare_files(
     for difference in by_key(before.records, after.records):
         key, old, new = difference.key, difference.before, difference.after
         if old is not None and new is not None:
-            # A link shows what it leads to only while it is a watched root.
-            if (
-                not same_scope
-                and old["type"] == new["type"] == "symlink"
-                and ("leads_to" in old) != ("leads_to" in new)
-            ):
+            # A link shows what it leads to only while it is a watched root, and that can be read.
+            if old["type"] == new["type"] == "symlink" and ("leads_to" in old) != ("leads_to" in new):
                 difference = replace(difference, fields=tuple({"target"}.intersection(difference.fields)))
             if old["type"] == new["type"] and (earlier.is_unreadable(key) or later.is_unreadable(key)):
                 fields = [

@@ -25,12 +25,19 @@ COMPANIONS = {
 
 def covers(rule: Rule, change: Change, home: str) -> bool:
     return (
-        rule.kind in (None, change.kind)
+        _is_about(rule, change)
         and (not rule.changes or change.change in rule.changes)
         and (rule.source is None or _names(rule.source, change.source, home))
         and (rule.match is None or _matches_key(rule.match, change, home))
         and (not rule.to or _goes_to(rule, change))
     )
+
+
+def _is_about(rule: Rule, change: Change) -> bool:
+    """With no `kind`, `*.log` may be meant for files, and must not excuse the loss of `job >> mail.log`."""
+    if rule.kind:
+        return rule.kind == change.kind
+    return change.kind == "file" or not (change.is_loss and "*" in (rule.match or "") and not rule.source)
 
 
 def _names(pattern: str, source: str, home: str) -> bool:

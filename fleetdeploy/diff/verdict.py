@@ -8,7 +8,7 @@ from functools import partial
 
 from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
-from fleetdeploy.diff.effects import Promises
+from fleetdeploy.diff.effects import Promises, is_plain_new_folder
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.declared import Declared, Rule
@@ -21,7 +21,7 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     home = after.home or before.home or "/"
     promises = Promises(declared.effects, before, after)
     declare = partial(_by_declaration, promises=promises, declared=declared, home=home)
-    changes = [declare(change) for change in result.changes]
+    changes = [declare(_guarding_crontab(change, declared, home)) for change in result.changes]
     changes = _with_reviews(changes, PathPatterns(declared.agent_owned, home), home)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
@@ -34,6 +34,16 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
                 result.changes.append(broken)
         result.changes += _unmet(declared, changes, result, after.name, home)
     return result
+
+
+def _guarding_crontab(change: Change, declared: Declared, home: str) -> Change:
+    """A broad rule for files doesn't excuse lost jobs just because a file stands for the crontab."""
+    if (change.kind, change.source) != ("cron", CRONTAB):
+        return change
+    named = {effect.key for effect in declared.effects if effect.kind == "file"}
+    written = (*declared.expect, *declared.tolerate)
+    named |= {paths.key_of(paths.absolute(rule.match, home), home) for rule in written if rule.match}
+    return replace(change, origins=tuple(named.intersection(change.origins)))
 
 
 def _by_declaration(change: Change, promises: Promises, declared: Declared, home: str) -> Change:
@@ -122,8 +132,7 @@ def _with_new_folders(changes: list[Change]) -> list[Change]:
                 needed[folder], folder = change, posixpath.dirname(folder)
     return [
         _like(change, needed[change.key])
-        if (change.kind, change.change, change.status) == ("file", "added", "unexpected")
-        and change.key in needed
+        if change.status == "unexpected" and is_plain_new_folder(change) and change.key in needed
         else change
         for change in changes
     ]
@@ -144,8 +153,10 @@ def _with_origins(changes: list[Change], declare: Callable[[Change], Change]) ->
         state = tuple(name for name in change.fields if change.kind == "service" and name != "definition")
         if state and declare(replace(change, fields=state)).status == "unexpected":
             statuses.add("unexpected")
+        # What was read from a file that moved is not lost.
+        is_for_review = not change.is_loss or all(file.change == "removed" for file in rewritten)
         if change.status == "unexpected" and (
-            statuses == {"expected"} or (statuses == {"review"} and not change.is_loss)
+            statuses == {"expected"} or (statuses == {"review"} and is_for_review)
         ):
             change = _like(change, rewritten[0])
         judged.append(change)
@@ -177,7 +188,7 @@ def _unmet(
     declared: Declared, changes: list[Change], result: Comparison, agent: str, home: str
 ) -> Iterator[Change]:
     for rule in declared.expect:
-        is_unseen = any(gap.key is None and gap.kind in (WHOLE_AGENT, rule.kind) for gap in result.unknown)
+        is_unseen = any(gap.kind in (WHOLE_AGENT, rule.kind or gap.kind) for gap in result.unknown)
         if rule.required and not is_unseen and not any(rules.covers(rule, each, home) for each in changes):
             yield _missing(rule, agent, home)
 

@@ -42,6 +42,7 @@ class Job:
     has_cr: bool
     variables: dict[str, str]  # those set above it
     name: str | None = None
+    is_marked: bool = False  # the name is from our marks
     other_tools_mark: int | None = None  # the index of the comment by which Ansible or Puppet names it
 
 
@@ -67,7 +68,7 @@ def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:
             schedule, user = " ".join(job["schedule"].split()), job.groupdict().get("user")
             mark_index, name = mark or (None, None)
             crontab.jobs.append(
-                Job(index, schedule, user, job["command"], has_cr, variables, name, mark_index)
+                Job(index, schedule, user, job["command"], has_cr, variables, name, False, mark_index)
             )
             mark = None
         elif variable := _VARIABLE.fullmatch(line):
@@ -90,7 +91,7 @@ def _name_marked_jobs(crontab: Crontab) -> None:
             # With a stranger's job between the marks, we can't tell which one is ours.
             if len({essence(job.command) for job in inside.values()}) == 1:
                 for place, job in inside.items():
-                    crontab.jobs[place] = replace(job, name=name)
+                    crontab.jobs[place] = replace(job, name=name, is_marked=True)
             name = None
 
 

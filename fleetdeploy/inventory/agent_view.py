@@ -1,6 +1,6 @@
 """The inventory rendered for one agent. Mistakes are noted, for the caller to raise together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -52,16 +52,16 @@ class AgentView:
             name: text
             for route, level in levels
             for name, pattern in level.watch.processes.items()
-            for text in self._texts([pattern], (*route, "watch", "processes", name))
+            for text in self._texts([pattern], (*route, "watch", "processes", name), self._filled)
         }
         return Watch(
-            files=tuple(paths.absolute(path, self._home) for path in self._watched("files")),
-            ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", is_pattern=True)),
-            secret=(*BUILT_IN_SECRET, *self._watched("secret", is_pattern=True)),
+            files=tuple(self._watched("files", self._path)),
+            ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", self._pattern)),
+            secret=(*BUILT_IN_SECRET, *self._watched("secret", self._pattern)),
             cron=tuple(dict.fromkeys(self._cron_sources(named))),
             services=tuple(name for names in managers for name in names) if managers else None,
             processes=processes,
-            locks=tuple(paths.absolute(path, self._home) for path in self._watched("locks")),
+            locks=tuple(self._watched("locks", self._path)),
             named=named,
         )
 
@@ -69,7 +69,7 @@ class AgentView:
         return Declared(
             expect=self._rules(expect, route),
             tolerate=self._rules(self._inventory.options.tolerate, ("tolerate",)),
-            agent_owned=tuple(self._watched("agent_owned", is_pattern=True)),
+            agent_owned=tuple(self._watched("agent_owned", self._pattern)),
         )
 
     def steps(self, entries: Sequence[StepEntry], numbered_as: str) -> list[ReadyStep]:
@@ -84,7 +84,8 @@ class AgentView:
             with self._mistakes.catching(entry.route, self._agent.name):
                 if len(options) == len(entry.options):
                     step = STEPS[entry.kind].model_validate(options)
-                    label = self._rendered(entry.title) or f"{entry.kind} {step.subject}"
+                    step.check_rendering(entry.options)
+                    label = self._rendered(entry.title or "").strip() or f"{entry.kind} {step.subject}"
                     ready.append(
                         ReadyStep(f"{numbered_as} {number}", label, step, step.prepare(self._sources))
                     )
@@ -101,11 +102,11 @@ class AgentView:
             else written
         )
 
-    def _texts(self, written: Sequence[str], route: Route, *, is_pattern: bool = False) -> Iterator[str]:
+    def _texts(self, written: Sequence[str], route: Route, read: Callable[[str], str]) -> Iterator[str]:
         for index, source in enumerate(written):
             text = None
             with self._mistakes.catching((*route, index) if len(written) > 1 else route, self._agent.name):
-                text = self._pattern(source) if is_pattern else self._filled(source)
+                text = read(source)
             if text is not None:
                 yield text
 
@@ -115,29 +116,29 @@ class AgentView:
             raise ValueError("this renders as empty text, or holds a NUL")
         return text
 
+    def _path(self, source: str) -> str:
+        return paths.absolute(paths.checked(self._filled(source)), self._home)
+
     def _pattern(self, source: str) -> str:
         text = self._filled(source)
         # A home such as /srv/[old] is a path, even where it stands in a pattern.
-        text = (
-            text.replace(self._home, escape_path(self._home), 1)
-            if text.lstrip("!").startswith(self._home)
-            else text
-        )
+        if text.lstrip("!").startswith(self._home):
+            text = text.replace(self._home, escape_path(self._home), 1)
         try:
             compile_pattern(text, self._home)
         except ValueError as error:
             raise ValueError(f"`{text}` is not a valid pattern: {error}") from error
         return text
 
-    def _watched(self, key: str, *, is_pattern: bool = False) -> Iterator[str]:
+    def _watched(self, key: str, read: Callable[[str], str]) -> Iterator[str]:
         for route, level in self._inventory.levels(self._agent):
-            yield from self._texts(getattr(level.watch, key), (*route, "watch", key), is_pattern=is_pattern)
+            yield from self._texts(getattr(level.watch, key), (*route, "watch", key), read)
 
     def _cron_sources(self, named: Named) -> Iterator[CronSource]:
         levels = [(route, level.watch.cron) for route, level in self._inventory.levels(self._agent)]
         written = self._agent.options.crontab
-        stand_ins = self._texts([written] if written else [], ("agents", self._agent.name, "crontab"))
-        stand_in = next((paths.absolute(path, self._home) for path in stand_ins), None)
+        at = ("agents", self._agent.name, "crontab")
+        stand_in = next(self._texts([written] if written else [], at, self._path), None)
         if named.crontab or any("user" in (sources or ()) for _, sources in levels):
             yield CronSource("user", stand_in)
         elif all(sources is None for _, sources in levels):
@@ -147,8 +148,8 @@ class AgentView:
                 if source == "system":
                     yield CronSource("system")
                 elif isinstance(source, CronFile):
-                    for path in self._texts([source.file], (*route, "watch", "cron")):
-                        yield CronSource("file", paths.absolute(path, self._home), source.system)
+                    for path in self._texts([source.file], (*route, "watch", "cron"), self._path):
+                        yield CronSource("file", path, source.system)
 
     def _named_by_steps(self) -> Named:
         """From every phase, so that all snapshots of an agent cover the same things."""

@@ -18,8 +18,8 @@ from fleetdeploy.text import joined
 _PLAIN_WORDS = {
     "missing": "this is required; add it",
     "string_type": "this must be text, not a list, a mapping or nothing",
-    "dict_type": "this must be a mapping of `key: value` pairs",
-    "model_type": "this must be a mapping of `key: value` pairs",
+    "dict_type": "this must be a mapping, written like {name: value}",
+    "model_type": "this must be a mapping, written like {name: value}",
     "int_parsing": "this must be a whole number",
     "int_type": "this must be a whole number",
     "bool_parsing": "this must be true or false",

@@ -49,6 +49,7 @@ def check_references(
     agents, groups = mapping(data.get("agents")), group_members(data)
     _check_agents(agents, mapping(data.get("groups")), groups, mistakes)
     _check_phase_names(data, mistakes)
+    _check_rules(data, mistakes)
     for route, expressions in _selections(data) if agents else ():
         with mistakes.catching(route):
             select(expressions, agents, groups)
@@ -92,7 +93,20 @@ def _check_phase_names(data: dict[str, Any], mistakes: Mistakes) -> None:
             if name in seen:
                 mistakes.add((*route, "name"), f"another phase is already called `{name}`", "rename one")
             seen.add(name)
-    for route, rule in items(data.get("tolerate"), ("tolerate",)):
+
+
+def _check_rules(data: dict[str, Any], mistakes: Mistakes) -> None:
+    tolerate = list(items(data.get("tolerate"), ("tolerate",)))
+    phases = items(data.get("phases"), ("phases",))
+    expect = [rule for route, phase in phases for rule in items(phase.get("expect"), (*route, "expect"))]
+    for route, rule in tolerate + expect:
+        for key in [
+            key for key in ("kind", "change", "match", "source", "to") if key in rule and not rule[key]
+        ]:
+            mistakes.add(
+                (*route, key), "this is empty, so it would match anything", "fill it in, or remove it"
+            )
+    for route, rule in tolerate:
         if "required" in rule:
             mistakes.add(
                 (*route, "required"), "a tolerated change can't be required", "use a phase's `expect`"

@@ -7,8 +7,9 @@ from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent, Phase
 from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.references import strings
 from fleetdeploy.model.finding import LintSource
-from fleetdeploy.steps.base import is_on
+from fleetdeploy.render.values import is_on
 from fleetdeploy.steps.registry import STEPS
 from fleetdeploy.text import to_bytes
 
@@ -41,10 +42,7 @@ def _commands(fleet: FleetView, phase: Phase) -> Iterator[LintSource]:
         reached = fleet.chosen(phase.options.agents) & fleet.chosen(entry.agents)
         if len(reached) < 2 or is_on(entry.options.get("local")):
             continue
-        for name in STEPS[entry.kind].COMMANDS:
-            if command := entry.options.get(name):
-                place = inventory.document.place(entry.routes[name])
-                path = os.path.relpath(inventory.path)
-                yield LintSource(
-                    path, to_bytes(command), place.value_line, place.value_column, is_command=True
-                )
+        for name in STEPS[entry.kind].LINTED:
+            for route, text in strings(entry.options.get(name), entry.routes.get(name, ())):
+                place, path = inventory.document.place(route), os.path.relpath(inventory.path)
+                yield LintSource(path, to_bytes(text), place.value_line, place.value_column, is_command=True)

@@ -39,7 +39,7 @@ def _read_step(written: Any, route: Route, mistakes: Mistakes) -> StepEntry | No
         given = [(name, value, (*at, name)) for name, value in inner.items()]
     else:
         mistakes.add(
-            at, "this must be a mapping of `key: value` pairs" + (", or text" if step.SHORTHAND else "")
+            at, "this must be a mapping, written like {name: value}" + (", or text" if step.SHORTHAND else "")
         )
         return None
     # As in Ansible, options may also stand beside the step's key, where `name` is a title.

@@ -86,7 +86,7 @@ def _secrets_in(value: Any, secret_name: str | None) -> Iterator[str]:
         return
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _secrets_in(item, key if is_secret_name(key) else secret_name)
+            yield from _secrets_in(item, str(key) if is_secret_name(str(key)) else secret_name)
     elif isinstance(value, list):
         for item in value:
             yield from _secrets_in(item, secret_name)

@@ -20,7 +20,10 @@ class Effect:
     must_change: frozenset[str] = frozenset()
     follow: bool = False  # the key is a link, and the promise is about the file it leads to
     only: Fields = field(default_factory=dict)  # picks among the records that share the key
+    may_be_gone: bool = False  # a later step may take the record away
+    # Filled in once the step has run:
     step: str = ""
+    real_path: str | None = None  # where the links of that moment put the file
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 _HOME_PREFIX = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 
@@ -47,3 +47,20 @@ def ancestors(path: str) -> Iterator[str]:
     while path != "/":
         path = posixpath.dirname(path)
         yield path
+
+
+def through_links(path: str, links: Mapping[str, str]) -> str:
+    """Where an entry really is, given where some of the folders above it lead."""
+    for folder in ancestors(path) if links else ():
+        if folder in links:
+            return links[folder].rstrip("/") + path[len(folder) :]
+    return path
+
+
+def checked(path: str) -> str:
+    """Refuses what a shell would expand. We would take it as a name, find nothing, and call that clean."""
+    if "*" in path:
+        raise ValueError(f"`{path}` is taken as a path and not as a glob; name a file or a folder")
+    if re.match(r"~[\w.-]+/", path):
+        raise ValueError(f"`{path}` starts in another user's home; write the absolute path")
+    return path

@@ -71,6 +71,8 @@ class Report:
     lint: Literal["passed", "failed", "skipped"] | None = None
     findings: list[Finding] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)
+    has_expect: bool = False
+    notes: list[str] = field(default_factory=list)  # what a plan should warn of
     command_status: int | None = None
     interrupted: bool = False
     not_started: list[str] = field(default_factory=list)  # the phases that were to follow

@@ -65,12 +65,7 @@ class FileScope:
     def real_path(self, key: str, *, follow: bool = False) -> str:
         """Where the entry really is, as one file may be watched under two names."""
         path = paths.path_of(key, self.home)
-        if follow and path in self.links:
-            return self.links[path]
-        for folder in paths.ancestors(path) if self.links else ():
-            if folder in self.links:
-                return self.links[folder].rstrip("/") + path[len(folder) :]
-        return path
+        return self.links[path] if follow and path in self.links else paths.through_links(path, self.links)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError, did_you_mean
-from fleetdeploy.render.values import forced, plain, printed, unset
+from fleetdeploy.render.values import forced, is_on, plain, printed, unset
 from fleetdeploy.text import decode_file
 
 _SHELL_LENGTH, _SHELL_LENGTH_STAND_IN = "${#", "$\ue07b#"
@@ -96,10 +96,6 @@ class _Loader(BaseLoader):
         return decode_file(self.read[path], "surrogateescape"), str(path), lambda: True
 
 
-def _to_bool(value: Any) -> bool:
-    return printed(value).lower() in ("true", "yes", "on", "1")
-
-
 def _to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(plain(value), indent=indent, ensure_ascii=False)
 
@@ -120,7 +116,7 @@ class Renderer:
             "basename": lambda path: posixpath.basename(printed(path)),
             "dirname": lambda path: posixpath.dirname(printed(path)),
             "quote": lambda value: shell.quote(printed(value)),
-            "bool": _to_bool,
+            "bool": is_on,
             "tojson": _to_json,
             "to_json": _to_json,
         }
@@ -166,7 +162,16 @@ class Renderer:
         try:
             yield
         except TemplateSyntaxError as error:
-            path = Path(error.filename) if error.filename else None
+            path = next((path for path in self._loader.read if str(path) == error.filename), None)
+            unknown_filter = re.fullmatch(r"No filter named '(.*)'\.", error.message or "")
+            if unknown_filter:
+                hint = (
+                    did_you_mean(unknown_filter[1], self._jinja.filters)
+                    or "see docs/inventory.md for the filters"
+                )
+                raise RenderError(
+                    f"there is no filter `{unknown_filter[1]}`", hint, path, error.lineno
+                ) from error
             raise RenderError(f"template syntax: {error.message}", _RAW_HINT, path, error.lineno) from error
         # A template is a small program, and can raise whatever Python can.
         except Exception as error:

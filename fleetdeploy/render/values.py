@@ -8,6 +8,8 @@ from typing import Any
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined
 
+from fleetdeploy.text import to_bytes
+
 
 @dataclass(frozen=True)
 class Lazy:
@@ -30,17 +32,22 @@ def is_unset(value: Any) -> bool:
 
 
 class _SpelledFlag(str):
-    """`True` or `FALSE`: it prints as written, and tests as the flag that it spells."""
+    """`True`, `no` or `off`: it prints as written, and tests as the flag that it spells."""
 
     def __bool__(self) -> bool:
-        return self.lower() == "true"
+        return is_on(str(self))
+
+
+def is_on(value: Any) -> bool:
+    """Whether it spells "yes", in any of the ways that a flag in the inventory may."""
+    return value is not None and printed(value).lower() in ("true", "yes", "on", "1", "y", "t")
 
 
 def typed(text: str) -> Any:
     """An unquoted scalar as a number or flag, if that prints back as the same text."""
     if text in ("true", "false"):
         return text == "true"
-    if text in ("True", "TRUE", "False", "FALSE"):
+    if text.lower() in ("true", "false", "no", "off"):
         return _SpelledFlag(text)
     if re.fullmatch(r"-?[0-9]{1,18}", text) and str(int(text)) == text:
         return int(text)
@@ -55,7 +62,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
     if isinstance(value, _SpelledFlag):
-        return bool(value)
+        return bool(value) if value.lower() in ("true", "false") else str(value)
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -68,6 +75,7 @@ def plain(value: Any) -> Any:
 
 def printed(value: Any) -> str:
     if isinstance(value, str):
+        to_bytes(value)  # raises for a lone surrogate, while we can still say where it is
         return value
     if type(value) is Undefined:  # `a if condition`, with no `else`
         return ""

@@ -58,7 +58,7 @@ def _plan(report: Report) -> list[str]:
     planned = [agent for agent in report.agents if agent.steps]
     changing = [agent for agent in planned if any(step.status != "unchanged" for step in agent.steps)]
     if changing:
-        parts.append(f"would act on {len(changing)} of {counted(len(planned), 'agent')}")
+        parts.append(f"would act on {len(changing)} of {counted(len(report.agents), 'agent')}")
     elif planned:
         parts.append(f"nothing to change on {counted(len(planned), 'agent')}")
     return parts or ["no step applies to its agents"]

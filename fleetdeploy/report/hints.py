@@ -48,6 +48,12 @@ def _rule(change: Change, home: str) -> str:
     # Allowing a restart must not allow a crash.
     if change.after and change.fields and set(change.fields) <= {"active", "invocation"}:
         written["to"] = f"{{active: {_scalar(change.after.get('active', 'inactive'))}}}"
+    # A rule for a folder also covers all that is in it.
+    elif change.after and change.is_folder and change.fields:
+        values = {
+            name: change.after[name] for name in ("type", "mode", "owner", "group") if name in change.fields
+        }
+        written["to"] = json.dumps(values or {"type": "directory"})
     return "{" + ", ".join(f"{name}: {value}" for name, value in written.items()) + "}"
 
 

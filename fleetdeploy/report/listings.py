@@ -120,7 +120,7 @@ class SnapshotSummary:
         page = Page(colour=colour)
         blind = [name for name, tally in self.agents.items() if tally.unknown]
         title = f"snapshot {self.name} ({self.id})" if self.name else f"snapshot {self.id}"
-        outcome = f"; UNKNOWN on {joined(blind)}" if blind else ""
+        outcome = f", but UNKNOWN on {joined(blind)}" if blind else ""
         page.line(
             f"{title}: stored for {counted(len(self.agents), 'agent')}{outcome}",
             "yellow" if blind else "green",

@@ -90,10 +90,12 @@ def _add_next_steps(page: Page, report: Report, *, is_last: bool) -> None:
         rows.append(["see it again:", f"fleetdeploy diff {report.before} {report.after}"])
     if rules := expect_line(report):
         advice = (
-            f"add to the phase:  expect: {rules}"
-            if report.command == "phase"
-            else f"add:  --expect {shell.quote(rules)}"
+            f"add to the phase's expect: {rules}"
+            if report.has_expect
+            else f"add to the phase:  expect: {rules}"
         )
+        if report.command == "wrap":
+            advice = f"add:  --expect {shell.quote(rules)}"
         rows.append(["meant it?", advice])
     if report.command == "plan" and is_last:
         rows.append(["", "nothing was changed; add --apply to roll it out"])

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from fleetdeploy.formats.options import Options
 from fleetdeploy.model.watch import Named
@@ -34,12 +34,15 @@ class Step(Options):
 
     SHORTHAND: ClassVar[str | None] = None  # the option that a bare string sets
     ALIASES: ClassVar[Mapping[str, str]] = {}  # other spellings of options, mostly Ansible's
-    COMMANDS: ClassVar[tuple[str, ...]] = ()  # the options that hold a shell command, for lint
+    LINTED: ClassVar[tuple[str, ...]] = ()  # the options whose text lands on, or runs on, the agent
 
     @classmethod
     def names(cls, option: Option, sources: Sources) -> Named:
         """What the step is about, and so must be watched."""
         return Named()
+
+    def check_rendering(self, written: Mapping[str, Any]) -> None:
+        """Raises ValueError if the variables made something dangerous of the options as written."""
 
     @property
     @abstractmethod
@@ -57,7 +60,3 @@ class Step(Options):
     @property
     def secret_values(self) -> list[str]:
         return []
-
-
-def is_on(flag: str | None) -> bool:
-    return (flag or "").lower() in ("true", "yes", "on", "1", "y", "t")

@@ -28,7 +28,9 @@ fd_run() {{
   ( exec >&5 2>&5 4<&- 5>&- 6<&-; cd "$fd_folder" || exit
     if [ -n "$fd_locale" ]; then LC_ALL=$fd_locale; else unset LC_ALL; fi
     export FD_COMMAND="$fd_command"
-    fd_own_group sh -c 'fd_command=$FD_COMMAND; unset FD_COMMAND; eval "$fd_command"' ) &
+    # `&` makes a shell ignore these two signals, and only GNU env can undo that.
+    set -- env --default-signal=INT,QUIT; "$@" true 2>/dev/null || set --
+    fd_own_group "$@" sh -c 'fd_command=$FD_COMMAND; unset FD_COMMAND; eval "$fd_command"' ) &
   fd_child=$!
   ( exec >/dev/null 2>&1 4<&- 5>&- 6<&-; cd /
     fd_own_group sh -c 'sleep "$1" || exit; trap "" TERM; kill -TERM "-$2" || kill -TERM "$2"

@@ -1,5 +1,6 @@
 """Line diffs for the plan, with secrets masked."""
 
+import re
 from difflib import SequenceMatcher
 
 from fleetdeploy.masking import MASK, Redactor
@@ -7,6 +8,8 @@ from fleetdeploy.text import from_bytes
 
 MAX_BYTES = 256_000
 _CONTEXT = 2
+_MOST_LINES_COMPARED = 20
+_MOST_WORDS_COMPARED = 200
 
 
 def content_diff(old: bytes, new: bytes, redactor: Redactor) -> tuple[str, ...]:
@@ -23,7 +26,9 @@ def content_diff(old: bytes, new: bytes, redactor: Redactor) -> tuple[str, ...]:
             if operation == "equal":
                 lines += [f" {line}" for line in added]
             else:
-                lines += [f"-{_like(line, added)}" for line in removed] + [f"+{line}" for line in added]
+                lines += [f"-{line}" for line in _masked_alike(removed, added)] + [
+                    f"+{line}" for line in added
+                ]
     return tuple(lines)
 
 
@@ -32,10 +37,32 @@ def _lines(text: str) -> list[str]:
     return [*ended, f"{last}  (no final newline)"] if last else ended
 
 
-def _like(old_line: str, new_lines: list[str]) -> str:
-    """Where a new line holds a secret that we know, the old line held the secret before it."""
-    for new_line in new_lines:
-        opening, masked, _ = new_line.partition(MASK)
-        if masked and old_line.startswith(opening) and not old_line.startswith(opening + MASK):
-            return opening + MASK
-    return old_line
+def _words(line: str) -> list[str]:
+    words = re.split(r"""([\s="']+)""", line, maxsplit=_MOST_WORDS_COMPARED)
+    return [word for word in words if word]
+
+
+def _masked_alike(removed: list[str], added: list[str]) -> list[str]:
+    """Where a new line holds a secret that we know, the line that it replaces held the secret before it."""
+    if len(removed) == len(added):
+        return [_like(old, new) if MASK in new else old for old, new in zip(removed, added, strict=True)]
+    masked = [line for line in added if MASK in line][:_MOST_LINES_COMPARED]
+    shown = []
+    for line in removed:
+        words = set(re.findall(r"\w+", line))
+        shared, nearest = max(
+            ((len(words.intersection(re.findall(r"\w+", new))), new) for new in masked), default=(0, "")
+        )
+        shown.append(_like(line, nearest) if shared else line)
+    return shown
+
+
+def _like(old_line: str, new_line: str) -> str:
+    old, new = _words(old_line), _words(new_line)
+    pieces = []
+    for operation, old_start, old_end, new_start, new_end in SequenceMatcher(
+        None, old, new, False
+    ).get_opcodes():
+        hides = operation == "replace" and any(MASK in word for word in new[new_start:new_end])
+        pieces += [MASK] if hides else old[old_start:old_end]
+    return "".join(pieces)

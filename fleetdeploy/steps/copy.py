@@ -11,7 +11,8 @@ from pydantic import model_validator
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.watch import Named
-from fleetdeploy.steps.base import Action, Option, Sources, is_on
+from fleetdeploy.render.values import is_on
+from fleetdeploy.steps.base import Action, Option, Sources
 from fleetdeploy.steps.file_options import FileStep, destination, source_path
 from fleetdeploy.steps.placing import Placement
 from fleetdeploy.steps.writes import File
@@ -33,11 +34,11 @@ def _walk(folder: Path, dest: str) -> Iterator[tuple[Path, str]]:
 def _file(source: Path, path: str, sources: Sources) -> File:
     if not source.is_file():
         raise ValueError(f"{os.path.relpath(source)} is neither a file, a folder nor a link; remove it")
-    return File(path, sources.read(source), bool(source.stat().st_mode & 0o100))
+    return File(path, sources.read(source), bool(source.stat().st_mode & 0o100), source.name)
 
 
 class Copy(FileStep):
-    COMMANDS = ("content",)
+    LINTED = ("content",)
 
     src: Text | None = None
     content: str | None = None

@@ -2,16 +2,18 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
 from fleetdeploy import shell
-from fleetdeploy.collectors.cron import job_fields, job_key, user_crontab_call, user_crontab_problem
+from fleetdeploy.collectors.cron import command_digest, job_key, user_crontab_call, user_crontab_problem
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats import crontab_edit
 from fleetdeploy.formats.crontab import Crontab, checked_schedule, has_unescaped_percent, parse_crontab
+from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.options import Line
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Effect
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import CRONTAB
@@ -19,7 +21,7 @@ from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.content_diff import content_diff
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_path
+from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_name
 from fleetdeploy.text import to_bytes
 
 _ATTEMPTS = 3
@@ -41,7 +43,7 @@ def _command(text: str) -> str:
 
 class Cron(Step):
     ALIASES = {"job": "command"}
-    COMMANDS = ("command",)
+    LINTED = ("command",)
 
     name: Line
     schedule: Annotated[Line, AfterValidator(_schedule)] | None = None
@@ -67,53 +69,66 @@ class Cron(Step):
 
     def apply(self, target: Target) -> None:
         stand_in = next(source.path for source in target.watch.cron if source.what == "user")
-        command = self.command or ""
         # cron takes HOME from the account, which may not be the home that the inventory declares.
-        if not stand_in and target.home != target.machine.login_home and re.search(r"~|\bHOME\b", command):
-            command = f"export HOME={shell.quote(target.home)}; ".replace("%", "\\%") + command
+        commands = [self.command] if self.command else []
+        if (
+            not stand_in
+            and target.home != target.machine.login_home
+            and re.search(r"~|\bHOME\b", self.command or "")
+        ):
+            commands.insert(0, f"export HOME={shell.quote(target.home)}; ".replace("%", "\\%") + commands[0])
         for _ in range(_ATTEMPTS):
             old = _read(target, stand_in)
-            crontab = parse_crontab(old)
-            new = (
-                self._put(target, crontab, command)
-                if self.state == "present"
-                else self._drop(target, crontab, command)
-            )
+            before = parse_crontab(old)
+            new = self._edited(before, commands)
+            after = parse_crontab(new)
+            target.effects += self._effects(target.redactor, before, after, commands)
             if new == old:
                 return
             if _write(target, stand_in, old, new):
-                target.edits.append(self._edit(target, crontab, old, new))
+                target.edits.append(self._edit(target, before, after))
                 return
         raise StepFailedError("something else keeps editing the crontab, so it was not written; try again")
 
-    def _put(self, target: Target, crontab: Crontab, command: str) -> str:
-        assert self.schedule
-        fields = job_fields(self.schedule, command, target.redactor)
-        want = {"schedule": self.schedule, "_digest": fields["_digest"], "problem": None}
-        key = target.redactor.mask(self.name)
-        target.effects.append(Effect("cron", CRONTAB, key, want, may_change=frozenset({"command"})))
-        return crontab_edit.with_job(crontab, self.name, self.schedule, command)
+    def _edited(self, crontab: Crontab, commands: list[str]) -> str:
+        try:
+            if self.state == "present" and self.schedule:
+                return with_job(crontab, self.name, self.schedule, commands[0], commands[1:])
+            return without_job(crontab, self.name, self.schedule, commands)
+        except FormatError as error:
+            raise StepFailedError(f"crontab {error}") from error
 
-    def _drop(self, target: Target, crontab: Crontab, command: str) -> str:
-        jobs = crontab_edit.named_jobs(crontab, self.name)
-        twins = crontab_edit.unmarked_twins(crontab, self.schedule, command) if command else []
-        target.effects.append(Effect("cron", CRONTAB, target.redactor.mask(self.name), None))
-        for job in twins:
-            only = job_fields(job.schedule, job.command, target.redactor)
-            target.effects.append(Effect("cron", CRONTAB, job_key(job, target.redactor), None, only=only))
-        return crontab_edit.without_jobs(crontab, self.name, jobs + twins)
+    def _effects(
+        self, redactor: Redactor, before: Crontab, after: Crontab, commands: list[str]
+    ) -> Iterator[Effect]:
+        want = None
+        if self.state == "present":
+            want = {
+                "schedule": self.schedule,
+                "_digest": command_digest(commands[0], redactor),
+                "problem": None,
+            }
+        key = redactor.mask(self.name)
+        yield Effect("cron", CRONTAB, key, want, may_change=frozenset({"command"}), only={"_named": True})
+        left = {(job.schedule, job.command) for job in after.jobs}
+        for job in before.jobs:
+            if job.name != self.name and (job.schedule, job.command) not in left:
+                only = {"schedule": job.schedule, "_digest": command_digest(job.command, redactor)}
+                yield Effect("cron", CRONTAB, job_key(job, redactor), None, only=only)
 
-    def _edit(self, target: Target, crontab: Crontab, old: str, new: str) -> Edit:
-        diff = content_diff(to_bytes(old), to_bytes(new), target.redactor) if target.dry_run else ()
-        diff = tuple(line for line in diff if line.startswith(("+", "-")) and not line[1:].startswith("#"))
-        name, jobs = target.redactor.mask(self.name), len(parse_crontab(new).jobs)
+    def _edit(self, target: Target, before: Crontab, after: Crontab) -> Edit:
+        old, new = (
+            to_bytes("".join(f"{job.schedule} {job.command}\n" for job in crontab.jobs))
+            for crontab in (before, after)
+        )
+        diff = content_diff(old, new, target.redactor) if target.dry_run else ()
+        diff = tuple(line for line in diff if line.startswith(("+", "-")))
+        name = target.redactor.mask(self.name)
         if self.state == "absent":
             return Edit("cron", "removed", name, "", diff)
-        if crontab_edit.named_jobs(crontab, self.name):
-            return Edit("cron", "changed", name, "", diff)
-        if jobs == len(crontab.jobs):
+        if old == new:
             return Edit("cron", "changed", name, "adopts the identical job that is already there")
-        return Edit("cron", "added", name, "", diff)
+        return Edit("cron", "added" if len(after.jobs) > len(before.jobs) else "changed", name, "", diff)
 
 
 def _read(target: Target, stand_in: str | None) -> str:
@@ -136,7 +151,7 @@ def _write(target: Target, stand_in: str | None, old: str, new: str) -> bool:
         # `cp -p` carries the old file's mode and owner over to the new one.
         install = f"""fd_file={shell.quote(stand_in)}
   [ ! -L "$fd_file" ] || fd_file=$(readlink -f "$fd_file") || return
-  fd_staged=${{fd_file%/*}}/{staging_path("")}
+  fd_staged=${{fd_file%/*}}/{staging_name()}
   mkdir -p "${{fd_file%/*}}/" && {{ [ ! -e "$fd_file" ] || cp -p "$fd_file" "$fd_staged"; }} &&
     (umask 077; fd_new >"$fd_staged") && fd_rename "$fd_staged" "$fd_file" ||
     {{ rm -f "$fd_staged"; return 1; }}"""

@@ -22,6 +22,8 @@ def _octal(mode: str) -> str:
 
 
 def _account(name: str) -> str:
+    if len(name) > 256:
+        raise ValueError("this is too long for a name or a number")
     if ":" in name:
         raise ValueError("give the user under `owner` and the group under `group`")
     return name
@@ -57,6 +59,7 @@ class FileStep(Step):
 
 def destination(dest: str, file_name: str, home: str) -> str:
     """A `dest` that ends in `/` is the folder for a file of that name."""
+    paths.checked(dest.replace("*", ""))  # a file may be named with a star
     return paths.absolute(posixpath.join(dest, file_name) if dest.endswith("/") else dest, home)
 
 

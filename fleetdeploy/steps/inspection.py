@@ -13,7 +13,10 @@ from fleetdeploy.steps.target import StepFailedError, Target
 
 def inspect(target: Target, wanted: Sequence[str]) -> dict[str, Entry]:
     """The entries that exist, by path. Links are not followed."""
-    frames = target.look(listing.FUNCTIONS + listing.paths_call("inspect", wanted))
+    folders = shell.words({target.home, *(folder for path in wanted for folder in paths.ancestors(path))})
+    real = f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {folders}"
+    frames = target.look(listing.FUNCTIONS + listing.paths_call("inspect", wanted) + real)
+    target.links |= parse_real_paths(frames["real"].text)
     found = listing.parse_paths("inspect", wanted, frames)
     for path, reason in found.unreadable.items():
         if path not in found.entries:

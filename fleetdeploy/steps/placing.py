@@ -51,6 +51,9 @@ class Placement:
             if _is_link(entry) and self.options.replace:
                 for below in [known for known in entries if paths.is_under(known, path)]:
                     del entries[below]
+                target.links = {
+                    link: to for link, to in target.links.items() if not paths.is_within(link, path)
+                }
             elif entry and entry.type != "directory":
                 raise _in_the_way(target, path, entry)
             want = {"type": "directory"}
@@ -95,7 +98,7 @@ class Placement:
         if old and old.type != "file" and not (_is_link(old) and options.replace):
             raise _in_the_way(target, file.path, old)
         kept = old if old and old.type == "file" else None
-        default_mode = "0755" if file.executable else "0600" if target.is_secret(file.path) else "0644"
+        default_mode = "0755" if file.executable else "0600" if file.is_secret(target) else "0644"
         mode = options.mode or (kept.mode if kept else default_mode)
         settings = self._ownership() | ({"mode": options.mode} if options.mode else {})
         followed = path != file.path
@@ -111,7 +114,9 @@ class Placement:
         # A rename would otherwise hand the file to whoever we log in as.
         owner = options.owner or (str(kept.uid) if kept else None)
         group = options.group or (str(kept.gid) if kept else None)
-        return Write(file, Upload(path, file.content, mode, _chown_argument(owner, group)), old)
+        return Write(
+            file, Upload(path, file.content, mode, _chown_argument(owner, group), file.is_secret(target)), old
+        )
 
 
 def _is_link(entry: Entry | None) -> bool:

@@ -1,5 +1,9 @@
 """`remove`: a file, a link, or a folder with all that is in it."""
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from fleetdeploy import shell
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
@@ -9,14 +13,13 @@ from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.inspection import inspect, pretend
-from fleetdeploy.steps.target import Target
+from fleetdeploy.steps.target import StepFailedError, Target
 
 _SECONDS_FOR_A_LARGE_FOLDER = 600
 
 
 def _checked_path(written: str, home: str) -> str:
-    """An empty variable easily turns `{{ app }}/` into one of these."""
-    path = paths.absolute(written, home)
+    path = paths.absolute(paths.checked(written), home)
     if paths.is_within(home, path):
         raise ValueError(f"`{written}` is the agent's home or a folder above it; name something inside")
     return path
@@ -36,6 +39,13 @@ class Remove(Step):
     def subject(self) -> str:
         return self.path
 
+    def check_rendering(self, written: Mapping[str, Any]) -> None:
+        pattern = re.sub(r"\{\{.*?\}\}", "x", written["path"])
+        if "{%" not in pattern and len(re.findall("[^/]+", self.path)) < len(re.findall("[^/]+", pattern)):
+            raise ValueError(
+                f"a variable is empty, so this would remove all of `{self.path}`; give it a value"
+            )
+
     def prepare(self, sources: Sources) -> Action:
         _checked_path(self.path, sources.home)
         return self
@@ -43,6 +53,10 @@ class Remove(Step):
     def apply(self, target: Target) -> None:
         path = _checked_path(self.path, target.home)
         key, old = target.key(path), inspect(target, [path]).get(path)
+        if paths.is_within(
+            target.links.get(target.home, target.home), paths.through_links(path, target.links)
+        ):
+            raise StepFailedError(f"through a link, {key} is the agent's home or a folder above it")
         target.effects.append(Effect("file", FILES, key, None))
         if old:
             script = f"fd_change() {{ rm -rf {shell.quote(path)}; }}"

@@ -24,7 +24,7 @@ def _variable_name(name: str) -> str:
 class Run(Step):
     SHORTHAND = "command"
     ALIASES = {"cmd": "command", "environment": "env", "run_once": "once"}
-    COMMANDS = ("command",)
+    LINTED = ("command", "env")
 
     command: Text
     env: dict[Annotated[str, AfterValidator(_variable_name)], str] = {}
@@ -48,7 +48,8 @@ class Run(Step):
         return self
 
     def apply(self, target: Target) -> None:
-        notes = ["on the controller"] * self.local + ["once for the whole run"] * self.once
+        wheres = (("on the controller", self.local), ("once for the whole run", self.once))
+        notes = [note for note, applies in wheres if applies]
         target.edits.append(Edit("run", "changed", target.redactor.mask(self.subject), ", ".join(notes)))
         if target.dry_run:
             target.pretended.ran_command = True

@@ -1,6 +1,8 @@
 """`service`: starts, stops, restarts, reloads, enables or disables a systemd unit."""
 
+import posixpath
 import re
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -68,24 +70,28 @@ class Service(Step):
     def apply(self, target: Target) -> None:
         found = self._find(target)
         if found is None:
-            target.edits.append(Edit("service", "changed", self.name, ", ".join(self._verbs)))
+            if not set(self._verbs) <= {"stop", "disable"}:
+                target.edits.append(Edit("service", "changed", self.name, ", ".join(self._verbs)))
             return
         manager, unit = found
         key = systemd.unit_key(unit["Id"])
         for verb in self._verbs:
-            target.effects.append(_effect(verb, manager, unit))
+            target.effects.append(
+                replace(_effect(verb, manager, unit), may_be_gone=verb in ("stop", "disable"))
+            )
             if verb in ("enable", "disable"):
                 _declare_links(target, unit["Id"], verb)
             if _is_needed(verb, unit):
                 # A unit file that an earlier step wrote counts only after a reload.
                 call = f"fd_systemctl {manager} {verb} -- {shell.quote(unit['Id'])}"
-                reload = f"fd_systemctl {manager} daemon-reload && " * (unit.get("NeedDaemonReload") == "yes")
+                is_stale = unit.get("NeedDaemonReload") == "yes"
+                reload = f"fd_systemctl {manager} daemon-reload && " if is_stale else ""
                 script = f"{systemd.FUNCTIONS}fd_change() {{ {reload}{call}; }}"
                 target.change(script, f"{verb} {key}", wait=_SECONDS_FOR_A_SLOW_UNIT)
                 target.edits.append(Edit("service", "changed", key, verb))
 
     def _find(self, target: Target) -> tuple[str, dict[str, str]] | None:
-        """The manager that has the unit. None in a plan whose earlier steps may install it."""
+        """The manager that has the unit. None if it is retired already, or in a plan that installs it."""
         managers = (self.manager,) if self.manager else SERVICE_MANAGERS
         name = shell.quote(systemd.unit_name(self.name))
         frames = target.look(
@@ -115,6 +121,9 @@ class Service(Step):
             raise StepFailedError(f"no service manager answers: {frames[managers[-1]].failure}")
         if any(self.name.partition("@")[0] in path for path in target.pretended.contents):
             return None
+        removed = {posixpath.basename(path) for path in target.watch.named.trees}
+        if set(self._verbs) <= {"stop", "disable"} and systemd.unit_name(self.name) in removed:
+            return None
         raise StepFailedError(f"there is no unit `{self.name}`")
 
 
@@ -133,7 +142,7 @@ def _effect(verb: Verb, manager: str, unit: dict[str, str]) -> Effect:
     if verb in ("enable", "disable"):
         return Effect("service", manager, key, {"enabled": f"{verb}d"} if needed else {})
     if systemd.is_one_shot(unit):
-        return Effect("service", manager, key, {})
+        return Effect("service", manager, key, {} if verb == "stop" else {"active": systemd.ON_DEMAND})
     if not needed or verb == "reload":
         return Effect(
             "service", manager, key, {"active": unit["ActiveState"] if verb == "stop" else "active"}

@@ -53,6 +53,7 @@ class Target:
     side_effects: list[Rule] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     output: str = ""
+    links: dict[str, str] = field(default_factory=dict)  # the folders it looked through that lead elsewhere
 
     @property
     def home(self) -> str:
@@ -61,7 +62,14 @@ class Target:
     def key(self, path: str) -> str:
         return paths.key_of(path, self.home)
 
-    def is_secret(self, path: str) -> bool:
+    def real_path(self, effect: Effect) -> str | None:
+        return (
+            paths.through_links(paths.path_of(effect.key, self.home), self.links)
+            if effect.kind == "file"
+            else None
+        )
+
+    def is_secret_file(self, path: str) -> bool:
         return PathPatterns(self.watch.secret, self.home).matches(path)
 
     def look(self, body: str) -> Frames:

@@ -1,11 +1,11 @@
 """`template`: a Jinja2 file, rendered for the agent."""
 
-import os
 import posixpath
 
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model.watch import Named
-from fleetdeploy.steps.base import Action, Option, Sources, is_on
+from fleetdeploy.render.values import is_on
+from fleetdeploy.steps.base import Action, Option, Sources
 from fleetdeploy.steps.file_options import FileStep, destination, source_path
 from fleetdeploy.steps.placing import Placement
 from fleetdeploy.steps.writes import File
@@ -35,4 +35,5 @@ class Template(FileStep):
         path, text = _path(self.dest, self.src, sources.home), sources.render(self.src)
         if path.lower().endswith(_WINDOWS_SCRIPTS) and b"\r\n" in source.read_bytes():
             text = text.replace("\n", "\r\n")
-        return Placement(self, [File(path, to_bytes(text), bool(os.stat(source).st_mode & 0o100))])
+        executable = bool(source.stat().st_mode & 0o100)
+        return Placement(self, [File(path, to_bytes(text), executable, source.name.removesuffix(".j2"))])

@@ -48,21 +48,21 @@ class Upload:
     content: bytes
     mode: str
     owner: str  # as chown takes it; empty for the login's own
+    is_secret: bool
 
     @cached_property
     def staged(self) -> str:
-        folder, name = posixpath.split(self.path)
         # Some validators go by the extension.
-        extension = re.search(r"(?:\.[A-Za-z0-9]{1,12})?\Z", name)
-        return posixpath.join(folder, _staging_name() + (extension[0] if extension else ""))
+        extension = re.search(r"\.[A-Za-z0-9]{1,12}\Z", self.path)
+        return staging_path(self.path) + (extension[0] if extension else "")
 
 
-def _staging_name() -> str:
+def staging_name() -> str:
     return f".fleetdeploy-{secrets.token_hex(6)}"
 
 
 def staging_path(path: str) -> str:
-    return posixpath.join(posixpath.dirname(path), _staging_name())
+    return posixpath.join(posixpath.dirname(path), staging_name())
 
 
 def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> None:
@@ -130,14 +130,17 @@ fd_change() {{
 
 
 def _validate(target: Target, file: Upload, validate: str) -> None:
-    # Through a variable, the path stays one word inside double quotes too.
-    command = re.sub(r"""(["']?)%s\1""", '"$FLEETDEPLOY_STAGED"', validate)
+    # A plain path may stand anywhere, even inside another language's quotes; any other needs the shell's.
+    if shell.quote(file.staged) == file.staged:
+        command = validate.replace("%s", file.staged)
+    else:
+        command = re.sub(r"""(["']?)%s\1""", '"$FLEETDEPLOY_STAGED"', validate)
     environment = {"HOME": target.home, "FLEETDEPLOY_STAGED": file.staged}
     try:
         run_command(target, target.machine, command, _VALIDATE_SECONDS, environment)
     except StepFailedError as error:
-        if target.is_secret(file.path):
+        if file.is_secret:
             target.output = "[not shown: it may quote a secret file]"
-        raise StepFailedError(
-            f"`validate` rejected {target.key(file.path)} ({error}); it was not written"
-        ) from error
+        key = target.key(file.path)
+        raise StepFailedError(f"`validate` rejected {key} ({error}); it was not written") from error
+    target.output = ""  # many validators print the file

@@ -1,6 +1,7 @@
 """A file to be written, and how the plan tells of it."""
 
 import hashlib
+import posixpath
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,12 @@ class File:
     path: str
     content: bytes
     executable: bool = False
+    source_name: str = ""
+
+    def is_secret(self, target: Target) -> bool:
+        """By its name on either side."""
+        source = posixpath.join(target.home, self.source_name)
+        return target.is_secret_file(self.path) or bool(self.source_name and target.is_secret_file(source))
 
     @cached_property
     def sha256(self) -> str:
@@ -33,7 +40,7 @@ class Write:
 def describe(target: Target, writes: list[Write]) -> list[Edit]:
     def is_shown(write: Write) -> bool:
         sizes = (len(write.file.content), write.old.size if write.old else 0)
-        is_secret = target.is_secret(write.file.path) or target.is_secret(write.upload.path)
+        is_secret = write.file.is_secret(target) or target.is_secret_file(write.upload.path)
         return max(sizes) <= content_diff.MAX_BYTES and not is_secret
 
     edited = [write for write in writes if not write.old or write.old.sha256 != write.file.sha256]
@@ -65,9 +72,9 @@ def _summary(write: Write) -> str:
     old, new = write.old, write.upload
     if old is None or old.type != "file":
         return ", ".join(filter(None, [f"replaces a {old.type}" if old else "", new.mode, new.owner]))
-    parts = ["content"] * (old.sha256 != write.file.sha256) + [f"mode {old.mode} -> {new.mode}"] * (
-        old.mode != new.mode
-    )
+    parts = ["content"] if old.sha256 != write.file.sha256 else []
+    if old.mode != new.mode:
+        parts.append(f"mode {old.mode} -> {new.mode}")
     user, _, group = new.owner.partition(":")
     if user not in (old.owner, str(old.uid)):
         parts.append(f"owner {old.owner} -> {user}")

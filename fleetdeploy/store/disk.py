@@ -48,7 +48,7 @@ def append_line(path: Path, line: bytes) -> None:
         # A line that a full disk cut short must not swallow this one.
         unended = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
         with os.fdopen(descriptor, "ab", closefd=False) as file:
-            file.write(b"\n" * unended + line + b"\n")
+            file.write((b"\n" if unended else b"") + line + b"\n")
         os.fsync(descriptor)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
+from fleetdeploy.masking import Remembered
 from fleetdeploy.model.snapshot import AgentState, Snapshot
 from fleetdeploy.store import codec
 from fleetdeploy.store.disk import StoreError, append_line, explained, locked, write_atomically
@@ -49,8 +50,8 @@ class Store:
             what = "this state folder has a format that this version can't read, so it was left as it is"
             raise StoreError(Problem(what, str(folder), "upgrade fleetdeploy, or use another --state-dir"))
 
-    def create(self) -> bytes:
-        """Makes the folder if need be, and returns the fleet's digest key."""
+    def create(self) -> None:
+        """Makes the folder and the digest key, if need be."""
         with explained("create the state folder", self.folder):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(self.folder):
@@ -67,15 +68,33 @@ class Store:
                 if not (self.folder / ".gitignore").exists():
                     write_atomically(self.folder / ".gitignore", b"*\n")
                 write_atomically(self.folder / "format", b"%d\n" % FORMAT)
-            return self._key()
+            if self.key() is None:
+                write_atomically(self.folder / "digest.key", secrets.token_hex(32).encode() + b"\n")
 
-    def _key(self) -> bytes:
-        if given := os.environ.get(KEY_VARIABLE, "").strip():
-            return to_bytes(given)
+    def key(self) -> bytes | None:
+        """The fleet's digest key, if it has one yet."""
         path = self.folder / "digest.key"
-        if not path.exists() or not path.read_bytes().strip():
-            write_atomically(path, secrets.token_hex(32).encode() + b"\n")
-        return path.read_bytes().strip()
+        with explained("read", path):
+            given = to_bytes(os.environ.get(KEY_VARIABLE, "").strip())
+            return given or (path.read_bytes().strip() if path.exists() else None) or None
+
+    def remembered(self) -> Remembered:
+        path = self.folder / "masked.json"
+        try:
+            with explained("read", path):
+                stored = json.loads(path.read_bytes()) if path.exists() else {}
+            digests = {int(length): frozenset(each) for length, each in stored.items()}
+        except (ValueError, TypeError, AttributeError) as error:
+            raise _damaged(path) from error
+        return Remembered(self.key() or b"", digests)
+
+    def remember(self, values: Collection[str]) -> None:
+        """Keeps keyed digests of the secrets that a run is about to send."""
+        with locked(self.folder):
+            before = self.remembered()
+            if (after := before.adding(values)) != before:
+                stored = {length: sorted(digests) for length, digests in after.digests.items()}
+                write_atomically(self.folder / "masked.json", json.dumps(stored).encode())
 
     def put_agent(self, state: AgentState) -> dict[str, Any]:
         """Stores the agent's sections, and returns its entry for a manifest."""
@@ -178,6 +197,4 @@ class Store:
 
 
 def _damaged(path: Path) -> StoreError:
-    return StoreError(
-        Problem("this snapshot is damaged", str(path), "delete the file; the others don't need it")
-    )
+    return StoreError(Problem("this file is damaged", str(path), "delete it; the others don't need it"))

@@ -131,3 +131,21 @@ def test_what_counts_as_a_loss(before, after, is_loss):
         Change("a", "any", "changed", "key", "source", before, after, tuple(before)).fails("losses")
         is is_loss
     )
+
+
+def test_a_path_rule_with_no_kind_excuses_no_lost_job(home):
+    home.sh("echo '@daily mail >> mail.log' > crontab")
+
+    assert set(home.judged("rm crontab", tolerate=(Rule(match="*.log"),)).values()) == {"unexpected"}
+
+
+def test_a_folder_made_for_a_declared_file_may_not_be_open_to_all(home):
+    judged = home.judged("mkdir -m 777 w/new; echo x > w/new/f", effects=(writes("w/new/f", "x\n"),))
+
+    assert judged == {("added", "w/new"): "unexpected", ("added", "w/new/f"): "expected"}
+
+
+def test_the_packages_of_a_moved_lock_are_not_lost(home):
+    judged = home.judged("mv w/requirements.txt w/memory/", agent_owned=("w/",))
+
+    assert (len(judged), set(judged.values())) == (4, {"review"})

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.crontab import checked_schedule, essence, parse_crontab
-from fleetdeploy.formats.crontab_edit import named_jobs, with_job, without_jobs
+from fleetdeploy.formats.crontab_edit import with_job, without_job
 
 MARKED = "# fleetdeploy: mail\n0 7 * * * send\n# end fleetdeploy: mail\n"
 
@@ -39,18 +39,24 @@ def test_other_tools_names_are_read():
     assert [job[0] for job in jobs(text)] == ["one", "two", None]
 
 
+def test_a_name_never_passes_to_the_next_job():
+    text = MARKED.replace("0 7 * * * send\n", "") + "@daily other\n"
+
+    assert with_job(parse_crontab(text), "mail", "0 7 * * *", "send") == "@daily other\n" + MARKED
+
+
 @pytest.mark.parametrize(
     "text",
-    [
-        MARKED.replace("0 7 * * * send\n", "") + "@daily other\n",
-        MARKED.replace("send\n", "old\n@daily other\n"),
-    ],
+    [MARKED.replace("send\n", "send\n@daily other\n"), "# fleetdeploy: mail\n0 7 * * * send\n@daily other\n"],
 )
-def test_a_name_never_passes_to_another_job(text):
-    edited = with_job(parse_crontab(text), "mail", "0 8 * * *", "send")
+def test_with_damaged_marks_only_the_command_tells_the_job(text):
+    crontab = parse_crontab(text)
 
-    assert jobs(edited) == [*jobs(text), ("mail", "0 8 * * *", None, "send")]
-    assert edited.count("fleetdeploy") == 2
+    assert with_job(crontab, "mail", "0 8 * * *", "send") == MARKED.replace("0 7", "0 8") + "@daily other\n"
+    with pytest.raises(FormatError, match=r"line 1: .* no longer enclose one job"):
+        with_job(crontab, "mail", "0 8 * * *", "something else")
+    with pytest.raises(FormatError):
+        without_job(crontab, "mail")
 
 
 def test_a_duplicated_named_job_becomes_one():
@@ -80,7 +86,7 @@ def test_adding_a_job_is_idempotent_and_removing_it_restores_every_byte(text):
     crontab = parse_crontab(added)
 
     assert with_job(crontab, "new", "1 2 * * *", "z") == added
-    assert without_jobs(crontab, "new", named_jobs(crontab, "new")) == text
+    assert without_job(crontab, "new") == text
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,12 @@ def test_every_mistake_is_reported_at_once_with_its_line(problems):
         (AGENTS + "version: 2", "2: version: `2` is not allowed here"),
         (AGENTS + "phases: {name: p, steps: {run: x, copy: {}}}", "already a `run`"),
         (AGENTS + "phases: {name: p, steps: [], batches: [0]}", "a batch is a number"),
+        (AGENTS + "tolerate: {kind: cron, match: }", "it would match anything"),
+        (
+            AGENTS + "vars: {x: '{{ 1 | qoute }}'}",
+            "2: vars.x: there is no filter `qoute`; did you mean `quote`?",
+        ),
+        (AGENTS + "phases: {name: p, steps: {copy: src=a}}", "a mapping, written like {name: value}"),
         (AGENTS + "tolerate: {reason: all}", "give a `kind` or a `match`"),
         ("agents: {a: {host: -oProxyCommand=x}}", "or start with -"),
         ("agents: {a: {home: relative}}", "absolute path"),

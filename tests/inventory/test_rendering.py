@@ -52,6 +52,7 @@ def test_the_last_level_wins_also_inside_other_variables(render):
         ("{{ python }} {{ 'on' if python else 'off' }} {{ scalars[5] + 1 }}", "False off 8081"),
         ("{{ workspace }} {{ fleet.b.workspace }} {{ fleet.b.port }}", "/asked/w /srv/b/w 2222"),
         ("{% for name, other in fleet.items() %}{{ name }}={{ other.level }} {% endfor %}", "a=own b=two "),
+        ("{{ scalars[3] }} {{ 'on' if scalars[3] else 'off' }}", "no off"),
         ("{{ config.items }}", "mine"),
         ("{{ nothing | default('d') }}{{ agent.port | default(22) }}{{ 'x' if false }}", "d22"),
         (

@@ -11,16 +11,6 @@ ODD_NAMES = [
 ]  # fmt: skip
 
 
-@pytest.fixture(params=["host", "busybox_host"])
-def any_host(request, lab, project):
-    return project.ssh(lab, getattr(lab, request.param)("a"))
-
-
-@pytest.fixture
-def host(lab, project):
-    return project.ssh(lab, lab.host("a"))
-
-
 def after(project, host, command, status=1, user=None):
     project.run("snapshot", "--name", "before")
     host.run(command, user=user)
@@ -98,6 +88,13 @@ def test_a_root_behind_an_unreadable_folder_is_not_absent(project, host, mode):
 
     assert [change for change in run.changes() if change[1] == "removed"] == []
     assert set(run.unknown) == {("a", "file")}
+
+
+def test_a_watched_link_to_an_unreadable_place_is_unknown_and_not_broken(project, host):
+    host.run("mkdir -p top/real; touch top/real/file; ln -s top/real app")
+    project.inventory("watch: {files: app}")
+
+    assert after(project, host, "chmod 0 top", status=3).changes() == []
 
 
 def keep_few_tools(host):

@@ -103,10 +103,8 @@ def test_diff_takes_none_one_or_two_snapshots(project):
     assert project.report("diff", "before-two", "before-one", status=1).changes("change", "key") == [
         ("removed", "one")
     ]
-    assert (
-        project.run("diff", "--limit", "b").stdout
-        == "diff before-two -> before-three: no change on 1 agent\n"
-    )
+    headline = project.run("diff", "--limit", "b").stdout.splitlines()[0]
+    assert headline == "diff before-two -> before-three: no change on 1 agent"
 
 
 def test_an_agent_missing_from_the_later_snapshot_is_unknown(project):
@@ -270,3 +268,17 @@ def test_the_demo_tells_its_three_stories_and_its_suggestions_work(project):
     assert [change["key"] for change in json.loads((fleet / "last.json").read_text())["changes"]] == [
         "workspace/MEMORY.md"
     ]
+
+
+def test_a_watch_that_covers_nothing_says_so(project):
+    project.local("a")
+    project.write("a/logs/keep/f", "")
+    project.inventory("watch: {files: [typo, logs/keep], ignore: 'logs/*', cron: {file: jobs}}")
+
+    notes = project.run("snapshot").stdout
+
+    assert "typo does not exist" in notes
+    assert "logs/keep is both watched and ignored" in notes
+    assert "`watch.cron` leaves out `user`" in notes
+    project.inventory("watch: {files: 'conf/*.yaml'}")
+    assert "not as a glob" in project.run("snapshot", status=2).stderr

@@ -138,6 +138,7 @@ def test_a_changed_host_key_is_refused_with_what_to_do(project, lab):
     run = project.run("phase", "go", "--apply", status=3)
 
     assert "ssh-keygen" in run.stdout
+    assert re.search(r"SHA256:[\w+/]{43}", run.stdout)
     assert not host.path("ran").exists()
 
 

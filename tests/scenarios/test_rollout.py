@@ -1,5 +1,6 @@
 """Batches, verdicts and hooks, on local agents."""
 
+import fcntl
 import json
 import re
 import signal
@@ -37,14 +38,14 @@ def test_a_failed_canary_stops_whatever_max_failures_says(project):
 @pytest.mark.parametrize(("most", "touched"), [(0, "ab"), (1, "abcd"), (2, "abcde")])
 def test_max_failures_counts_over_the_whole_run(project, most, touched):
     project.local(*FIVE)
-    project.phase(fails_on("b", "d"), batches=1, max_failures=most)
+    project.phase(NOTE, fails_on("b", "d"), batches=1, max_failures=most)
 
     assert project.apply(status=1).touched == list(touched)
 
 
 def test_agents_still_queued_in_a_batch_are_spared(project):
     project.local(*FIVE)
-    project.phase(fails_on("b"))
+    project.phase(NOTE, fails_on("b"))
 
     assert project.apply("--jobs", "1", status=1).touched == ["a", "b"]
 
@@ -143,7 +144,11 @@ def test_after_success_runs_on_clean_agents_and_the_rest_are_named(project):
     project.local("a", "b", "c")
     enable = {"run": {"command": "echo {{ agent.name }} >> enabled", "local": True}}
     project.phase(
-        {"run": "touch stray", "agents": "b"}, after_success=enable, batches=1, top="watch: {files: stray}"
+        NOTE,
+        {"run": "touch stray", "agents": "b"},
+        after_success=enable,
+        batches=1,
+        top="watch: {files: stray}",
     )
 
     run = project.run("phase", "go", "--apply", "--report", "run.json", status=1)
@@ -266,8 +271,10 @@ def test_a_step_that_needs_a_var_does_not_stop_other_commands(project):
     assert "not covered: what a `remove` step of phase go names" in run.stdout
 
 
-@pytest.mark.parametrize("path", ["{{ empty }}/", "~", "..", "{{ empty }}"])
-def test_remove_refuses_the_home_and_above(project, path):
+@pytest.mark.parametrize(
+    "path", ["{{ empty }}/", "~", "..", "{{ empty }}", "app/{{ empty }}", "*.bak", "~root/x"]
+)
+def test_remove_refuses_what_cannot_be_meant(project, path):
     home = project.local("a")
     project.phase({"remove": path}, top="vars: {empty: ''}")
 
@@ -318,3 +325,87 @@ def test_a_state_folder_that_breaks_mid_run_costs_no_report(project):
     run = project.apply(status=3)
 
     assert (run.touched, run.changes("key")) == (["a"], [("made",)])
+
+
+def test_an_agent_with_no_step_is_never_the_canary(project):
+    project.local("idle", "b", "c")
+    project.phase(fails_on("b", "c"), NOTE | {"agents": "c"})
+
+    assert "the canary doesn't try step 2" in project.run("phase", "go").stdout
+    assert project.apply(status=1).touched == ["b"]
+
+
+def test_remove_refuses_the_home_behind_a_link(project):
+    project.local("a", home="link")
+    (project.folder / "link").symlink_to("a")
+    project.phase({"remove": str(project.folder / "a")})
+
+    project.apply(status=1)
+
+    assert (project.folder / "a").exists()
+
+
+def test_a_promise_is_about_where_a_link_led_at_the_time(project):
+    home = project.local("a")
+    project.write("a/r/1/cache", "")
+    project.write("a/r/2/cache", "")
+    (home / "current").symlink_to("r/1")
+    repoint = {"symlink": {"dest": "current", "target": "r/2"}}
+    project.phase({"remove": "current/cache"}, repoint, {"run": "rm r/2/cache"}, top="watch: {files: r}")
+
+    statuses = dict(project.apply(status=1).changes("key", "status"))
+
+    assert (statuses["r/1/cache"], statuses["r/2/cache"]) == ("expected", "unexpected")
+
+
+def test_a_jobs_name_may_be_another_jobs_command(project):
+    project.local("a")
+    project.write("a/crontab", "@weekly backup\n")
+    project.phase({"cron": {"name": "backup", "schedule": "@daily", "command": "backup --all"}})
+
+    assert project.apply().changes() == [("cron", "added", "backup", "expected")]
+
+
+def test_a_broad_file_rule_excuses_no_job_lost_from_a_crontab_file(project):
+    project.local("a")
+    project.write("a/crontab", "@weekly backup\n")
+    project.phase({"run": ": > crontab"}, expect={"kind": "file"}, top="watch: {files: '~'}")
+
+    run = project.run("phase", "go", "--apply", status=1)
+
+    assert "add to the phase's expect: [{kind: cron, change: removed, match: backup}]" in run.stdout
+
+
+def test_the_hint_for_a_folders_mode_allows_nothing_inside_it(project):
+    project.local("a", "b")
+    project.write("a/w/f", "")
+    project.write("b/w/f", "")
+    project.phase({"run": "chmod 700 w"}, top="watch: {files: w}")
+    hint = project.apply(status=1).json["runs"][0]["expect"]
+    project.inventory(
+        f"watch: {{files: w}}\nphases: {{name: go, steps: {{run: chmod 700 w; date > w/f}}, expect: {hint}}}"
+    )
+
+    assert project.apply("--limit", "b", status=1).changes("key", "status") == [
+        ("w", "expected"),
+        ("w/f", "unexpected"),
+    ]
+
+
+def test_a_signal_between_two_phases_keeps_the_first_report_and_starts_no_second(project):
+    home = project.local("a")
+    waits = "touch started; until [ -e go-on ]; do sleep 0.05; done"
+    project.inventory(
+        f"phases: [{{name: one, steps: {{run: '{waits}'}}}}, {{name: two, steps: {{run: touch two}}}}]"
+    )
+    process = project.start("phase", "--all", "--apply", "--format", "json")
+    wait_until((home / "started").exists)
+
+    with (project.folder / ".fleetdeploy/journal.jsonl").open() as journal:
+        fcntl.flock(journal, fcntl.LOCK_EX)
+        (home / "go-on").touch()
+        wait_until(lambda: list(project.folder.glob(".fleetdeploy/snapshots/*-after.json")))
+        process.send_signal(signal.SIGINT)
+
+    assert project.finish(process, 130).json["runs"][0]["not_started"] == ["two"]
+    assert not (home / "two").exists()

@@ -86,3 +86,35 @@ def test_snapshots_under_different_keys_are_not_clean_and_invent_no_change(proje
     assert "different digest keys" in run.json["unknown"][0]["reason"]
     assert "fleet-key" not in project.stored_text()
     assert not (project.folder / ".fleetdeploy/digest.key").exists()
+
+
+def test_a_secret_stays_masked_after_it_has_left_the_command_line(project):
+    project.local("a")
+    project.phase(
+        {"cron": {"name": "b", "schedule": "@daily", "command": "backup {{ backup_password }} now"}}
+    )
+    project.apply("--var", "backup_password=pl4nted-first")
+
+    runs = [
+        project.run("snapshot"),
+        project.run("show"),
+        project.run("phase", "go", "--var", "backup_password=pl4nted-second"),
+        project.apply("--var", "backup_password=pl4nted-second"),
+    ]
+
+    assert "pl4nted" not in "".join(run.stdout + run.stderr for run in runs) + project.stored_text()
+    assert runs[-1].changes() == [("cron", "changed", "b", "expected")]
+
+
+def test_plans_validators_and_rules_show_no_secret(project):
+    project.local("a")
+    project.write("a/conf", "auth bob pl4nted-old\n")
+    project.write("templates/.env", "PLAIN=pl4nted-source\n")
+    project.phase(
+        {"copy": {"content": "login alice {{ api_keys[0] | to_json }}\n", "dest": "conf"}},
+        {"copy": {"src": ".env", "dest": "settings", "validate": "tr A-Z a-z < '%s'"}},
+        expect={"kind": "cron", "match": "*{{ api_keys[0] }}*", "required": True},
+        top="""vars: {api_keys: ['pl4nted"new']}""",
+    )
+
+    assert "pl4nted" not in project.run("phase", "go").stdout + project.apply(status=1).stdout

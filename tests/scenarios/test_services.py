@@ -161,3 +161,20 @@ def test_an_unknown_unit_fails_the_step(project, host):
     project.phase({"service": {"name": "wbe", "action": "restart"}})
 
     assert project.apply(status=1).steps("detail") == [("there is no unit `wbe`",)]
+
+
+def test_a_failure_counts_even_in_a_unit_that_runs_on_demand(project, host):
+    host.add_unit("job.service", "[Service]\nType=oneshot\nExecStart=/bin/false\n")
+    project.phase({"run": "XDG_RUNTIME_DIR=/run/user/$(id -u) systemctl --user start job || true"})
+
+    assert edited_fields(project.apply(status=1)) == {"job": ["active"]}
+
+
+def test_a_service_can_be_retired_twice(project, host):
+    project.phase(
+        {"service": {"name": "web", "action": "stop", "enabled": False}},
+        {"remove": f"{USER_UNITS}/web.service"},
+    )
+
+    assert ("service", "removed", "web", "expected") in project.apply().changes()
+    assert project.apply().steps() == [("unchanged",)] * 2

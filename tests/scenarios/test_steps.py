@@ -3,19 +3,7 @@
 import os
 import random
 
-import pytest
-
 from tests.hosts.host import wait_until
-
-
-@pytest.fixture(params=["host", "busybox_host"])
-def any_host(request, lab, project):
-    return project.ssh(lab, getattr(lab, request.param)("a"))
-
-
-@pytest.fixture
-def host(lab, project):
-    return project.ssh(lab, lab.host("a"))
 
 
 def mode(host, path):
@@ -239,3 +227,24 @@ def test_run_works_when_tmp_is_full(project, host):
     project.phase({"run": "echo fine"}, top="watch: {files: '~'}")
 
     assert project.apply().steps("output") == [("fine",)]
+
+
+def test_a_job_is_adopted_and_removed_under_a_declared_home(project, lab):
+    host = project.ssh(lab, lab.host("a"), home="/tmp")
+    job = {"name": "mail", "schedule": "@daily", "command": "~/bin/mail"}
+    for state, left in (("present", 1), ("absent", 0)):
+        host.run("echo '@daily ~/bin/mail' | crontab -")
+        project.phase({"cron": job | {"state": state}})
+
+        project.apply()
+
+        assert host.run("crontab -l").count("bin/mail") == left
+
+
+def test_a_command_can_be_interrupted_and_validate_can_quote_its_path(project, host):
+    project.phase(
+        {"copy": {"content": "x", "dest": "f", "validate": """sh -c "test -s '%s'" """}},
+        {"run": "kill -INT $$; touch survived"},
+    )
+
+    assert project.apply(status=1).steps() == [("changed",), ("failed",)]

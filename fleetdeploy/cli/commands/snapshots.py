@@ -7,6 +7,7 @@ from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Problem
 from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import limited_names
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Snapshot
@@ -82,6 +83,7 @@ def _compared(
     after_id: str | None,
 ) -> Exit:
     report = Report("diff", f"{before.label} -> {label}", before=before.id, after=after_id)
+    redactor = invocation.redactor if invocation.inventory_path else Redactor()
     for name in {**before.agents, **after}:
         result = AgentResult(name)
         if name not in after:
@@ -91,9 +93,9 @@ def _compared(
             result.unknown = after[name].unknown
             result.not_covered.append(Gap(name, WHOLE_AGENT, f"it is not in snapshot {before.label}"))
         else:
-            seen = judge(before.agents[name], after[name], _declared(invocation, after[name]))
-            result.changes, result.unknown, result.not_covered = seen.changes, seen.unknown, seen.not_covered
-            result.compared = True
+            judge(before.agents[name], after[name], _declared(invocation, after[name])).report_to(
+                result, redactor
+            )
         report.agents.append(result)
     if not any(result.compared or result.unknown for result in report.agents):
         raise InputError(Problem(f"snapshot {before.label} holds none of these agents", hint="check --limit"))
