@@ -52,7 +52,8 @@ _BY_POSITION = [
         rf"\b(?:curl|wget|http|l?ftp|smbclient){_THEN}(?:-[a-zA-Z]{{0,6}}[uU]|--(?:proxy-)?user)[ =]?"
         r"""(?P<quote>["'])?[^\s:,%"']*[:,%](?P<secret>(?(quote)[^\n"']|[^\s"'])+)""",
         rf"\b(?:mysql|mariadb)[\w-]{{0,20}}+{_THEN}-p{_WORD}",
-        rf"\b(?:sshpass|ncftp\w{{0,8}}|mongo\w{{0,8}}|(?:docker|podman) login|7z[a-z]?){_THEN}-p[ \t]*{_WORD}",
+        rf"\b(?:sshpass|ncftp\w{{0,8}}|mongo\w{{0,8}}|(?:docker|podman) login|7z[a-z]?)"
+        rf"{_THEN}-p[ \t]*{_WORD}",
         rf"\b(?:redis|valkey)-cli{_THEN}-a[ \t]+{_WORD}",
         rf"\b(?:mosquitto_[ps]ub|ipmitool|sqlcmd|zip|unzip){_THEN}-P[ \t]+{_WORD}",
         rf"\bldap\w{{1,10}}{_THEN}-w[ \t]+{_WORD}",
