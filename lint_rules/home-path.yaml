@@ -5,7 +5,8 @@ rules:
     message: >-
       `$LITERAL` is in one user's home; in a template, write `{{ agent.home }}` for the home
     metadata:
-      precedence: 1
+      kind: path
+      precedence: 20
     pattern-regex: |
       (?x)
       # Passed over: web addresses, web routes, and the container's side of a volume.

@@ -5,7 +5,8 @@ rules:
     message: >-
       `$LITERAL` is one agent's SSH key; in a template, write `{{ ssh_key }}`
     metadata:
-      precedence: 3
+      kind: path
+      precedence: 40
     pattern-regex: |
       (?x)
       \b(?:https?|wss?)://[^\s"'`<>|;,()\\&]++ (*SKIP)(*FAIL)

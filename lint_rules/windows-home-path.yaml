@@ -6,7 +6,8 @@ rules:
       `$LITERAL` is in one user's Windows or WSL home; in a template, write `{{ agent.home }}`
       or a variable of the agent's for the home
     metadata:
-      precedence: 2
+      kind: path
+      precedence: 30
     pattern-regex: |
       (?xi)
       \b(?:https?|wss?)://[^\s"'`<>|;,()\\&]++ (*SKIP)(*FAIL)
