@@ -48,7 +48,7 @@ class Resources:
         self.closed = False
         self._closers: list[Callable[[], object]] = []
         self._lock = threading.Lock()
-        weakref.finalize(self, _close_all, self._closers)
+        weakref.finalize(self, _close_when_free, self._lock, self._closers)
 
     def add(self, closer: Callable[[], object]) -> None:
         with self._lock:
@@ -58,10 +58,24 @@ class Resources:
         _close_all([closer])
         raise CancelledError
 
+    def start(self, opener: Callable[[], T], closer: Callable[[T], object]) -> T:
+        """For a child process: between starting it and noting it, an exit would leave it behind."""
+        with self._lock:
+            if self.closed:
+                raise CancelledError
+            opened = opener()
+            self._closers.append(lambda: closer(opened))
+        return opened
+
     def close(self) -> None:
         with self._lock:
             self.closed = True
             _close_all(self._closers)
+
+
+def _close_when_free(lock: threading.Lock, closers: list[Callable[[], object]]) -> None:
+    with lock:
+        _close_all(closers)
 
 
 def _close_all(closers: list[Callable[[], object]]) -> None:

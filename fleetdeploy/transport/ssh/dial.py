@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import subprocess
+from functools import partial
 from typing import Any
 
 import paramiko
@@ -79,15 +80,15 @@ def start_proxy(command: str, settings: Settings, attempt: Attempt) -> socket.so
         with theirs:
             _hold(ours, attempt)
             # Its own session: Ctrl-C must not cut the link under us, and its children can be ended too.
-            process = subprocess.Popen(
-                arguments, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.PIPE,
-                bufsize=0, start_new_session=True,
-            )  # fmt: skip
+            start = partial(subprocess.Popen, arguments, bufsize=0, start_new_session=True)
+            process = attempt.resources.start(
+                lambda: start(stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.PIPE),
+                end_group,
+            )
     except OSError as error:
         raise ConnectError(f"cannot start ProxyCommand: {reason(error)}; check $SHELL") from error
     said = bytearray()
     listener = Background(lambda: _keep_errors(process, said))
-    attempt.resources.add(lambda: end_group(process))
 
     def remark() -> str:
         listener.done.wait(0.5)

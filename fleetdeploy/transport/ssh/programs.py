@@ -16,10 +16,12 @@ def run_program(arguments: Sequence[str], attempt: Attempt) -> subprocess.Comple
     # Files rather than pipes, which a daemon started by `Match exec` would hold open.
     try:
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            process = subprocess.Popen(
-                arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+            process = attempt.resources.start(
+                lambda: subprocess.Popen(
+                    arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+                ),
+                lambda started: started.returncode is None and end_group(started),
             )
-            attempt.resources.add(lambda: process.returncode is None and end_group(process))
             status = process.wait()
             attempt.check()
             stdout.seek(0)
