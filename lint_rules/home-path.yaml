@@ -7,34 +7,64 @@ rules:
     metadata:
       kind: path
       precedence: 20
-    pattern-regex: |
-      (?x)
-      # Passed over: web addresses, web routes, and the container's side of a volume.
-      (?: \b(?:https?|wss?)://[^\s"'`<>|;,()\\&]++
-        | \b(?:app|api|bp|router|server)\.(?:get|post|put|patch|delete|route|use|all)\(\s*+["'`]/[\w/.-]*+
-        | (?:\b(?:href|action)=|\b(?:fetch|redirect|navigate)\()["'`]/[\w/.-]*+
-        | \b(?:GET|POST|PUT|PATCH|DELETE)\ /[\w/.-]*+
-        | (?<=[\w}/.]):/(?:home|root)/[\w/.-]*+(?=:r[ow]\b)
-      ) (*SKIP)(*FAIL)
-      | (?:^[ \t]*+-|\s-v|\s--volume) [ =]++ ["']?+
-        (?:[.~]|\$[{(]?(?i:pwd|home)\b[})]?|(?:\$\{?\w++\}?|\{\{[\w. ]++\}\})/) [\w/.-]*+
-        :/(?:home|root)/[\w/.-]*+ (*SKIP)(*FAIL)
+    patterns:
+      - pattern-regex: |
+          (?x)
+          # A Dockerfile's paths are all inside the image.
+          \A (?:[ \t]*+(?:(?:\#|ARG\ |\{[\#%])[^\n]*+)?\n)*+ FROM\  (*COMMIT)(*FAIL)
 
-      # The path starts here: it continues no other path and no variable.
-      | (?: (?<![\w.~*/\\})\]%]) (?<![^%\#]\}["']) (?<!\)")
-          | (?<=[\s"']-[A-Za-z]|\\[nt]|[%\#]\})
-          | \b(?:file|unix|sqlite3?):/{2,3}(?=/)
-          | \$\w++["']/[\w/.-]*+ (*SKIP)(*FAIL)
-        ) \K
-        (?<LITERAL>
-          (?: (?:/var|/usr|/export)? \\?/home \\?/ (?!linuxbrew\b|[\w-]++\.(?:html?|php|css|js)\b) (?&name)
-            | \\?/Users \\?/ (?!(?:Shared|Public|Default)(?![\w.-])) (?&name)
-            | (?:/var)? \\?/root (?=\\?/[\w.$]|/\{\{)
-            | (?!/etc/) (?:/[\w.-]++){1,20}? /\.ssh (?![\w.-])
-            | (?<![^\s"'=:]) ~[a-z][a-z0-9_.-]*+ (?=/[\w.$])
-          )
-          (?:\\?/[\w.@+\x{c0}-\x{10ffff}-]{1,255}+){0,40}+
-        )
+          # Passed over: web addresses, web routes, and volumes that end in a mode.
+          | (?: \b(?:https?|wss?)://[^\s"'`<>|;,()\\&]++
+            | \b(?:app|api|bp|router|server)\.(?:get|post|put|patch|delete|route|use|all)\(\s*+["'`]/[\w/.-]*+
+            | (?:\b(?:href|action)=|\b(?:fetch|redirect|navigate)\()["'`]/[\w/.-]*+
+            | \b(?:GET|POST|PUT|PATCH|DELETE)\ /[\w/.-]*+
+            | (?<=[\w}/.]):/(?:home|root)/[\w/.-]*+(?=:r[ow]\b)
+          ) (*SKIP)(*FAIL)
 
-      # A user's name, unless a variable completes it.
-      (?(DEFINE) (?<name> [\w\x{c0}-\x{10ffff}][\w.@\x{c0}-\x{10ffff}-]{0,255}+ (?!\$[\w{(]|\{[{\w}]|%[\w(]|\*) ))
+          # The path starts here: it continues no other path and no variable.
+          | (?: (?<![\w.~*/\\})\]%]) (?<![^%\#]\}["']) (?<!\)")
+              | (?<=[\s"']-[A-Za-z]|\\[nt]|[%\#]\})
+              | \b(?:file|unix|sqlite3?):/{2,3}(?=/)
+              | \$\w++["']/[\w/.-]*+ (*SKIP)(*FAIL)
+            ) \K
+            (?<LITERAL>
+              (?: (?:/var|/usr|/export)? \\?/home \\?/ (?!linuxbrew\b|[\w-]++\.(?:html?|php|css|js)\b) (?&name)
+                | \\?/Users \\?/ (?!(?:Shared|Public|Default)(?![\w.-])) (?&name)
+                | (?:/var)? \\?/root (?=\\?/[\w.$]|/\{\{)
+                | (?<=HOME=|HOME=["']|HOME:\ |HOME:-|HOME":\ "|Directory=|directory=|\bcd\ ) /root (?=/?(?:[\s"';}]|$))
+                # Joined from pieces.
+                | (?<=join\(["']|Join\(["']|Path\(["']|resolve\(["']) /(?:home|Users)/? ["']\)?\ *+[,/]\ *+["'] (?&piece)
+                | /(?:home|Users)/ ["']\ *+[+~]\ *+["'] (?&piece)
+                | (?<=\(["']) /["']\)?\ *+[,/]\ *+["'](?:home|Users)["']\ *+[,/]\ *+["'] (?&piece)
+                | (?!/etc/) (?:/[\w.-]++){1,20}? /\.ssh (?![\w.-])
+                | (?<![^\s"'=:]) ~[a-z][a-z0-9_.-]++ (?=/[\w.$])
+              )
+              (?:\\?/[\w.@+\x{c0}-\x{10ffff}-]{1,255}+){0,40}+
+            )
+
+          # A user's name, unless a variable completes it.
+          (?(DEFINE) (?<piece> (?!(?:linuxbrew|Shared)\b) \w[\w.-]{0,63}+ (?=/|["'](?!\ *+[+~%]\ *+\w)) ))
+          (?(DEFINE) (?<name> [\w\x{c0}-\x{10ffff}][\w.@\x{c0}-\x{10ffff}-]{0,255}+ (?!\$[\w{(]|\{[{\w}]|%[\w(]|\*) ))
+
+      # Paths inside a container. home-path, ssh-identity-path and toolchain-path share these two patterns.
+      - pattern-not-regex: |
+          (?x)
+          \b(?:rsync|scp|cp|mv|ssh)(?:\ ++-[\w-]++)++ (*SKIP)(*FAIL)
+          | (?: (?:(?<=\s)-v[\ =]|--volume[\ =]|\bVolume=|["']-v["'],) \ *+ (?&source) :
+              | ^[ \t]*+-\ ++ (?=["']?+[.~$/{]) (?&source) :
+              | \b(?:docker|podman)\ cp\ (?:[^/\s]\S*+\ )?[^\s:]++:
+              | ,(?:target|dst|destination)= | \bmountPath:\ ++["']?+
+              | (?:(?<=\s)-w|--workdir|(?:-e|--env)\ ["']?\w++)[\ =]["']?+
+                (?=/(?:root|home/(?:app|user|agent|worker|runner|coder))\b)
+            ) \K /[\w/.-]++
+          | \b(?:docker|podman|kubectl)\ (?:compose\ )?exec\b (?:\ ++--env-file[\ =]\S++)? \K [^\n;&|<>]++
+          | /home/(?:node|jovyan|nonroot|vscode|appuser)(?![\w.-]) [\w/.-]*+
+          (?(DEFINE) (?<source> (?:\{\{[^}\n]{0,200}+\}\}|\$\{[^}\n]{0,200}+\}|\$\([^)\n]{0,80}+\)|[^\s:@=])++ ))
+      # In a compose file. Each match carries on from the last.
+      - pattern-not-regex: |
+          (?x)
+          (?: \G(?!\A) | ^services:(*COMMIT)(?=(?s:.{0,2000}?)\n\ ++(?:image|build):) ) (*COMMIT) (?s:.*?)
+          (?: \n\ ++(?:-\ )?(?:working_dir|target|command|entrypoint|test|HOME)[:=] \K [^\n]++
+            | \n\ ++-\ ++["']?+[\w.-]++: \K /[\w/.-]++
+            | \n\ ++(?:-\ ++["']?+\w++=|[A-Z][A-Z\d_]*+:\ ++)["']?+
+              \K /(?:root|config|home/(?:app|user|agent|worker|runner|coder))\b [^\n]*+ )

@@ -17,6 +17,8 @@ rules:
               )
               (?&slash) (?:Users|Documents\ and\ Settings) (?&slash)
               (?!(?:Public|Default|All\ Users)(?![\w.-])) (?&name)
+            | (?<![a-z0-9])[a-z]: (?:(?&slash)|(?&slash)?["'],\ *+["']) Users (?&slash)? ["']\)?[\ ,/+]++["']
+              (?!(?:Public|Default|All\ Users)(?![\w.-])) (?&name)
             | (?&slash) wsl(?:\$|\.localhost) (?&slash) [\w.-]++ (?&slash) (?:home (?&slash) (?&name) | root\b)
           )
           # Folding the case of all Unicode would cost 25 ms a file.
