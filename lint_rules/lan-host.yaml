@@ -9,13 +9,14 @@ rules:
       kind: host
       precedence: 10
     pattern-regex: |
-      (?x) (?=[\w<]) (?: (?<![\w.$%]) | (?<=\\[nt]) )
+      (?x) (?=[\w<]) (?: (?<![\w.$%]) | (?<=\\[nt]) | (?<=\.)(?=\w{1,20}+\(["']) )
       (?:
         # Passed over: four-part versions, ranges of addresses, and e-mail addresses.
         (?: [\w-]{0,40}? (?i:version|ver|build|release|firmware|fw|sdk|driver|tag|rev|revision|kernel)s?
             (?i:_?(?:min|max|number|required)|__)? (?:</key>\s*+<string|["'\ ]++-[a-z]{2}|\W{1,4}default)?
             [^\w\n@/]{1,12}+ 10\.[\d.]++ (?!:) (?:["',\ ]++10\.[\d.]++)*+
           | (?:image:|FROM|pull) \ ++ ["']?+ [a-z][\w-]*+ : [\d.]++
+          | compare-versions [^\n;&|]*+
           | (?<=\w/) [\w-]++ : 10\.[\d.]++ (?!:)
           | (?:install|add|npx|upgrade) \ [^\n;&|]{0,100}? [a-z][=@] 10\.[\d.]++ (?!:)
           | \d++(?:\.\d++){3} (?:-|\ -\ |\.\.) \d[\d.]*+ (?![\w-])
@@ -34,16 +35,16 @@ rules:
           | (?<![\w}]-) (?=[\w-]{1,63}+\.) (?=(?&name)) (?!(?&code))
             (?: (?=[\w.-]+?\.(?:ts\.net|home\.arpa|localdomain)\b)
               | (?<=//|\\\\|\w@|\}@)
-              | (?<![/{]|\{\ |\w\\) (?= [\w.-]++ (?::(?:\d\d|[/~$]|\{\{)|/\w) | [\w.-]+?\.lan\b
+              | (?<![/{]|\{\ |\w\\) (?= [\w.-]++ (?::(?:\d\d|:\w|[/~$]|\{\{)|/\w) | [\w.-]+?\.lan\b
                                      | [\w-]++(?<=\d|-pc|-mini|-pro|-air|pi|box|nas|book)\.(?:local|internal)\b )
               | (?<=["'>]|\ in\ |[A-Z]=\() (?<!\(["']) (?=[\w-]++\.local["'<;\ )])
               | (?<=\(\(["']) | (?<=[A-Z]=|[A-Z]=["']|<string>) (?=[\w.-]+?\.internal\b)
             )
           | (?: [\w-]{0,40}? (?i:host(?:name)?|server(?:_name)?|addr(?:ess)?|peer|remote|hub|nas|broker|endpoint|gateway
-                                 |upstream|proxy(?:jump)?|target|dest|printer|relay)s?
+                                 |upstream|proxy(?:jump)?|target|dest|printer|relay|node)s?
                 (?! (?<!host|name|ress|erver)\ =\ \w | \ =\ \w++\.home )
                 (?: \W{1,4}default )? (?: [^\w\n$/{.]{1,8}+ | :\n\ *+-\ ["']?+ )
-              | (?:ssh|mosh|sftp|ping6?|curl|wget|nc|telnet|dig|nslookup|ssh-keyscan|connect|Connection|gethostbyname
+              | (?:ssh|mosh|sftp|ping6?|curl|wget|nc|telnet|dig|nslookup|ssh-keyscan|connect|Connection|Redis|Client|SMTP|gethostbyname
                   |Test-(?:Net)?Connection|ComputerName|(?<=-)[hH])
                 (?:\ ++-[\w-]++(?:\ ++(?:\d++|\w++=\S++|[~/$]\S++))?){0,8}+ [\ ("']++
               | \d++(?:\.\d++){3} [\ \t]++
@@ -55,7 +56,7 @@ rules:
       (?(DEFINE)
         (?<octet> (?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d) )
         (?<name> (?:[A-Za-z\d][A-Za-z\d-]{0,62}+\.){1,6}
-                 (?:local|lan|home|internal|localdomain|ts\.net|home\.arpa) (?![\w(\[@-]|\.\w|\ *+\}\}) )
+                 (?:local|lan|home|internal|localdomain|ts\.net|home\.arpa) (?![\w(\[@-]|\.\w|\ *+(?:-?[}%]\}|\|\ *+(?:default|join|list|quote))) )
         # Objects, files, reversed domains, and names that mean the same on every machine.
         (?<code>
           (?i: self|this|cls|args?|opts?|options|config|conf|cfg|settings|ctx|env|os|process|threading|path|agent|item

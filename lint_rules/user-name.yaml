@@ -28,7 +28,7 @@ rules:
               | ^(?:Group|MAILTO|OWNER)=["']?+(?=[a-z][\w-]*+["']?$)
               | ^(?=[\w.-]++[ \t]++ALL\ ?=\ ?(?:\(|NOPASSWD))
               | (?:create|d\ /\S++)\ 0?[0-7]{3}\ (?=[a-z])
-              | ^user\ ?=\ ?(?=[\w-]++[ \t]*+$)
+              | (?:^user\ ?=\ ?|(?:local|readonly|export)\ user=|^user\ (?=\w++;))(?=[\w-]++;?[ \t]*+$)
               | (?<![^\s]) (?&key) :\ ++ (?=[a-z][a-z\d.-]*+(?::[\w-]++)?[ \t]*+(?:\ \#|$(?!\s*+[})]))) (?![\w-]++\.\w++\.)
               | owner:\ ++["']?+ (?=[\w.-]++["']?\s++(?:group|mode):)
               | (?<![\w$-]) (?=[A-Z_]++\b|[a-z]++_user=[\w.-]++(?:$|\ )) (?&key) (?:=|(?<=\{USER):-) (?![A-Z_]++\b)
@@ -38,7 +38,8 @@ rules:
               # Settings whose value is quoted, and defaults for them.
               | (?<!\w-) (?&key) (?: ["']?\]?(?:(?::\ str)?\ *+=|:)\ *+ | (?<=[A-Z])["'],\ *+ | \ *+\|\ *+(?:default|d)\( | \ (?:\|\||\?\?)\ )
                 [rf]?["'] (?=[\w.-]++["'])
-              | User=\{\{[\w. ]++\|\ *+default\(["']
+              | (?:User=|(?:user|login):\ ["']?)\{\{[\w. ]++\|\ *+default\(["']
+              | --(?:ssh-)?user["'],\ *+default=["']
 
               # launchd and Windows.
               | <key>(?:UserName|(?:SSH_|REMOTE_)?USER|LOGNAME)</key>\s*+<string>
@@ -60,7 +61,7 @@ rules:
                 ) ["']?+
 
               # A system crontab: a word that is no command, then a command.
-              | (?<![^\n\t "']) (?: [\d*][\d*/,-]*+ (?:[ \t]++[\d*][\d*/,-]*+){2} (?:[ \t]++[\w*/,-]++){2}
+              | (?<![^\n\t "']) (?: [\d*][\d*/,-]*+ (?:[ \t]++[\d*][\d*/,-]*+){2} (?:[ \t]++(?&field)){2}
                                  | @(?:reboot|hourly|daily|midnight|weekly|monthly|yearly|annually) ) [ \t]++
                 (?!(?&command)[ \t]|(?:exec|source|time|chronic|cronic|run-one|cat|cp|mv|rm|ls|ln|touch|chmod|uvx?|npx|bun|deno
                                       |tsx|pwsh|watch|setsid|which|pgrep|pkill|pidof|pm2|forever|logrotate|caffeinate|nohup
@@ -74,7 +75,7 @@ rules:
 
               # user@host, where it can't be an e-mail address, a package's version or a unit's instance.
               | (?:ssh|autossh|mosh|sftp|ssh-copy-id|plink)(?:\.exe)?
-                (?: (?&gap) (?: -[bcDEeFIiLmMOoPpRSWw] (?&gap) (?:\{\{[^}\n]*+\}\}|[^\s"',<])++
+                (?: (?&gap) (?: -[bcDEeFIiLmMOoPpRSWw] (?&gap) (?:\w++=[^"'\n@]{1,200}+(?=["']\ )(?<!\ )|\{\{[^}\n]*+\}\}|[^\s"',<])++
                               | -(?![lJ]\b)[^\s"',<]++ | \$[^\s"',<]++ | \{\{[^}\n]*+\}\}(?!@) ) ){0,20}+
                 (?&gap) (?: -l (?&gap) | (?:-J(?&gap))? (?=[\w.-]++@) )
               | (?:ssh|sftp|scp|rsync|smb):// (?=[\w.-]++@)
@@ -96,6 +97,7 @@ rules:
             (?<key> (?i: (?:(?:ssh|sftp|scp|rsync|remote|hub|peer|login|run|run_?as|deploy|target|ansible|ansible_ssh|become
                               |service|agent|win|windows|wsl|nas|backup|sync|host|local|jump|bastion|task)_?)?
                          user(?:_?name)? | run_?as | logname ) \b )
+            (?<field> (?:[\d*/,-]|(?i:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))++ )
             (?<gap> (?:</string>\s*+<string>|\s-\ |[\s"',\\\[])++ )
             (?<command> (?:(?:ba|da|z)?sh|python[\d.]*+|node|perl|ruby|php|cd|test|command|env|nice|ionice|flock|timeout|sudo
                           |find|curl|wget|rsync|git|docker|systemctl|systemd-cat|run-parts|sleep|echo|tar|restic|rclone|\.) )
@@ -111,6 +113,7 @@ rules:
                 | jenkins|gitea|forgejo|gitlab|runner|ci|build|builder|ansible|puppet|deploy|deployer|backups?|restic|borg
                 | rsync|syncthing|plex|jellyfin|homeassistant|pihole|nextcloud|ollama|cloudflared|node|nodejs|python|jovyan
                 | nonroot|vscode|app|api|agent|worker|service|server|bot|relay|test|demo|example|someone|you|me|name|username
+                | on|for|to|of|the|and|is|in|it|as|with|failed|dict|float|bytes|account|assistant|human|\w+_id|getty
                 | owner|staff|wheel|sudo|dialout|video|audio|render|plugdev|input|gpio|kvm|ssl-cert|utmp|tty|disk|shadow
                 | changeme|unknown|none|null|nil|undefined|true|false|yes|no|str|string|int|bool|any|object|optional|required
                 | oauth2?|token|x-access-token|self\.\w+|args\.\w+|\w*user|(?:systemd|svc|debian|your|www|gitlab|github)[\w-]*
