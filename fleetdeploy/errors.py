@@ -69,9 +69,9 @@ class Interrupted(BaseException):
         super().__init__("terminated" if exit_code == Exit.TERMINATED else "interrupted")
 
 
-def did_you_mean(word: str, choices: Iterable[str], *, listed: int = 12) -> str | None:
+def did_you_mean(word: str, choices: Iterable[str], *, listed: int = 12, nearness: float = 0.6) -> str | None:
     """A hint for a misspelt word: the nearest choice, else all of them if they are few."""
     known = sorted(choices)
-    if nearest := get_close_matches(word.lower(), known, n=1):
+    if nearest := get_close_matches(word.lower(), known, n=1, cutoff=nearness):
         return f"did you mean `{nearest[0]}`?"
     return f"choose from {', '.join(known)}" if 0 < len(known) <= listed else None

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+INVENTORY_NAME = "inventory.yaml"
+
 
 def bundled(name: str) -> Path:
     """A top-level file or folder of the project: inside the wheel, or in a checkout."""

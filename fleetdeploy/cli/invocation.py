@@ -1,5 +1,7 @@
 """One run of a command: its shared options, and the inventory, store and fleet that they lead to."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import secrets
@@ -8,21 +10,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fleetdeploy.capture.fleet import Fleet, Settings
 from fleetdeploy.cli.progress import progress_display
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
-from fleetdeploy.inventory.fleet_view import FleetView
-from fleetdeploy.inventory.inventory import Agent, Phase
-from fleetdeploy.inventory.load import DEFAULT_NAME, find_inventory, load_inventory
-from fleetdeploy.inventory.shipped import render_offline
-from fleetdeploy.inventory.unsupported import note_checks, note_unsupported
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import Report, Verdict, worst
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
+from fleetdeploy.resources import INVENTORY_NAME
 from fleetdeploy.store.store import Store, agent_key
 from fleetdeploy.text import printable
+
+# Imported where they are used: lint runs at every commit, often with no inventory to read.
+if TYPE_CHECKING:
+    from fleetdeploy.capture.fleet import Fleet
+    from fleetdeploy.inventory.fleet_view import FleetView
+    from fleetdeploy.inventory.inventory import Agent, Phase
 
 _EXITS: dict[Verdict, Exit] = {"clean": Exit.CLEAN, "failed": Exit.FINDINGS, "unknown": Exit.UNKNOWN}
 
@@ -38,24 +42,41 @@ class Invocation:
     quiet: bool
     jobs: int = 1
     silence: float = 0
+    command: str = ""
 
     def __post_init__(self) -> None:
         """A mistake in where the result goes must show before anything is touched."""
-        if self.format_name not in FORMATS:
-            what = f"there is no format `{self.format_name}`"
-            raise InputError(Problem(what, "--format", did_you_mean(self.format_name, FORMATS)))
+        if self.format_name not in self._formats:
+            what = f"this command has no format `{self.format_name}`"
+            raise InputError(Problem(what, "--format", did_you_mean(self.format_name, self._formats)))
         for path in self.report_paths:
-            _format_of(path)
+            self._format_of(path)
             if path.is_dir() or not os.access(path if path.exists() else _nearest_existing(path), os.W_OK):
                 raise InputError(Problem("this file can't be written", f"--report {path}", "name another"))
-        self.inventory_path = self.inventory_path or find_inventory()
+        self.inventory_path = self.inventory_path or _nearest_inventory()
+
+    @property
+    def _formats(self) -> dict[str, Format]:
+        return {name: each for name, each in FORMATS.items() if each.only_for in (None, self.command)}
+
+    def _format_of(self, path: Path) -> Format:
+        by_extension = {extension: each for each in self._formats.values() for extension in each.extensions}
+        if path.suffix.lower() not in by_extension:
+            hint = f"use one of {', '.join(by_extension)}"
+            raise InputError(Problem("the extension names no format", f"--report {path}", hint))
+        return by_extension[path.suffix.lower()]
 
     @cached_property
     def view(self) -> FleetView:
+        from fleetdeploy.inventory.fleet_view import FleetView
+        from fleetdeploy.inventory.load import load_inventory
+
         if self.inventory_path is None:
             hint = "name one with -i, or run `fleetdeploy demo` to see an example"
-            raise InputError(Problem(f"there is no {DEFAULT_NAME} here or above", hint=hint))
-        return FleetView(load_inventory(self.inventory_path, self.assignments))
+            raise InputError(Problem(f"there is no {INVENTORY_NAME} here or above", hint=hint))
+        return FleetView(
+            load_inventory(self.inventory_path, self.assignments, may_be_partial=self.command == "lint")
+        )
 
     @cached_property
     def store(self) -> Store:
@@ -79,6 +100,9 @@ class Invocation:
         self, agents: Sequence[Agent], phases: Sequence[Phase] = (), *, runs_checks: bool = False
     ) -> None:
         """Raises every mistake that can be found without contacting these agents."""
+        from fleetdeploy.inventory.offline import render_offline
+        from fleetdeploy.inventory.unsupported import note_checks, note_unsupported
+
         inventory = self.view.inventory
         mistakes = inventory.mistakes()
         note_unsupported(inventory, agents, phases, mistakes)
@@ -98,6 +122,8 @@ class Invocation:
         self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True
     ) -> Iterator[Fleet]:
         """A command that stores nothing leaves no state folder behind."""
+        from fleetdeploy.capture.fleet import Fleet, Settings
+
         if stores:
             self.store.create()
         keys = partial(agent_key, self.store.key() or secrets.token_bytes(32))
@@ -117,7 +143,7 @@ class Invocation:
         for path in self.report_paths:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(_format_of(path).write(result, False), encoding="utf-8")
+                path.write_text(self._format_of(path).write(result, False), encoding="utf-8")
             except OSError as error:
                 print(
                     printable(f"error: --report {path}: cannot write it: {error.strerror}"), file=sys.stderr
@@ -144,9 +170,6 @@ def _nearest_existing(path: Path) -> Path:
     return next(folder for folder in path.absolute().parents if folder.exists())
 
 
-def _format_of(path: Path) -> Format:
-    for candidate in FORMATS.values():
-        if path.suffix.lower() in candidate.extensions:
-            return candidate
-    extensions = ", ".join(extension for each in FORMATS.values() for extension in each.extensions)
-    raise InputError(Problem("the extension names no format", f"--report {path}", f"use one of {extensions}"))
+def _nearest_inventory() -> Path | None:
+    candidates = (folder / INVENTORY_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+    return next((path for path in candidates if path.is_file()), None)

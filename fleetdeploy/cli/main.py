@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def _invocation(shared: dict[str, Any]) -> "Invocation":
     from fleetdeploy.cli.invocation import Invocation
 
-    return Invocation(**shared)
+    return Invocation(**shared, command=click.get_current_context().command.name or "")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -180,20 +180,46 @@ def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shar
 
 @cli.command()
 @click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--fix", is_flag=True, help="Put variables in place of the literals that the inventory knows.")
+@click.option("--diff", is_flag=True, help="Show what --fix would do, and change nothing.")
+@click.option("--explain", metavar="RULE", help="Print why a rule exists and how to satisfy it.")
+@click.option(
+    "--rules",
+    "rule_folders",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Also run the semgrep rules in DIR. Repeatable.",
+)
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Default: .fleetdeploy-lint-baseline.json beside the inventory, or here.",
+)
+@click.option("--write-baseline", is_flag=True, help="Accept today's findings, so that only new ones fail.")
 @shared_options
-def lint(paths: tuple[Path, ...], **shared: Any) -> Exit:
-    """Reject paths that fit only one agent. It contacts none.
+def lint(explain: str | None, **options: Any) -> Exit:
+    """Reject literals that fit only one agent. It contacts none, and runs nothing of yours.
 
-    With no PATH it checks what the inventory's phases ship, or with no inventory the working folder.
+    With no PATH it checks the inventory and all that it ships, or with no inventory the working
+    folder. It also has the formats sarif and github.
 
     \b
     Examples:
       fleetdeploy lint
-      fleetdeploy lint scripts/ --format json
+      fleetdeploy lint --fix --diff
+      fleetdeploy lint scripts/ --format github --report lint.sarif
+      fleetdeploy lint --explain home-path
     """
-    from fleetdeploy.cli.commands.lint import lint
+    from fleetdeploy.cli.commands.lint import LintOptions, lint
+    from fleetdeploy.lint.explanations import explanation
 
-    return lint(_invocation(shared), paths)
+    if explain is not None:
+        click.echo(explanation(explain), nl=False)
+        return Exit.CLEAN
+    own = {name: options.pop(name) for name in LintOptions.__annotations__}
+    return lint(_invocation(options), LintOptions(**own))
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ from fleetdeploy.formats.crontab import parse_crontab
 from fleetdeploy.formats.crontab_edit import with_job
 from fleetdeploy.formats.yaml import EditableYaml
 from fleetdeploy.inventory.fleet_view import FleetView
-from fleetdeploy.inventory.load import DEFAULT_NAME, load_inventory
-from fleetdeploy.resources import bundled
+from fleetdeploy.inventory.load import load_inventory
+from fleetdeploy.resources import INVENTORY_NAME, bundled
 
 _CRONTAB = "etc/crontab"
 
@@ -51,8 +51,8 @@ def build(folder: Path | None) -> Path:
         (folder / "templates").chmod(0o755)
         for name, content in _FAULTY_FILES.items():
             (folder / "templates" / name).write_text(content)
-        (folder / DEFAULT_NAME).write_text(_local_inventory())
-        _furnish_homes(folder / DEFAULT_NAME)
+        (folder / INVENTORY_NAME).write_text(_local_inventory())
+        _furnish_homes(folder / INVENTORY_NAME)
     except OSError as error:
         raise InputError(
             Problem(f"cannot build the demo: {error.strerror}", error.filename, "try --dir")

@@ -27,12 +27,13 @@ class Unquoted(str):
 @dataclass(frozen=True)
 class Place:
     line: int  # of the key, for a mapping's value
-    value_line: int
-    value_column: int
+    key_start: int = 0  # offsets into the text
+    span: tuple[int, int] = (0, 0)
 
 
 @dataclass
 class Document:
+    text: str = ""
     data: Any = None
     places: dict[Route, Place] = field(default_factory=dict)
     mistakes: list[FormatError] = field(default_factory=list)  # those that still leave it readable
@@ -41,7 +42,7 @@ class Document:
         """Where the value is; for one that is missing, where its parent is."""
         while route and route not in self.places:
             route = route[:-1]
-        return self.places.get(route, Place(1, 1, 1))
+        return self.places.get(route, Place(1))
 
 
 def read_yaml(data: bytes) -> Document:
@@ -50,8 +51,25 @@ def read_yaml(data: bytes) -> Document:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FormatError("this is not UTF-8; save the file as UTF-8", line) from error
+    roots = _composed(text)
+    if len(roots) > 1:
+        raise FormatError(
+            "a second YAML document starts here; remove the `---`", roots[1].start_mark.line + 1
+        )
+    reader = _Reader(text)
+    if roots:
+        reader.document.data = reader.value(roots[0], (), roots[0])
+    return reader.document
+
+
+def check_yaml(text: str) -> None:
+    """Raises FormatError unless it is well-formed. Any tags and any number of documents will do."""
+    _composed(text)
+
+
+def _composed(text: str) -> list[Node]:
     try:
-        roots = [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
+        return [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from error
     except YAMLError as error:
@@ -60,14 +78,6 @@ def read_yaml(data: bytes) -> Document:
         ) from error
     except RecursionError as error:
         raise FormatError(f"this is nested more than {MAX_DEPTH} levels deep") from error
-    if len(roots) > 1:
-        raise FormatError(
-            "a second YAML document starts here; remove the `---`", roots[1].start_mark.line + 1
-        )
-    reader = _Reader()
-    if roots:
-        reader.document.data = reader.value(roots[0], (), roots[0])
-    return reader.document
 
 
 def _syntax_error(error: MarkedYAMLError, text: str) -> FormatError:
@@ -90,16 +100,16 @@ def _is_null(node: Node) -> bool:
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.document = Document()
+    def __init__(self, text: str) -> None:
+        self.document = Document(text)
         self._visited = 0
 
     def value(self, node: Node, route: Route, introduced_by: Node) -> Any:
         self._count(node, len(route))
-        start = node.start_mark
-        style = getattr(node, "style", None)
-        place = Place(introduced_by.start_mark.line + 1, start.line + 1, start.column + 1 + bool(style))
-        self.document.places[route] = Place(place.line, start.line + 2, 1) if style in ("|", ">") else place
+        style, key = getattr(node, "style", None), introduced_by.start_mark
+        self.document.places[route] = Place(
+            key.line + 1, key.index, (node.start_mark.index, node.end_mark.index)
+        )
         if not _STANDARD_TAG.fullmatch(str(node.tag)):
             self._mistake(node, "YAML tags are not supported; put quotes around a value that starts with `!`")
         if isinstance(node, MappingNode):

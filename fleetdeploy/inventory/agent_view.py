@@ -24,6 +24,7 @@ from fleetdeploy.steps.registry import STEPS
 class ReadyStep:
     name: str  # "step 2"
     label: str
+    entry: StepEntry
     step: Step
     action: Action
 
@@ -87,7 +88,7 @@ class AgentView:
                     step.check_rendering(entry.options)
                     label = self._rendered(entry.title or "").strip() or f"{entry.kind} {step.subject}"
                     ready.append(
-                        ReadyStep(f"{numbered_as} {number}", label, step, step.prepare(self._sources))
+                        ReadyStep(f"{numbered_as} {number}", label, entry, step, step.prepare(self._sources))
                     )
         return ready
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.inventory.inventory import Agent, Inventory
-from fleetdeploy.inventory.selection import named_outright, select
+from fleetdeploy.inventory.selection import named_outright, select, terms_of
 from fleetdeploy.inventory.variables import Scope, fleet_scopes
 
 
@@ -34,7 +34,10 @@ class FleetView:
         """The agents that an `agents:` in the inventory picks; all of them if it is left out."""
         key = tuple(expressions) or ("all",)
         if key not in self._selections:
-            self._selections[key] = frozenset(select(key, self.inventory.agents, self.inventory.groups))
+            groups = self.inventory.groups
+            if self.inventory.options.ansible_inventory:  # a name that we don't know may be one of its groups
+                groups = {term.lstrip("&!"): [] for term in terms_of(key)} | dict(groups)
+            self._selections[key] = frozenset(select(key, self.inventory.agents, groups))
         return self._selections[key]
 
     def limited(self, limit: Sequence[str]) -> list[Agent]:

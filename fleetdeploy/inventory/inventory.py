@@ -62,6 +62,12 @@ class Inventory:
         written = self.options.ssh_config
         return self.folder / os.path.expanduser(written) if written else None
 
+    @property
+    def variable_names(self) -> set[str]:
+        """Those that any agent has."""
+        levels = (level for agent in self.agents.values() for _, level in self.levels(agent))
+        return {*self.extra_variables, *(name for level in levels for name in level.vars)}
+
     def mistakes(self) -> Mistakes:
         return Mistakes(self.shown_path, self.document)
 

@@ -16,19 +16,9 @@ from fleetdeploy.inventory.step_entries import read_steps
 from fleetdeploy.model import paths
 from fleetdeploy.render.renderer import Renderer
 
-DEFAULT_NAME = "inventory.yaml"
 
-
-def find_inventory() -> Path | None:
-    """The nearest inventory.yaml, here or above."""
-    here = Path.cwd()
-    return next(
-        (folder / DEFAULT_NAME for folder in (here, *here.parents) if (folder / DEFAULT_NAME).is_file()), None
-    )
-
-
-def load_inventory(path: Path, assignments: Sequence[str] = ()) -> Inventory:
-    """`assignments` are the NAME=VALUE texts of --var."""
+def load_inventory(path: Path, assignments: Sequence[str] = (), *, may_be_partial: bool = False) -> Inventory:
+    """`assignments` are the NAME=VALUE texts of --var. If it `may_be_partial`, Ansible's agents are left out."""
     path = Path(os.path.abspath(path))
     shown = os.path.relpath(path) if not os.path.relpath(path).startswith("../../") else str(path)
     extra_variables = dict(map(_assignment, assignments))
@@ -45,7 +35,7 @@ def load_inventory(path: Path, assignments: Sequence[str] = ()) -> Inventory:
         for route, phase in items(data.get("phases"), ("phases",))
     ]
     check_references(data, renderer, set(extra_variables), mistakes)
-    if data.get("ansible_inventory"):
+    if data.get("ansible_inventory") and not may_be_partial:
         unsupported.note(("ansible_inventory",), mistakes)
     mistakes.raise_if_any()
     agents = {name: _agent(name, agent, path.parent) for name, agent in options.agents.items()}

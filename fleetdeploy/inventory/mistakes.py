@@ -68,11 +68,16 @@ class Mistakes:
                 route, f"cannot read {os.path.relpath(error.filename or '.')}: {error.strerror}", None, agent
             )
 
+    def found(self) -> Iterator[tuple[str, int, str]]:
+        """Each one's file, line and text, not yet masked."""
+        for (file_name, line, what, hint), agents in self._agents.items():
+            yield file_name, line, str(Problem(what + _for(agents), hint=hint))
+
     def raise_if_any(self, redactor: Redactor | None = None) -> None:
         mask = (redactor or Redactor()).mask
         problems = [
             Problem(
-                _masked(what, mask) + (f" (for {joined(agents)})" if agents else ""),
+                _masked(what, mask) + _for(agents),
                 f"{file_name}:{line}",
                 hint,
             )
@@ -82,6 +87,10 @@ class Mistakes:
         ]
         if problems:
             raise InputError(*problems)
+
+
+def _for(agents: list[str]) -> str:
+    return f" (for {joined(agents)})" if agents else ""
 
 
 def _masked(what: str, mask: Callable[[str], str]) -> str:

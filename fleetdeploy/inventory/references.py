@@ -50,7 +50,10 @@ def check_references(
     _check_agents(agents, mapping(data.get("groups")), groups, mistakes)
     _check_phase_names(data, mistakes)
     _check_rules(data, mistakes)
-    for route, expressions in _selections(data) if agents else ():
+    is_whole = not data.get("ansible_inventory")
+    if is_whole and data.get("agents") in (None, {}):
+        mistakes.add(("agents",), "there are none", "add one, as in `agents: {NAME: {host: HOST}}`")
+    for route, expressions in _selections(data) if agents and is_whole else ():
         with mistakes.catching(route):
             select(expressions, agents, groups)
     for route, text in strings(data):

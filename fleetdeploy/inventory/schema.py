@@ -137,6 +137,11 @@ class PhaseOptions(Options):
     after_success: Many[Any] = []
 
 
+class LintOptions(Options):
+    rules: Many[Text] = []
+    baseline: Text | None = None
+
+
 class InventoryOptions(Options):
     version: Literal["1"] = "1"
     ssh_config: Text | None = None
@@ -144,8 +149,9 @@ class InventoryOptions(Options):
     ansible_inventory: Text | None = None
     vars: Variables = {}
     groups: dict[Name, GroupOptions] = {}
-    agents: Annotated[dict[Name, AgentOptions], Field(min_length=1)]
+    agents: dict[Name, AgentOptions] = {}
     watch: WatchOptions = WatchOptions()
     tolerate: Many[RuleOptions] = []
     checks: Many[dict[str, Any]] = []
+    lint: LintOptions = LintOptions()
     phases: Many[PhaseOptions] = []

@@ -11,6 +11,8 @@ from fleetdeploy.masking import is_secret, is_secret_name
 from fleetdeploy.render.renderer import RenderError, is_template
 from fleetdeploy.render.values import Lazy, forced, is_unset, typed, unset
 
+AGENT_FACTS = ("name", "host", "port", "user", "home", "groups")
+
 
 class _LazyMapping(Mapping[str, Any]):
     def __init__(self, entries: Mapping[str, Any]) -> None:
@@ -42,7 +44,7 @@ class Scope:
         self._under_way: set[str] = set()
         own = {name: Lazy(partial(self._value, name)) for name in self._written}
         facts = _facts(agent, home)
-        self.variables = {**own, "agent": facts, "fleet": fleet}
+        self.variables: dict[str, Any] = {**own, "agent": facts, "fleet": fleet}
         self.as_seen_by_others = _LazyMapping({**own, **facts, "vars": _LazyMapping(own)})
 
     def _value(self, name: str) -> Any:
@@ -72,6 +74,14 @@ class Scope:
             return self._renderer.value(written, self.variables)
         return typed(written) if isinstance(written, Unquoted) else written
 
+    def texts(self) -> Iterator[tuple[str, str]]:
+        """Every text or number that a template could print, after the expression that prints it."""
+        for name in self._written:
+            yield from _leaves(name, self._value(name))
+        yield from _leaves(
+            "agent", {name: self.variables["agent"][name] for name in ("home", "name", "user", "host")}
+        )
+
     def secret_values(self) -> set[str]:
         """The values of variables whose names say that they are secret, to mask wherever they turn up."""
         found: set[str] = set()
@@ -79,6 +89,14 @@ class Scope:
             if any(is_secret_name(str(part)) for route, _ in strings(written, (name,)) for part in route):
                 found.update(_secrets_in(self._value(name), name if is_secret_name(name) else None))
         return found
+
+
+def _leaves(expression: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(expression + (f".{key}" if str(key).isidentifier() else f"[{key!r}]"), item)
+    elif isinstance(value, str | int) and not isinstance(value, bool):
+        yield expression, str(value)
 
 
 def _secrets_in(value: Any, secret_name: str | None) -> Iterator[str]:

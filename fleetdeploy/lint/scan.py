@@ -1,46 +1,33 @@
-"""Lint: semgrep's matches, less those in comments, placed where the user wrote them."""
+"""The bundled semgrep rules' matches, less those in comments."""
 
-import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 
-from fleetdeploy.lint.comments import blank_comments
-from fleetdeploy.lint.content import as_text, is_binary
+from fleetdeploy.lint.content import is_binary
+from fleetdeploy.lint.hits import Hit, Text, as_findings
 from fleetdeploy.lint.semgrep import Match, Target, search
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.finding import Finding, LintSource
-from fleetdeploy.text import printable
 
 
 def scan(sources: Sequence[LintSource]) -> list[Finding]:
-    """Every finding, sorted. Raises CannotLookError unless all text was examined."""
-    readable = [source for source in sources if source.is_command or not is_binary(source.content)]
-    if not readable:
+    """Every finding of the bundled rules alone, sorted."""
+    hits = literal_hits(
+        [Text(source) for source in sources if source.is_command or not is_binary(source.content)]
+    )
+    return as_findings(hits, [hit for hit in hits if hit.kind == "secret"], Redactor())
+
+
+def literal_hits(texts: Sequence[Text]) -> list[Hit]:
+    """Raises CannotLookError unless all text was examined."""
+    if not texts:
         return []
-    targets = [Target(source.path, as_text(source.content)) for source in readable]
-    findings: set[Finding] = set()
-    for source, target, matches in zip(readable, targets, search(targets), strict=True):
-        if matches:
-            findings.update(_findings(source, target.text, matches))
-    return sorted(findings)
-
-
-def _findings(source: LintSource, text: str, matches: list[Match]) -> Iterator[Finding]:
-    code = blank_comments(source, text)
-    line_starts = [0, *(line_end.end() for line_end in re.finditer("\n", text))]
-    for offset, match in _at_characters(text, _one_per_literal(matches)):
-        if code[offset] != text[offset]:
-            continue
-        line = bisect_right(line_starts, offset) - 1
-        column = offset - line_starts[line]
-        # A command's later lines are taken to be indented like its first, as in a YAML block.
-        yield Finding(
-            source.path,
-            source.line + line,
-            source.column + column,
-            match.rule,
-            match.severity,
-            printable(match.message),
-        )
+    matches = search([Target(text.source.path, text.text) for text in texts])
+    hits = (
+        hit
+        for text, found in zip(texts, matches, strict=True)
+        for hit in as_hits(text, _one_per_literal(found))
+    )
+    return [hit for hit in hits if hit.text.code[hit.start : hit.start + 1] == hit.literal[:1]]
 
 
 def _one_per_literal(matches: list[Match]) -> list[Match]:
@@ -53,11 +40,12 @@ def _one_per_literal(matches: list[Match]) -> list[Match]:
     return kept
 
 
-def _at_characters(text: str, ordered: list[Match]) -> Iterator[tuple[int, Match]]:
+def as_hits(text: Text, ordered: Sequence[Match]) -> Iterator[Hit]:
     """semgrep counts bytes."""
-    encoded = text.encode()
-    characters = counted_bytes = 0
+    encoded = text.text.encode() if ordered else b""
+    start = counted_bytes = 0
     for match in ordered:
-        characters += len(encoded[counted_bytes : match.start].decode())
+        start += len(encoded[counted_bytes : match.start].decode(errors="ignore"))
         counted_bytes = match.start
-        yield characters, match
+        end = start + len(encoded[match.start : match.end].decode(errors="ignore"))
+        yield Hit(text, start, end, match.rule, match.message, match.severity, match.kind)

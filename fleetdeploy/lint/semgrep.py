@@ -8,7 +8,7 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,34 +53,44 @@ class Match:
     severity: Literal["error", "warning"]
     message: str
     precedence: int  # among rules that match the same literal
+    kind: str
 
 
 def search(targets: Sequence[Target]) -> list[list[Match]]:
     """The matches of the bundled rules in each target."""
-    program = _find_program()
     rules = sorted(bundled("lint_rules").glob("*.yaml"))
     if not rules:
         raise CannotLookError("lint's rules are missing; reinstall fleetdeploy")
-    # Numbered copies in a private folder: no name, ignore file or repository has a say in what is read.
+    # Numbered copies: no name has a say in what is read.
     copies = {f"targets/{number}": target for number, target in enumerate(targets)}
-    try:
-        with tempfile.TemporaryDirectory(prefix="fleetdeploy-lint-") as folder:
-            scratch = Path(folder)
-            (scratch / "targets").mkdir()
-            for copy, target in copies.items():
-                # semgrep takes quadratic time over spaces in the line before a match, so that is empty.
-                (scratch / copy).write_bytes(f"{target.text}\n\n{_END_MARK}".encode())
-            (scratch / "end.yaml").write_text(json.dumps({"rules": [_END_RULE]}))
-            configs = [f"--config={rule}" for rule in (*rules, "end.yaml")]
-            finished = _run([program, "scan", *_OPTIONS, *configs, "targets"], scratch)
-    except OSError as error:
-        raise CannotLookError(
-            f"semgrep could not be run: {error}; check that the temporary folder has room, or {_REINSTALL}"
-        ) from None
+    # semgrep takes quadratic time over spaces in the line before a match, so that is empty.
+    files = {copy: f"{target.text}\n\n{_END_MARK}".encode() for copy, target in copies.items()}
+    finished = run(
+        {**files, "end.yaml": json.dumps({"rules": [_END_RULE]}).encode()}, [*rules, Path("end.yaml")]
+    )
     try:
         return _matches(_report(finished, copies), copies)
     except (ValueError, KeyError, TypeError):
         raise CannotLookError(f"semgrep's answer can't be understood; {_REINSTALL}") from None
+
+
+def run(files: Mapping[str, bytes], rules: Sequence[Path]) -> subprocess.CompletedProcess[bytes]:
+    """Scans the files under `targets/` in a private folder, where no ignore file has a say."""
+    program = _find_program()
+    try:
+        with tempfile.TemporaryDirectory(prefix="fleetdeploy-lint-") as folder:
+            scratch = Path(folder)
+            # An empty one turns off the default list, which skips tests/ and vendor/.
+            for name, content in {**files, ".semgrepignore": b""}.items():
+                (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / name).write_bytes(content)
+            return _run(
+                [program, "scan", *_OPTIONS, *(f"--config={rule}" for rule in rules), "targets"], scratch
+            )
+    except OSError as error:
+        raise CannotLookError(
+            f"semgrep could not be run: {error}; check that the temporary folder has room, or {_REINSTALL}"
+        ) from None
 
 
 def _find_program() -> str:
@@ -148,7 +158,7 @@ def _matches(report: Any, copies: dict[str, Target]) -> list[list[Match]]:
         if result["check_id"] == _END_MARK:
             read_to_the_end.add(result["path"])
         else:
-            found[result["path"]].append(_match(result))
+            found[result["path"]].append(as_match(result))
     scanned = set(report["paths"]["scanned"])
     if missed := [copy for copy in copies if copy not in scanned or copy not in read_to_the_end]:
         names = joined([printable(copies[copy].name) for copy in missed])
@@ -158,13 +168,14 @@ def _matches(report: Any, copies: dict[str, Target]) -> list[list[Match]]:
     return list(found.values())
 
 
-def _match(result: Any) -> Match:
+def as_match(result: Any) -> Match:
     extra = result["extra"]
     return Match(
         result["start"]["offset"],
         result["end"]["offset"],
         result["check_id"],
-        "error" if extra["severity"] == "ERROR" else "warning",
+        "error" if extra["severity"] in ("ERROR", "HIGH", "CRITICAL") else "warning",
         extra["message"],
         extra["metadata"].get("precedence", 0),
+        str(extra["metadata"].get("kind", "")),
     )

@@ -15,13 +15,16 @@ _PROSE_SUFFIXES = {".md", ".markdown", ".mdx", ".rst", ".adoc"}
 _PROSE_NAMES = {"AUTHORS", "CHANGELOG", "COPYING", "LICENSE", "NOTICE", "README"}
 
 
-def read_paths(paths: Sequence[Path]) -> list[LintSource]:
+def read_paths(paths: Sequence[Path], leaving: Sequence[Path] = ()) -> list[LintSource]:
     """Each text file once. A path that is named is read even if a folder walk would skip it."""
     sources: dict[str, LintSource] = {}
     problems: list[Problem] = []
+    left_out = tuple(os.path.relpath(path) + os.sep for path in leaving)
     for path in paths:
         for file in _files(path, problems, frozenset()):
             shown = os.path.relpath(file)
+            if (shown + os.sep).startswith(left_out):
+                continue
             try:
                 if shown not in sources and (content := _text_content(file)) is not None:
                     sources[shown] = LintSource(shown, content)
@@ -39,7 +42,7 @@ def _files(path: Path, problems: list[Problem], parents: frozenset[tuple[int, in
         status = path.stat()
         identity = (status.st_dev, status.st_ino)
         if stat.S_ISREG(status.st_mode):
-            if is_named or not _is_prose(path):
+            if is_named or not is_prose(path):
                 yield path
         elif not stat.S_ISDIR(status.st_mode):
             if is_named:
@@ -54,7 +57,7 @@ def _files(path: Path, problems: list[Problem], parents: frozenset[tuple[int, in
             problems.append(_unreadable(path, error))
 
 
-def _is_prose(path: Path) -> bool:
+def is_prose(path: Path) -> bool:
     return path.suffix.lower() in _PROSE_SUFFIXES or path.name.removesuffix(".txt") in _PROSE_NAMES
 
 

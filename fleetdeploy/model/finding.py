@@ -1,17 +1,18 @@
 """What lint reads and what it reports."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
+
+Severity = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
 class LintSource:
-    """A file, or a command that starts at `line` and `column` of one."""
+    """A file, or a text from a step in the inventory."""
 
     path: str
     content: bytes
-    line: int = 1
-    column: int = 1
     is_command: bool = False
 
 
@@ -21,5 +22,33 @@ class Finding:
     line: int
     column: int
     rule: str
-    severity: Literal["error", "warning"]
+    severity: Severity
     message: str
+    end_column: int = field(default=0, compare=False)
+    excerpt: str = field(default="", compare=False)  # its line, masked
+    marked: tuple[int, int] = field(default=(0, 0), compare=False)  # where to point in the excerpt
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What --fix did to a file or would do, or why it can't."""
+
+    path: str
+    what: str
+    possible: bool = True
+    diff: tuple[str, ...] = ()
+
+
+@dataclass
+class LintResult:
+    findings: list[Finding] = field(default_factory=list)
+    checked: int = 0
+    baselined: int = 0
+    fixable: int = 0
+    not_covered: list[str] = field(default_factory=list)
+    fixes: list[Fix] = field(default_factory=list)
+    summaries: Mapping[str, str] = field(default_factory=dict)  # of each rule that has an explanation
+
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)

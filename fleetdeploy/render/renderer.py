@@ -17,6 +17,7 @@ from jinja2 import (
     TemplateSyntaxError,
     Undefined,
     meta,
+    nodes,
 )
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
@@ -69,6 +70,11 @@ class _LazyContext(Context):
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     context_class = _LazyContext
+    includes: dict[str, set[str]]  # by the template that has them
+
+    def join_path(self, template: str, parent: str) -> str:
+        self.includes.setdefault(parent, set()).add(template)
+        return template
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # A key comes before a method, so that `config.items` is the user's own `items`.
@@ -110,6 +116,7 @@ class Renderer:
             finalize=printed,
             extensions=[_ShellLength],
         )
+        self._templates, self._jinja.includes = templates, {}
         # What is linted and planned must be what ships, so nothing may be random.
         del self._jinja.globals["lipsum"], self._jinja.filters["random"]
         self._jinja.filters |= {
@@ -126,6 +133,34 @@ class Renderer:
     def files_read(self) -> Mapping[Path, bytes]:
         """Every template file that was rendered or included so far."""
         return self._loader.read
+
+    def included_by(self, path: Path) -> set[Path]:
+        """The files that rendering this one has drawn in so far, at any depth."""
+        found: set[Path] = set()
+        waiting = [path]
+        while waiting:
+            parent = waiting.pop()
+            names = (
+                name
+                for by, names in self._jinja.includes.items()
+                if self._templates / by == parent
+                for name in names
+            )
+            waiting += (new := {self._templates / name for name in names} - found)
+            found |= new
+        return found
+
+    def references(self, source: str) -> tuple[list[tuple[str, int]], set[str]]:
+        """The names that it reads, such as `port` and `agent.home`, with their lines; and those it sets."""
+        with self._explained():
+            tree = self._jinja.parse(source)
+            undeclared = meta.find_undeclared_variables(tree)
+        names = list(tree.find_all(nodes.Name))
+        used = [(node.name, node.lineno) for node in names if node.ctx == "load" and node.name in undeclared]
+        for node in tree.find_all(nodes.Getattr):
+            if isinstance(node.node, nodes.Name) and node.node.name == "agent":
+                used.append((f"agent.{node.attr}", node.lineno))
+        return used, {node.name for node in names if node.ctx != "load"}
 
     def names_in(self, source: str) -> set[str]:
         """The variables that a string uses. Raises RenderError if its syntax is wrong."""

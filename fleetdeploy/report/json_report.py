@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fleetdeploy.model.change import Change
+from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.result import AgentResult, Report, StepResult, worst
 from fleetdeploy.model.snapshot import Fields, Gap
 from fleetdeploy.report.hints import expect_line
@@ -23,6 +24,11 @@ def public(fields: Fields) -> dict[str, Any]:
 
 def gap_json(gap: Gap) -> dict[str, Any]:
     return {name: value for name, value in asdict(gap).items() if value is not None}
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    names = ("rule", "severity", "path", "line", "column", "end_column", "message")
+    return {name: getattr(finding, name) for name in names}
 
 
 def reports_json(reports: Sequence[Report]) -> str:
@@ -48,7 +54,7 @@ def reports_json(reports: Sequence[Report]) -> str:
             "command": last.command,
             "run": last.run,
             **lists,
-            "findings": [asdict(finding) for finding in last.findings],
+            "findings": [finding_json(finding) for finding in last.findings],
             "runs": [_run(report) for report in reports],
         }
     )

@@ -1,5 +1,6 @@
 """Lines for a terminal. Every text passes through `printable` here, once."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from fleetdeploy.text import counted, printable
@@ -7,6 +8,12 @@ from fleetdeploy.text import counted, printable
 _MOST_NAMES = 5
 _WIDEST_ALIGNED = 40
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "dim": 2}
+
+
+def width(text: str) -> int:
+    """How many columns it takes once it is printable."""
+    marks = (character for character in printable(text) if not unicodedata.combining(character))
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in marks)
 
 
 class Page:
@@ -50,7 +57,7 @@ class Page:
         ]
         row_colours = iter(colours)
         for row in cells:
-            shown = [cell.ljust(width) for cell, width in zip(row, widths, strict=True) if cell or width]
+            shown = [cell.ljust(room) for cell, room in zip(row, widths, strict=True) if cell or room]
             self._lines.append(indent + self._painted("  ".join(shown).rstrip(), next(row_colours, None)))
 
     def text(self) -> str:

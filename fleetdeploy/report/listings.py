@@ -1,18 +1,16 @@
-"""What `agents`, `snapshot`, `show` and `lint` print."""
+"""What `agents`, `snapshot` and `show` print."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from fleetdeploy.inventory.inventory import Agent
-from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.snapshot import CRONTAB, FILES, KINDS, AgentState, Fields, Gap, Section, Snapshot
 from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.json_report import dump, gap_json, public
 from fleetdeploy.report.layout import Page
-from fleetdeploy.report.text_report import add_findings
 from fleetdeploy.text import counted, joined
 
 _NOUNS = {"cron": "job", "file": "file", "service": "service", "dependency": "package", "config": "key"}
@@ -43,24 +41,6 @@ class AgentList:
             )
             rows.append([agent.name, *(str(value or "-") for value in values)])
         page.table(rows, ["dim"], indent="")
-        return page.text()
-
-
-@dataclass(frozen=True)
-class LintResult:
-    findings: Sequence[Finding]
-    checked: int
-
-    def json(self) -> str:
-        return dump({"findings": [asdict(finding) for finding in self.findings]})
-
-    def text(self, colour: bool) -> str:
-        page = Page(colour=colour)
-        add_findings(page, self.findings)
-        outcome = counted(len(self.findings), "finding") if self.findings else "clean"
-        page.line(
-            f"lint: {outcome}; {counted(self.checked, 'file')} checked", "red" if self.findings else "green"
-        )
         return page.text()
 
 

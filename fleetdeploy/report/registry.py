@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from fleetdeploy.model.result import Report
 from fleetdeploy.report.json_report import reports_json
@@ -29,10 +29,13 @@ class Reports:
 @dataclass(frozen=True)
 class Format:
     extensions: tuple[str, ...]
-    write: Callable[[Printable, bool], str]  # the flag asks for colour
+    write: Callable[[Any, bool], str]  # the flag asks for colour
+    only_for: str | None = None  # the one command that has it
 
 
 FORMATS = {
     "text": Format((".txt", ".log"), lambda result, colour: result.text(colour)),
     "json": Format((".json",), lambda result, _: result.json()),
+    "sarif": Format((".sarif",), lambda result, _: result.sarif(), only_for="lint"),
+    "github": Format((), lambda result, _: result.github(), only_for="lint"),
 }

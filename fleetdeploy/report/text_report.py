@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fleetdeploy import shell
-from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.result import Report, StepResult
 from fleetdeploy.report.changes import add_changes
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.headline import headline
 from fleetdeploy.report.hints import expect_line
 from fleetdeploy.report.layout import Page
+from fleetdeploy.report.lint import add_findings
 from fleetdeploy.report.plan import add_plan
 from fleetdeploy.text import joined
 
@@ -37,13 +37,6 @@ def reports_text(reports: Sequence[Report], colour: bool) -> str:
             add_not_covered(page, [gap for agent in report.agents for gap in agent.not_covered])
         _add_next_steps(page, report, is_last=report is reports[-1])
     return page.text()
-
-
-def add_findings(page: Page, findings: Sequence[Finding], indent: str = "") -> None:
-    for finding in findings:
-        place = f"{finding.path}:{finding.line}:{finding.column}"
-        page.line(f"{indent}{place}: {finding.severity}: {finding.message} [{finding.rule}]")
-    page.gap()
 
 
 def _add_step_failures(page: Page, report: Report) -> None:
@@ -82,6 +75,13 @@ def _add_next_steps(page: Page, report: Report, *, is_last: bool) -> None:
             [
                 "protected:",
                 f"name them or their group to reach them: --limit {shell.quote(','.join(protected))}",
+            ]
+        )
+    if report.lint == "failed" and is_last:
+        rows.append(
+            [
+                "lint:",
+                "`fleetdeploy lint --explain RULE` says why; `fleetdeploy lint --fix` mends agent-value",
             ]
         )
     if report.lint == "skipped":

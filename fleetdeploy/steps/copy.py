@@ -25,16 +25,23 @@ def _walk(folder: Path, dest: str) -> Iterator[tuple[Path, str]]:
     """Each entry with its destination, a folder before its content. Links are not followed."""
     for source in sorted(folder.iterdir()):
         if source.name not in _NEVER_COPIED:
-            path = posixpath.join(dest, source.name)
+            path = posixpath.join(dest, source)
             yield source, path
             if source.is_dir() and not source.is_symlink():
                 yield from _walk(source, path)
 
 
+def copied_files(source: Path) -> list[Path]:
+    inside = (
+        (path for path, _ in _walk(source, "/") if not path.is_symlink()) if source.is_dir() else [source]
+    )
+    return [path for path in inside if path.is_file()]
+
+
 def _file(source: Path, path: str, sources: Sources) -> File:
     if not source.is_file():
         raise ValueError(f"{os.path.relpath(source)} is neither a file, a folder nor a link; remove it")
-    return File(path, sources.read(source), bool(source.stat().st_mode & 0o100), source.name)
+    return File(path, sources.read(source), bool(source.stat().st_mode & 0o100), source)
 
 
 class Copy(FileStep):

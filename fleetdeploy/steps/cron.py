@@ -10,7 +10,7 @@ from pydantic import AfterValidator, model_validator
 from fleetdeploy import shell
 from fleetdeploy.collectors.cron import command_digest, job_key, user_crontab_call, user_crontab_problem
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.crontab import Crontab, checked_schedule, has_unescaped_percent, parse_crontab
+from fleetdeploy.formats.crontab import Crontab, checked_schedule, parse_crontab
 from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.options import Line
 from fleetdeploy.masking import Redactor
@@ -35,19 +35,13 @@ def _schedule(text: str) -> str:
         raise ValueError(error.what) from error
 
 
-def _command(text: str) -> str:
-    if has_unescaped_percent(text):
-        raise ValueError("cron cuts a command at `%`; write `\\%`")
-    return text
-
-
 class Cron(Step):
     ALIASES = {"job": "command"}
     LINTED = ("command",)
 
     name: Line
     schedule: Annotated[Line, AfterValidator(_schedule)] | None = None
-    command: Annotated[Line, AfterValidator(_command)] | None = None
+    command: Line | None = None
     state: Literal["present", "absent"] = "present"
 
     @model_validator(mode="after")

@@ -36,4 +36,4 @@ class Template(FileStep):
         if path.lower().endswith(_WINDOWS_SCRIPTS) and b"\r\n" in source.read_bytes():
             text = text.replace("\n", "\r\n")
         executable = bool(source.stat().st_mode & 0o100)
-        return Placement(self, [File(path, to_bytes(text), executable, source.name.removesuffix(".j2"))])
+        return Placement(self, [File(path, to_bytes(text), executable, source)])

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.model.result import Edit
@@ -18,12 +19,12 @@ class File:
     path: str
     content: bytes
     executable: bool = False
-    source_name: str = ""
+    source: Path | None = None
 
     def is_secret(self, target: Target) -> bool:
         """By its name on either side."""
-        source = posixpath.join(target.home, self.source_name)
-        return target.is_secret_file(self.path) or bool(self.source_name and target.is_secret_file(source))
+        names = [posixpath.join(target.home, self.source.name.removesuffix(".j2"))] if self.source else []
+        return any(map(target.is_secret_file, [self.path, *names]))
 
     @cached_property
     def sha256(self) -> str:

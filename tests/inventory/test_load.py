@@ -58,7 +58,6 @@ def test_every_mistake_is_reported_at_once_with_its_line(problems):
         (14, "did you mean `dest`?"),
         (14, "octal digits"),
         (15, "not a valid schedule"),
-        (15, "cuts a command at `%`"),
         (16, "template syntax"),
         (17, "did you mean `mode`?"),
         (18, "already called `sync`"),
@@ -75,7 +74,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(problems):
     ("text", "message"),
     [
         ("", "1: an inventory is a mapping"),
-        ("agents: {}", "1: agents: this is empty"),
+        ("agents: {}", "1: agents: there are none"),
         ("agents: [a, b]", "1: agents: this must be a mapping"),
         ("agents:\n\ta: {}", "indent with spaces"),
         ("version:\xa01\n\n# note\n" + AGENTS, "no-break space"),

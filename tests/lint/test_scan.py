@@ -44,12 +44,6 @@ def test_a_finding_names_the_literal_and_the_cure_and_nothing_else():
     ]
 
 
-def test_commands_are_shell_and_are_placed_in_the_inventory():
-    findings = scan(
-        [
-            LintSource("inventory.yaml", b"true # /home/old\ncd /home/b", 20, 11, is_command=True),
-            LintSource("inventory.yaml", b"cd /home/a", 7, 14, is_command=True),
-            LintSource("empty.sh", b""),
-        ]
-    )
-    assert [(found.line, found.column) for found in findings] == [(7, 17), (21, 14)]
+def test_commands_are_shell():
+    findings = scan([LintSource("inventory.yaml", b"true # /home/old\ncd /home/b", is_command=True)])
+    assert [(found.line, found.column) for found in findings] == [(2, 4)]

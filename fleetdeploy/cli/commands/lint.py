@@ -1,51 +1,113 @@
-"""`lint`."""
+"""`lint`, and the same as the gate of a phase."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleetdeploy.cli.invocation import Invocation
-from fleetdeploy.errors import Exit
-from fleetdeploy.inventory.shipped import render_offline, shipped_sources
-from fleetdeploy.lint.scan import scan
-from fleetdeploy.lint.sources import read_paths
-from fleetdeploy.masking import Redactor
-from fleetdeploy.model.finding import Finding, LintSource
-from fleetdeploy.report.listings import LintResult
+from fleetdeploy.errors import Exit, InputError, Problem
+from fleetdeploy.lint import engine
+from fleetdeploy.lint.baseline import DEFAULT_NAME, Baseline
+from fleetdeploy.lint.hits import Text
+from fleetdeploy.lint.sources import is_prose, read_paths
+from fleetdeploy.model.finding import LintResult
+from fleetdeploy.report.lint import LintReport
+from fleetdeploy.resources import INVENTORY_NAME
+
+if TYPE_CHECKING:
+    from fleetdeploy.inventory.inventory import Phase
 
 
-def lint(invocation: Invocation, paths: Sequence[Path]) -> Exit:
-    inventory = invocation.inventory_path
-    if paths or inventory is None:
-        sources = read_paths(paths or [Path()])
-        # Per-agent values belong in the inventory, so it stands for what it ships.
-        others = [source for source in sources if not (inventory and _is_same_file(source.path, inventory))]
-        if len(others) < len(sources):
-            sources = list(
-                {(each.path, each.line, each.column): each for each in others + _shipped(invocation)}.values()
-            )
-    else:
-        sources = _shipped(invocation)
-    findings = findings_in(sources)
-    result = LintResult(findings, len({source.path for source in sources}))
-    return invocation.emit(result, "failed" if has_errors(findings) else "clean")
+@dataclass(frozen=True)
+class LintOptions:
+    paths: Sequence[Path] = ()
+    rule_folders: Sequence[Path] = ()
+    baseline: Path | None = None
+    write_baseline: bool = False
+    fix: bool = False
+    diff: bool = False
 
 
-def findings_in(sources: Sequence[LintSource]) -> list[Finding]:
-    return [replace(finding, message=Redactor().mask(finding.message)) for finding in scan(sources)]
+def lint(invocation: Invocation, options: LintOptions) -> Exit:
+    if options.write_baseline and (options.fix or options.diff):
+        raise InputError(
+            Problem("--write-baseline doesn't go with --fix or --diff", hint="run one after the other")
+        )
+    if invocation.inventory_path is None:
+        # pre-commit runs at the top of the repository, wherever the inventory is.
+        named = [path for path in options.paths if path.name == INVENTORY_NAME and path.is_file()]
+        invocation = replace(invocation, inventory_path=named[0] if named else None)
+    job = _job(invocation, options)
+    outcome = engine.run(job)
+    if options.write_baseline and job.baseline:
+        job.baseline.write(
+            outcome.unfiltered, {text.source.path for text in job.texts} if options.paths else None
+        )
+        outcome.result.findings, outcome.result.fixable = job.baseline.new(outcome.unfiltered), 0
+        outcome.result.baselined = len(outcome.unfiltered) - len(outcome.result.findings)
+    result = _fixed(invocation, options, job, outcome) if options.fix or options.diff else outcome.result
+    is_news = bool(result.findings or result.fixes)
+    return invocation.emit(
+        LintReport(result, options.diff), "failed" if result.has_errors else "clean", is_the_point=is_news
+    )
 
 
-def has_errors(findings: Sequence[Finding]) -> bool:
-    return any(finding.severity == "error" for finding in findings)
+def gate(invocation: Invocation, phases: Sequence["Phase"]) -> LintResult:
+    """What fails to render for an agent that this run leaves out doesn't stop it."""
+    result = engine.run(_job(invocation, LintOptions(), phases)).result
+    result.findings = [finding for finding in result.findings if finding.rule != "render-error"]
+    return result
 
 
-def _is_same_file(path: str, other: Path) -> bool:
-    return Path(path).resolve() == other.resolve()
+def _job(invocation: Invocation, options: LintOptions, phases: Sequence["Phase"] | None = None) -> engine.Job:
+    if invocation.inventory_path is None:
+        baseline = _baseline(options, Path(DEFAULT_NAME))
+        sources = read_paths(options.paths or [Path()], leaving=[baseline.path, *options.rule_folders])
+        texts = [Text(source) for source in sources if not is_prose(Path(source.path))]
+        return engine.Job(texts, None, options.rule_folders, baseline)
+    from fleetdeploy.lint.selection import all_shipped, among
+    from fleetdeploy.lint.shipment import Shipment
+
+    inventory = invocation.view.inventory
+    settings = inventory.options.lint
+    baseline = _baseline(options, inventory.folder / (settings.baseline or DEFAULT_NAME))
+    folders = [*(inventory.folder / folder for folder in settings.rules), *options.rule_folders]
+    agents = [agent.name for agent in invocation.view.limited(invocation.limit if phases is None else ())]
+    shipment = Shipment(
+        invocation.view, list(inventory.phases.values()) if phases is None else phases, agents
+    )
+    texts = all_shipped(shipment)
+    if options.paths:
+        texts = among(shipment, read_paths(options.paths, leaving=[baseline.path, *folders]), options.paths)
+    return engine.Job(
+        texts, shipment, folders, baseline, is_partial=phases is not None or bool(invocation.limit)
+    )
 
 
-def _shipped(invocation: Invocation) -> list[LintSource]:
-    view = invocation.view
-    phases, mistakes = list(view.inventory.phases.values()), view.inventory.mistakes()
-    render_offline(view, phases, view.limited(invocation.limit), mistakes)
-    mistakes.raise_if_any(invocation.redactor)
-    return shipped_sources(view, phases)
+def _baseline(options: LintOptions, default: Path) -> Baseline:
+    if options.baseline and not options.baseline.exists() and not options.write_baseline:
+        raise InputError(
+            Problem("there is no such baseline", str(options.baseline), "make it with --write-baseline")
+        )
+    return Baseline(options.baseline or default)
+
+
+def _fixed(
+    invocation: Invocation, options: LintOptions, job: engine.Job, outcome: engine.Outcome
+) -> LintResult:
+    if job.shipment is None:
+        outcome.result.not_covered.append("--fix, as only an inventory says which variable holds a literal")
+        return outcome.result
+    from fleetdeploy.lint.fixing import Fixer
+
+    if invocation.limit:
+        raise InputError(Problem("a fix must hold for every agent", "--limit", "leave it out"))
+    fixer = Fixer(job.shipment, outcome.fixable)
+    result = outcome.result
+    if not options.diff and any(fix.possible for fix in fixer.fixes):
+        fixer.write()
+        paths = [path if path.exists() else path.with_name(f"{path.name}.j2") for path in options.paths]
+        result = engine.run(_job(replace(invocation), replace(options, paths=paths))).result
+    result.fixes = fixer.fixes
+    return result

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleetdeploy.cli.commands.lint import findings_in, has_errors
+from fleetdeploy.cli.commands.lint import gate
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy.plan import plan
 from fleetdeploy.deploy.rollout import roll_out
 from fleetdeploy.deploy.work import Choice, prepare
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
 from fleetdeploy.inventory.inventory import Phase
-from fleetdeploy.inventory.shipped import shipped_sources
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.text import joined
@@ -32,8 +31,8 @@ def phase(invocation: Invocation, names: Sequence[str], *, every: bool, apply: b
         )
         if not no_lint:
             progress.stage("linting what ships")
-            blank.findings = findings_in(shipped_sources(view, phases))
-            blank.lint = "failed" if has_errors(blank.findings) else "passed"
+            result = gate(invocation, phases)
+            blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
         if apply and blank.lint == "failed":
             subject = ", ".join(each.name for each in phases)
             reports = [replace(blank, subject=subject, agents=[AgentResult(agent.name) for agent in agents])]

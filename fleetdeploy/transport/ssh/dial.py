@@ -4,7 +4,6 @@ import contextlib
 import os
 import socket
 import subprocess
-from functools import partial
 from typing import Any
 
 import paramiko
@@ -79,12 +78,7 @@ def start_proxy(command: str, settings: Settings, attempt: Attempt) -> socket.so
         ours, theirs = socket.socketpair()
         with theirs:
             _hold(ours, attempt)
-            # Its own session: Ctrl-C must not cut the link under us, and its children can be ended too.
-            start = partial(subprocess.Popen, arguments, bufsize=0, start_new_session=True)
-            process = attempt.resources.start(
-                lambda: start(stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.PIPE),
-                end_group,
-            )
+            process = attempt.resources.start(lambda: _spawn(arguments, theirs.fileno()), end_group)
     except OSError as error:
         raise ConnectError(f"cannot start ProxyCommand: {reason(error)}; check $SHELL") from error
     said = bytearray()
@@ -97,6 +91,13 @@ def start_proxy(command: str, settings: Settings, attempt: Attempt) -> socket.so
 
     attempt.remarks.append(remark)
     return ours
+
+
+def _spawn(arguments: list[str], stream: int) -> subprocess.Popen[bytes]:
+    # Its own session: Ctrl-C must not cut the link under us, and its children can be ended too.
+    return subprocess.Popen(
+        arguments, stdin=stream, stdout=stream, stderr=subprocess.PIPE, bufsize=0, start_new_session=True
+    )
 
 
 def _keep_errors(process: subprocess.Popen[bytes], said: bytearray) -> None:

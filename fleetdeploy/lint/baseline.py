@@ -1,0 +1,85 @@
+"""Findings that a repository has agreed to live with for now, known by content and not by line number."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from fleetdeploy.errors import InputError, Problem
+from fleetdeploy.model.finding import Finding
+from fleetdeploy.text import decode_file
+
+DEFAULT_NAME = ".fleetdeploy-lint-baseline.json"
+_FORMAT = 1
+
+_Key = tuple[str, str, str]
+
+
+class Baseline:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._counts: Counter[_Key] = self._read() if path.exists() else Counter()
+
+    def new(self, findings: Sequence[Finding]) -> list[Finding]:
+        """A line that was accepted once and now stands twice is new once."""
+        left, new = self._counts.copy(), []
+        for finding in findings:
+            left[self._key(finding)] -= 1
+            if left[self._key(finding)] < 0:
+                new.append(finding)
+        return new
+
+    def write(self, findings: Sequence[Finding], only: Collection[str] | None) -> None:
+        """Replaces the entries of the `only` files, or all of them."""
+        redone = None if only is None else set(map(self._relative, only))
+        kept = {
+            key: count for key, count in self._counts.items() if redone is not None and key[0] not in redone
+        }
+        self._counts = Counter(kept) + Counter(
+            self._key(each) for each in findings if each.rule != "render-error"
+        )
+        entries = [
+            {"path": path, "rule": rule, "content": content, "count": count}
+            for (path, rule, content), count in sorted(self._counts.items())
+        ]
+        try:
+            self.path.write_text(json.dumps({"format": _FORMAT, "findings": entries}, indent=1) + "\n")
+        except OSError as error:
+            raise InputError(
+                Problem(f"cannot write the baseline: {error.strerror}", str(self.path))
+            ) from error
+
+    def _key(self, finding: Finding) -> _Key:
+        # The excerpt is masked, so this is no hash of a secret.
+        content = " ".join((finding.excerpt or finding.message).split())
+        return (
+            self._relative(finding.path),
+            finding.rule,
+            hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16],
+        )
+
+    def _relative(self, path: str) -> str:
+        return os.path.relpath(path, self.path.parent)
+
+    def _read(self) -> Counter[_Key]:
+        hint = "restore it, or delete it and run `fleetdeploy lint --write-baseline`"
+        try:
+            stored = json.loads(decode_file(self.path.read_bytes()))
+            if stored["format"] != _FORMAT:
+                raise InputError(
+                    Problem("this baseline has a newer format", str(self.path), "upgrade fleetdeploy")
+                )
+            return Counter(
+                {
+                    (each["path"], each["rule"], each["content"]): int(each["count"])
+                    for each in stored["findings"]
+                }
+            )
+        except OSError as error:
+            raise InputError(
+                Problem(f"cannot read the baseline: {error.strerror}", str(self.path))
+            ) from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(Problem("this is not a lint baseline", str(self.path), hint)) from error

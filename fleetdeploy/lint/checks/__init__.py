@@ -1,0 +1,1 @@
+"""The rules that know the inventory. Each is explained in lint_rules/inventory/."""

@@ -1,0 +1,45 @@
+"""same-destination: two steps that write one path on one agent."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleetdeploy.formats.yaml import Route
+from fleetdeploy.lint.hits import Hit
+from fleetdeploy.lint.shipment import Delivery, Shipment
+from fleetdeploy.model import paths
+from fleetdeploy.steps.remove import Remove
+from fleetdeploy.steps.symlink import Symlink
+from fleetdeploy.text import joined
+
+
+def check(shipment: Shipment) -> Iterator[Hit]:
+    writers: dict[str, dict[str, Delivery]] = defaultdict(dict)
+    clashes: dict[tuple[Route, Route], list[tuple[Delivery, Delivery, str]]] = defaultdict(list)
+    for delivery in shipment.deliveries:
+        step, written = delivery.ready.step, writers[delivery.agent]
+        if isinstance(step, Remove):
+            removed = paths.absolute(step.path, delivery.home)
+            writers[delivery.agent] = {
+                path: by for path, by in written.items() if not paths.is_within(path, removed)
+            }
+        links = [paths.absolute(step.dest, delivery.home)] if isinstance(step, Symlink) else []
+        for path in (
+            [] if getattr(step, "if_absent", False) else [*links, *(file.path for file in delivery.files)]
+        ):
+            if earlier := written.get(path):
+                clashes[earlier.ready.entry.route, delivery.ready.entry.route].append(
+                    (earlier, delivery, path)
+                )
+            written[path] = delivery
+    for (_, route), found in clashes.items():
+        earlier, later, path = found[0]
+        agents = joined(list(dict.fromkeys(each.agent for _, each, _ in found)))
+        # A later phase may be meant to replace an earlier one's file, but then `--all` never settles.
+        same_phase = earlier.phase is later.phase
+        other = earlier.ready.name if same_phase else f"{earlier.ready.name} of phase {earlier.phase.name}"
+        key = paths.key_of(path, later.home)
+        message = f"{other} also writes `{key}` on {agents}; keep one, or narrow them with `agents`"
+        yield replace(
+            shipment.at(route, "same-destination", message), severity="error" if same_phase else "warning"
+        )

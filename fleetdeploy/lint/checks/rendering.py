@@ -1,0 +1,54 @@
+"""render-error and misspelt-name: every template must render for every agent that gets it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.inventory.variables import AGENT_FACTS
+from fleetdeploy.lint.hits import Hit
+from fleetdeploy.lint.shipment import Shipment, Shipped
+from fleetdeploy.render.renderer import RenderError
+
+RULE = "render-error"
+_NEAR = 0.8
+
+
+def check(shipment: Shipment) -> Iterator[Hit]:
+    failed = set()
+    for file_name, line, message in shipment.mistakes.found():
+        shipped = shipment.files.get(Path(file_name).resolve())
+        hit = Hit.on_line(shipped.text if shipped else shipment.inventory_text, line, RULE, message)
+        failed.add((hit.text, line))
+        yield hit
+    for hit in _misspelt(shipment):
+        located = hit.in_file()
+        if (located.text, located.text.position(located.start)[0]) not in failed:
+            yield hit
+
+
+def _misspelt(shipment: Shipment) -> Iterator[Hit]:
+    """`default()`, `is defined` and a branch that no agent takes all hide a wrong name from rendering."""
+    inventory = shipment.fleet.inventory
+    variables = {"agent", "fleet", *inventory.variable_names}
+    uses: list[tuple[Shipped, str, int]] = []
+    assigned: set[str] = set()  # in any template, since an included one sees its parent's
+    for shipped in shipment.everything:
+        try:
+            used, stored = inventory.renderer.references(shipped.text.text if shipped.is_template else "")
+        except RenderError:
+            continue
+        uses += [(shipped, name, line) for name, line in used]
+        assigned |= stored
+    for shipped, name, line in uses:
+        if name.startswith("agent.") and "agent" not in assigned:
+            word, known = name.removeprefix("agent."), AGENT_FACTS
+            hint = None if word in (*known, *dir(dict)) else did_you_mean(word, known)
+        else:
+            word, is_known = name, name in variables or name in assigned
+            hint = None if is_known else did_you_mean(name, variables, listed=0, nearness=_NEAR)
+        if hint:
+            text = shipped.text
+            match = re.compile(rf"\b{re.escape(word)}\b").search(text.text, text.offset(line))
+            span = match.span() if match else (text.offset(line),) * 2
+            yield Hit(text, span[0], span[1], "misspelt-name", f"no agent has `{name}`; {hint}")

@@ -1,0 +1,93 @@
+"""Runs the user's own semgrep rules, which may need a file's language and so its name."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from fleetdeploy.errors import CannotLookError, InputError, Problem
+from fleetdeploy.lint import semgrep
+from fleetdeploy.lint.hits import Hit, Text
+from fleetdeploy.lint.jinja_tags import TAG
+from fleetdeploy.lint.scan import as_hits
+
+_NAMES_THAT_SEMGREP_HEEDS = ("", ".", "..", ".git", ".semgrepignore", ".gitignore")
+
+
+def rule_files(folders: Sequence[Path]) -> list[Path]:
+    """Only files: given anything else, semgrep would take it for a name in its registry."""
+    files = []
+    for folder in folders:
+        candidates = [folder] if folder.is_file() else sorted(folder.rglob("*.y*ml"))
+        found = [
+            file
+            for file in candidates
+            if file.suffix in (".yaml", ".yml") and not file.stem.endswith(".test")
+        ]
+        if not found:
+            raise InputError(
+                Problem("there are no semgrep rules (*.yaml) here", os.path.relpath(folder), "check the path")
+            )
+        files += [file.absolute() for file in found]
+    return files
+
+
+def custom_hits(texts: Sequence[Text], rules: Sequence[Path], not_covered: list[str]) -> list[Hit]:
+    copies = {
+        name: (text, content) for number, text in enumerate(texts) for name, content in _copies(number, text)
+    }
+    if not (rules and copies):
+        return []
+    finished = semgrep.run({name: content for name, (_, content) in copies.items()}, rules)
+    try:
+        report = json.loads(finished.stdout or b"null")
+        if finished.returncode or any("path" not in error for error in report["errors"]):
+            raise _bad_rules(rules, report, finished.returncode)
+        for error in report["errors"]:
+            if error["path"] not in copies:
+                raise _bad_rules(rules, report, 2)
+            not_covered.append(_unparsed(copies[error["path"]][0], error))
+        found = [(copies[result["path"]][0], semgrep.as_match(result)) for result in report["results"]]
+    except (ValueError, KeyError, TypeError):
+        raise CannotLookError(
+            "semgrep's answer to your own rules can't be understood; try them with `semgrep scan`"
+        ) from None
+    return [hit for text, match in found for hit in as_hits(text, [match])]
+
+
+def _copies(number: int, text: Text) -> Iterator[tuple[str, bytes]]:
+    """A template comes twice: as it is for regular expressions, and with its tags filled in for a parser."""
+    parts = ["step.sh"] if text.source.is_command else text.source.path.split("/")
+    kept = [re.sub(r"[^\w.@+-]", "_", part)[-200:] for part in parts if part not in _NAMES_THAT_SEMGREP_HEEDS]
+    name = "/".join(["targets", str(number), *(kept or ["file"])])
+    yield name, text.text.encode()
+    if name.endswith(".j2") and not name.endswith("/.j2"):
+        yield name.removesuffix(".j2"), TAG.sub(_filled_in, text.text).encode()
+
+
+def _filled_in(tag: re.Match[str]) -> str:
+    """Keeps every byte's offset."""
+    if tag["raw"] is not None:
+        return (" " * (tag.start("raw") - tag.start()) + tag["raw"]).ljust(len(tag[0]))
+    return ("x" if tag[0].startswith("{{") else " ") * len(tag[0].encode())
+
+
+def _unparsed(text: Text, error: Any) -> str:
+    if not re.search("(?i)pars|syntax|lexical", str(error["type"])):
+        raise CannotLookError(
+            f"semgrep gave up on {text.source.path} with your own rules; simplify them, or leave it out"
+        )
+    return f"your own rules could parse only part of {text.source.path}"
+
+
+def _bad_rules(rules: Sequence[Path], report: Any, status: int) -> Exception:
+    if status < 0:
+        return CannotLookError(f"semgrep was killed by signal {-status} while running your own rules")
+    said = [
+        str(error.get("message", "")).strip().partition("\n")[0] for error in (report or {}).get("errors", ())
+    ]
+    folders = ", ".join(dict.fromkeys(os.path.relpath(rule.parent) for rule in rules))
+    what = f"semgrep rejects these rules: {'; '.join(said[:3]) or f'exit status {status}'}"
+    return InputError(Problem(what, folders, "try them with `semgrep scan --config`"))

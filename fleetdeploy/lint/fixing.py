@@ -1,0 +1,172 @@
+"""--fix: a variable in place of each known literal, but only where its owner still gets the same bytes."""
+
+import codecs
+import difflib
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleetdeploy.errors import FormatError, InputError, Problem
+from fleetdeploy.formats.yaml_edit import with_key, with_value
+from fleetdeploy.inventory.agent_view import placeholder_home
+from fleetdeploy.inventory.step_entries import StepEntry
+from fleetdeploy.lint.hits import Hit, Text
+from fleetdeploy.lint.rewriting import is_replaceable, rewritten
+from fleetdeploy.lint.shipment import Shipment, Shipped
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.finding import Fix
+from fleetdeploy.render.renderer import RenderError
+from fleetdeploy.text import joined, to_bytes
+
+
+class _UnfixableError(Exception):
+    """Its message says why, to follow "not fixed: "."""
+
+
+class Fixer:
+    """Works everything out in memory. Only `write` touches a file."""
+
+    def __init__(self, shipment: Shipment, hits: Sequence[Hit]) -> None:
+        self._shipment, self._inventory = shipment, shipment.fleet.inventory
+        self._redactor = Redactor(known_values=shipment.fleet.secret_values)
+        self._document = self._inventory.document
+        self._writes: list[tuple[Path, Path, str]] = []  # from, to, and the new text
+        self.fixes: list[Fix] = []
+        by_text: dict[Text, list[Hit]] = defaultdict(list)
+        for hit in hits:
+            by_text[hit.text].append(hit)
+        # The steps' own texts go first, as turning a `copy` into a `template` changes its route.
+        for shipped in [*shipment.commands, *shipment.files.values()]:
+            if shipped.text in by_text:
+                self._try(shipped, by_text[shipped.text])
+        if self._document.text != self._inventory.document.text:
+            path = shipment.inventory_text.source.path
+            diff = self._diff(path, path, self._inventory.document.text, self._document.text)
+            self.fixes.append(Fix(path, "its steps are edited to match", diff=diff))
+
+    def write(self) -> None:
+        """New files, then the inventory, then the old files go: stopping anywhere loses nothing."""
+        try:
+            for old, new, text in self._writes:
+                _replace(new, to_bytes(text), like=old)
+            if self._document.text != self._inventory.document.text:
+                path = self._inventory.path.resolve()
+                _replace(path, _encoded_like(self._document.text, path.read_bytes()), like=path)
+            for old, new, _ in self._writes:
+                if old != new:
+                    old.unlink()
+        except OSError as error:
+            raise InputError(Problem(f"cannot write the fix: {error.strerror}", error.filename)) from error
+
+    def _try(self, shipped: Shipped, hits: list[Hit]) -> None:
+        document = self._document
+        try:
+            self._fix(shipped, [hit for hit in hits if is_replaceable(hit, is_template=shipped.is_template)])
+        except (_UnfixableError, FormatError) as error:
+            self._document = document
+            self.fixes.append(Fix(shipped.text.source.path, str(error), possible=False))
+
+    def _fix(self, shipped: Shipped, hits: list[Hit]) -> None:
+        old, shown = shipped.text.text, shipped.text.source.path
+        if not hits:
+            raise _UnfixableError("the literal is inside a Jinja tag")
+        if to_bytes(old) != shipped.text.source.content:
+            raise _UnfixableError(
+                "a template would not keep its bytes; save it as UTF-8 with LF line ends and no BOM"
+            )
+        new = rewritten(old, hits, is_template=shipped.is_template)
+        self._verify(shipped, hits, new)
+        what = f"now uses {joined(list(dict.fromkeys(f'`{hit.variable}`' for hit in hits)))}"
+        if shipped.path is None:
+            swaps = {hit.literal: f"{{{{ {hit.variable} }}}}" for hit in hits}
+            self._document = with_value(self._document, shipped.route, new, swaps)
+            self.fixes.append(Fix(f"{shown}:{self._document.place(shipped.route).line}", what))
+            return
+        entries = self._steps_that_copy(shipped.path)
+        if shipped.is_template and entries:
+            raise _UnfixableError("one step renders it and another copies it")
+        if shipped.is_template:
+            self._writes.append((shipped.path.resolve(), shipped.path.resolve(), new))
+            self.fixes.append(Fix(shown, what, diff=self._diff(shown, shown, old, new)))
+        else:
+            self._writes.append((shipped.path, self._make_template(shipped.path, entries), new))
+            self.fixes.append(
+                Fix(shown, f"is now {shown}.j2, and {what}", diff=self._diff(shown, f"{shown}.j2", old, new))
+            )
+
+    def _verify(self, shipped: Shipped, hits: list[Hit], new: str) -> None:
+        owners = list(dict.fromkeys(hit.owner or "" for hit in hits))
+        if len(owners) > 1:
+            raise _UnfixableError(f"it holds values of {joined(owners)}, so it is no one agent's copy")
+        old = shipped.text.text
+        for agent in dict.fromkeys([*owners, *shipped.agents]):
+            try:
+                rendered = self._render(new, agent)
+                if agent in owners and rendered != (self._render(old, agent) if shipped.is_template else old):
+                    raise _UnfixableError(f"{agent} would no longer get the same bytes")
+            except RenderError as error:
+                raise _UnfixableError(f"it would not render for {agent}: {error.what}") from error
+
+    def _render(self, source: str, name: str) -> str:
+        agent = self._inventory.agents[name]
+        return self._inventory.renderer.text(
+            source, self._shipment.fleet.scope(agent, placeholder_home(agent)).variables
+        )
+
+    def _steps_that_copy(self, path: Path) -> list[StepEntry]:
+        """Those that reach some agent with it, and those that name it and reach none."""
+        entries = {
+            delivery.ready.entry.route: delivery.ready.entry
+            for delivery in self._shipment.deliveries
+            if any(file.source and file.source.resolve() == path.resolve() for file in delivery.files)
+        }
+        for phase in self._inventory.phases.values():
+            entries |= {
+                entry.route: entry for entry in phase.steps + phase.after_success if self._names(entry, path)
+            }
+        return [entry for entry in entries.values() if entry.kind == "copy"]
+
+    def _names(self, entry: StepEntry, path: Path) -> bool:
+        src = entry.options.get("src")
+        return isinstance(src, str) and os.path.normpath(self._inventory.templates / src) == os.path.normpath(
+            path
+        )
+
+    def _make_template(self, path: Path, entries: list[StepEntry]) -> Path:
+        renamed = path.with_name(f"{path.name}.j2")
+        if not all(self._names(entry, path) for entry in entries):
+            raise _UnfixableError(
+                "it is copied with its folder, or by a name that varies; give it a `template` step"
+            )
+        if os.path.lexists(renamed) or path.suffix == ".j2":
+            raise _UnfixableError("its .j2 name is taken")
+        if path.is_symlink() or not path.resolve().is_relative_to(self._inventory.templates.resolve()):
+            raise _UnfixableError(
+                "it is a link, or outside the templates folder, so others may rely on its name"
+            )
+        for entry in entries:
+            src = entry.options["src"]
+            self._document = with_value(self._document, entry.routes["src"], f"{src}.j2", {src: f"{src}.j2"})
+            self._document = with_key(self._document, entry.route, "template")
+        return renamed
+
+    def _diff(self, old_path: str, new_path: str, old: str, new: str) -> tuple[str, ...]:
+        old_lines, new_lines = (self._redactor.mask(text).splitlines() for text in (old, new))
+        return tuple(difflib.unified_diff(old_lines, new_lines, old_path, new_path, n=1, lineterm=""))
+
+
+def _encoded_like(text: str, original: bytes) -> bytes:
+    marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    mark = next((mark for mark in marks if original.startswith(mark)), b"")
+    return mark + text.encode(marks.get(mark, "utf-8"))
+
+
+def _replace(path: Path, content: bytes, like: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fleetdeploy-") as folder:
+        staged = Path(folder, path.name)
+        staged.write_bytes(content)
+        shutil.copymode(like, staged)
+        staged.replace(path)

@@ -1,0 +1,123 @@
+"""A rule's match in a text, and its way to a finding that is safe to print."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fleetdeploy.lint.comments import blank_comments
+from fleetdeploy.lint.content import as_text
+from fleetdeploy.masking import MASK, Redactor
+from fleetdeploy.model.finding import Finding, LintSource, Severity
+
+_EXCERPT_MARGIN = 100
+_LONGEST_MASKED_LINE = 20_000
+
+
+@dataclass(eq=False)
+class Text:
+    """A source as lint reads it. A step's text also knows where in the inventory it was written."""
+
+    source: LintSource
+    within: "Text | None" = None
+    span: tuple[int, int] = (0, 0)
+    may_be_quoted: bool = True
+
+    @cached_property
+    def text(self) -> str:
+        return as_text(self.source.content)
+
+    @cached_property
+    def code(self) -> str:
+        """The text with spaces in place of its comments."""
+        return blank_comments(self.source, self.text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(line_end.end() for line_end in re.finditer("\n", self.text))]
+
+    def offset(self, line: int, column: int = 1) -> int:
+        return min(
+            self._line_starts[max(min(line, len(self._line_starts)), 1) - 1] + column - 1, len(self.text)
+        )
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+
+@dataclass(frozen=True)
+class Hit:
+    text: Text
+    start: int
+    end: int
+    rule: str
+    message: str
+    severity: Severity = "error"
+    kind: str = ""  # of a literal: path, user, host or secret
+    owner: str | None = None  # the agent whose value it is,
+    variable: str | None = None  # and the variable that holds it
+
+    @classmethod
+    def on_line(cls, text: Text, line: int, rule: str, message: str, severity: Severity = "error") -> "Hit":
+        start = text.offset(line)
+        content = text.lines[text.position(start)[0] - 1]
+        indent = len(content) - len(content.lstrip())
+        return cls(text, start + indent, start + max(indent, len(content.rstrip())), rule, message, severity)
+
+    @property
+    def literal(self) -> str:
+        return self.text.text[self.start : self.end]
+
+    def overlaps(self, other: "Hit") -> bool:
+        return self.text is other.text and self.start < other.end and other.start < self.end
+
+    def in_file(self) -> "Hit":
+        """The same hit in the file that a person edits. YAML's quoting and folding move a step's text."""
+        file, (start, end) = self.text.within, self.text.span
+        if file is None:
+            return self
+        places = [
+            start + match.start() for match in re.finditer(re.escape(self.literal), file.text[start:end])
+        ]
+        earlier = self.text.text.count(self.literal, 0, self.start)
+        if earlier < len(places):
+            return replace(self, text=file, start=places[earlier], end=places[earlier] + len(self.literal))
+        return replace(self, text=file, start=start, end=start + 1)
+
+
+def as_findings(hits: Iterable[Hit], secrets: Iterable[Hit], redactor: Redactor) -> list[Finding]:
+    """`secrets` are never shown, even those that were suppressed."""
+    hidden_from: dict[tuple[Text, int], int] = {}
+    for secret in (hit.in_file() for hit in secrets):
+        line, column = secret.text.position(secret.start)
+        hidden_from[secret.text, line] = min(column - 1, hidden_from.get((secret.text, line), column))
+    findings = set()
+    for hit in (hit.in_file() for hit in hits):
+        line, column = hit.text.position(hit.start)
+        content = hit.text.lines[line - 1]
+        end = min(column - 1 + hit.end - hit.start, len(content))
+        message = re.sub(r"`[^`]*`|'[^']*'", lambda quoted: redactor.mask(quoted[0]), hit.message)
+        finding = Finding(hit.text.source.path, line, column, hit.rule, hit.severity, message, end + 1)
+        if hit.text.may_be_quoted:
+            cut = hidden_from.get((hit.text, line))
+            shown = content if cut is None else content[:cut] + MASK
+            finding = _with_excerpt(finding, shown, column - 1, end, redactor)
+        findings.add(finding)
+    return sorted(findings)
+
+
+def _with_excerpt(finding: Finding, line: str, start: int, end: int, redactor: Redactor) -> Finding:
+    if len(line) > _LONGEST_MASKED_LINE:
+        return finding
+    masked = redactor.mask(line)
+    if masked != line:
+        start, end = (min(len(redactor.mask(line[:place])), len(masked)) for place in (start, end))
+        start = min(start, max(len(masked) - len(MASK), 0))
+    left, right = max(start - _EXCERPT_MARGIN, 0), min(end, start + _EXCERPT_MARGIN) + _EXCERPT_MARGIN
+    return replace(finding, excerpt=masked[left:right], marked=(start - left, min(end, right) - left))

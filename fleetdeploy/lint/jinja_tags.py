@@ -1,0 +1,19 @@
+"""Where a template's tags are. Jinja's own lexer drops whitespace, so its offsets drift."""
+
+import re
+
+_INSIDE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|.)*?"""
+TAG = re.compile(
+    rf"""
+      \{{%[-+]?\s*raw\s*[-+]?%\}} (?P<raw>.*?) (?:\{{%[-+]?\s*endraw\s*[-+]?%\}}|\Z)
+    | (?P<comment>(?<!\$)\{{\# .*? (?:(?P<closed>\#\}})|\Z))
+    | \{{\{{ {_INSIDE} (?:\}}\}}|\Z)
+    | \{{% {_INSIDE} (?:%\}}|\Z)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def tag_at(text: str, offset: int) -> re.Match[str] | None:
+    """The tag or raw block that holds this character, if any."""
+    return next((tag for tag in TAG.finditer(text) if tag.start() <= offset < tag.end()), None)

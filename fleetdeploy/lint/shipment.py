@@ -1,0 +1,147 @@
+"""What some phases send, and to whom: rendered offline, for every agent."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleetdeploy.formats.yaml import Route
+from fleetdeploy.inventory.agent_view import AgentView, ReadyStep, placeholder_home
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.inventory import Phase
+from fleetdeploy.inventory.references import strings
+from fleetdeploy.inventory.step_entries import StepEntry
+from fleetdeploy.lint.content import is_binary
+from fleetdeploy.lint.hits import Hit, Text
+from fleetdeploy.model.finding import LintSource
+from fleetdeploy.model.watch import Watch
+from fleetdeploy.render.renderer import is_template
+from fleetdeploy.render.values import is_on
+from fleetdeploy.steps.copy import copied_files
+from fleetdeploy.steps.placing import Placement
+from fleetdeploy.steps.registry import STEPS
+from fleetdeploy.steps.writes import File
+from fleetdeploy.text import to_bytes
+
+
+@dataclass
+class Shipped:
+    """A file, or a step's own text."""
+
+    text: Text
+    is_template: bool
+    agents: dict[str, list[bytes]] = field(default_factory=dict)  # each recipient, and what it got of this
+    path: Path | None = None  # of a file
+    route: Route = ()  # of a step's text
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One step, as one agent gets it."""
+
+    agent: str
+    home: str
+    watch: Watch
+    phase: Phase
+    ready: ReadyStep
+
+    @property
+    def files(self) -> list[File]:
+        return self.ready.action.files if isinstance(self.ready.action, Placement) else []
+
+
+class Shipment:
+    def __init__(self, fleet: FleetView, phases: Sequence[Phase], agents: Sequence[str]) -> None:
+        self.fleet, inventory = fleet, fleet.inventory
+        self.inventory_text = Text(
+            LintSource(os.path.relpath(inventory.path), to_bytes(inventory.document.text))
+        )
+        self.mistakes = inventory.mistakes()
+        self.deliveries = [each for agent in agents for each in self._deliveries(agent, phases)]
+        self.files: dict[Path, Shipped] = {}
+        self._templates = dict(inventory.renderer.files_read)
+        for phase in phases:
+            for entry in phase.steps + phase.after_success:
+                self._read_source(entry)
+        for path, content in [*self._templates.items(), *fleet.copied.items()]:
+            if not is_binary(content):
+                self.files.setdefault(path.resolve(), self._shipped_file(path, content))
+        for delivery in self.deliveries:
+            self._note_recipient(delivery)
+        self.commands = [each for phase in phases for each in self._commands(phase)]
+
+    @property
+    def everything(self) -> list[Shipped]:
+        return [*self.files.values(), *self.commands]
+
+    def source_of(self, file: File) -> Shipped | None:
+        return self.files.get(file.source.resolve()) if file.source else None
+
+    def at(self, route: Route, rule: str, message: str) -> Hit:
+        return Hit.on_line(
+            self.inventory_text, self.fleet.inventory.document.place(route).line, rule, message
+        )
+
+    def _deliveries(self, name: str, phases: Sequence[Phase]) -> Iterator[Delivery]:
+        agent = self.fleet.inventory.agents[name]
+        view = AgentView(self.fleet, agent, placeholder_home(agent), self.mistakes)
+        watch = view.watch()
+        view.declared()
+        for phase in phases:
+            if name in self.fleet.chosen(phase.options.agents):
+                view.declared(phase.options.expect, (*phase.route, "expect"))
+                for ready in view.steps(phase.steps, "step") + view.steps(
+                    phase.after_success, "after_success"
+                ):
+                    yield Delivery(name, placeholder_home(agent), watch, phase, ready)
+
+    def _read_source(self, entry: StepEntry) -> None:
+        """A step that rendered for nobody still has a file to check."""
+        src = entry.options.get("src")
+        if src is None or is_template(src):
+            return
+        path = self.fleet.inventory.templates / src
+        with self.mistakes.catching(entry.route):
+            if entry.kind == "template" and path.is_file():
+                self._templates.setdefault(path, path.read_bytes())
+            elif entry.kind == "copy":
+                for file in copied_files(path):
+                    self.fleet.read(file)
+
+    def _shipped_file(self, path: Path, content: bytes) -> Shipped:
+        inventory = self.fleet.inventory
+        # A stranger's inventory can name any file on this machine, and the report may be public.
+        ours = [Path.cwd(), inventory.folder.resolve()]
+        text = Text(
+            LintSource(os.path.relpath(path), content),
+            may_be_quoted=any(map(path.resolve().is_relative_to, ours)),
+        )
+        return Shipped(text, path in self._templates, path=path)
+
+    def _note_recipient(self, delivery: Delivery) -> None:
+        renderer = self.fleet.inventory.renderer
+        for file in delivery.files:
+            for path in [file.source, *renderer.included_by(file.source)] if file.source else ():
+                if shipped := self.files.get(path.resolve()):
+                    shipped.agents.setdefault(delivery.agent, []).append(file.content)
+
+    def _commands(self, phase: Phase) -> Iterator[Shipped]:
+        for entry in phase.steps + phase.after_success:
+            reached = self.fleet.chosen(phase.options.agents) & self.fleet.chosen(entry.agents)
+            agents = [name for name in self.fleet.inventory.agents if name in reached]
+            # A command for the controller may well hold that machine's own paths.
+            if not is_on(entry.options.get("local")):
+                for route, text in self._texts_of(entry):
+                    yield Shipped(text, is_template=True, agents={name: [] for name in agents}, route=route)
+
+    def _texts_of(self, entry: StepEntry) -> Iterator[tuple[Route, Text]]:
+        document, file = self.fleet.inventory.document, self.inventory_text
+        for name in STEPS[entry.kind].LINTED:
+            for route, value in strings(entry.options.get(name), entry.routes.get(name, ())):
+                # Lint reads CRLF as one character.
+                start, end = (
+                    len(re.sub("\r\n", "\n", document.text[:at])) for at in document.place(route).span
+                )
+                source = LintSource(file.source.path, to_bytes(value), is_command=True)
+                yield route, Text(source, within=file, span=(start, end))

@@ -1,0 +1,96 @@
+"""Comments that accept one line's findings: `fleetdeploy-lint: ignore[RULE] REASON`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.lint.hits import Hit, Text
+
+MARK = "fleetdeploy-lint:"
+
+_COMMENT = re.compile(
+    rf"(?:^|(?<=\s))(?:\{{#-?|#+|//+|;+|<!--|<#|/\*+|--|::|@?(?i:rem))[ \t]*{MARK}[ \t]*"
+    r"(?:ignore\[(?P<rules>[^\]]*)\])?(?P<reason>.*?)(?:-?#\}|-->|#>|\*/|$)"
+)
+# Without this one, a phase could not run whatever lint said.
+_NEVER = "render-error"
+
+
+@dataclass(frozen=True)
+class _Suppression:
+    comment: Hit
+    line: int  # that it applies to
+    rule: str
+
+
+def apply(
+    hits: Sequence[Hit], texts: Sequence[Text], rules: Collection[str] | None, whole: Collection[Text]
+) -> list[Hit]:
+    """Drops the suppressed hits, and adds one for each wrong comment.
+
+    `rules` is None if any name may be a rule. Only in the `whole` texts were all rules run, so only
+    there can a comment be called unused.
+    """
+    kept: list[Hit] = []
+    suppressions: dict[tuple[Text, int, str], list[_Suppression]] = defaultdict(list)
+    for text in texts:
+        for found in _comments(text, rules):
+            if isinstance(found, Hit):
+                kept.append(found)
+            else:
+                suppressions[text, found.line, found.rule].append(found)
+    used = set()
+    for hit in hits:
+        located = hit.in_file()
+        place = (located.text, located.text.position(located.start)[0], hit.rule)
+        if place in suppressions:
+            used.add(place)
+        else:
+            kept.append(hit)
+    for place in suppressions.keys() - used:
+        for each in suppressions[place] if place[0] in whole else ():
+            message = f"line {each.line} has no `{each.rule}` finding; remove this comment"
+            kept.append(
+                Hit(
+                    each.comment.text,
+                    each.comment.start,
+                    each.comment.end,
+                    "unused-suppression",
+                    message,
+                    "warning",
+                )
+            )
+    return kept
+
+
+def _comments(text: Text, known: Collection[str] | None) -> Iterator[_Suppression | Hit]:
+    lines = text.lines if MARK in text.text else []
+    comments = {
+        number: match
+        for number, line in enumerate(lines, 1)
+        if MARK in line and (match := _COMMENT.search(line))
+    }
+    alone = {number for number, match in comments.items() if not match.string[: match.start()].strip()}
+    for number, match in comments.items():
+        start = text.offset(number, match.start() + 1)
+        rules = re.findall(r"[^\s,]+", match["rules"] or "")
+        problem = _problem(rules, match["reason"], known)
+        comment = Hit(text, start, start + len(match[0]), "bad-suppression", problem or "")
+        if problem:
+            yield comment
+            continue
+        line = next(each for each in range(number, len(lines) + 2) if each not in alone)
+        yield from (_Suppression(comment, line, rule) for rule in rules)
+
+
+def _problem(rules: list[str], reason: str, known: Collection[str] | None) -> str | None:
+    if not rules:
+        return f"this names no rule; write `{MARK} ignore[RULE] REASON`"
+    if _NEVER in rules:
+        return f"`{_NEVER}` can't be suppressed; mend the template"
+    for rule in rules if known else ():
+        if known and rule not in known:
+            return f"there is no rule `{rule}`; {did_you_mean(rule, known, listed=40)}"
+    return None if re.search(r"\w", reason) else "this gives no reason; add one after the `]`"

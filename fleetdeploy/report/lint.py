@@ -1,0 +1,150 @@
+"""Lint's findings: for people, as JSON, as SARIF and as GitHub annotations."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+from urllib.parse import quote
+
+from fleetdeploy import __version__
+from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.report.json_report import dump, finding_json
+from fleetdeploy.report.layout import Page, width
+from fleetdeploy.text import counted, printable, to_bytes
+
+
+def add_findings(page: Page, findings: Sequence[Finding], indent: str = "") -> None:
+    for finding in findings:
+        place = f"{_inert(finding.path)}:{finding.line}:{finding.column}"
+        colour = "red" if finding.severity == "error" else "yellow"
+        page.line(f"{indent}{place}: {finding.severity}: {finding.message} [{finding.rule}]", colour)
+        if finding.excerpt:
+            excerpt, (start, end) = finding.excerpt.replace("\t", " "), finding.marked
+            page.line(f"{indent}{finding.line:>6} | {excerpt}")
+            page.line(
+                f"{indent}{'':>6} | {' ' * width(excerpt[:start])}{'^' * max(width(excerpt[start:end]), 1)}",
+                colour,
+            )
+    page.gap()
+
+
+def _inert(path: str) -> str:
+    """In a CI log, a line that starts with `::` or `##` is a command."""
+    return f"./{path}" if path.lstrip().startswith((":", "#")) else path
+
+
+@dataclass(frozen=True)
+class LintReport:
+    result: LintResult
+    is_preview: bool = False
+
+    def text(self, colour: bool) -> str:
+        page, result = Page(colour=colour), self.result
+        add_findings(page, result.findings)
+        for fix in result.fixes:
+            outcome = "not fixed" if not fix.possible else "would fix" if self.is_preview else "fixed"
+            page.line(f"{outcome}: {fix.path}{' ' if fix.possible else ': '}{fix.what}")
+            for line in fix.diff if self.is_preview else ():
+                page.line(
+                    line.expandtabs() if line[0] != " " else f" |{line[1:].expandtabs()}",
+                    {"+": "green", "-": "red"}.get(line[0]),
+                )
+        page.gap()
+        for note in result.not_covered:
+            page.line(f"not covered: {note}", "dim")
+        page.line(self._summary(), "red" if result.has_errors else "green")
+        if result.fixable and not result.fixes:
+            page.line(f"{counted(result.fixable, 'finding')} may be mended by --fix; --diff previews it")
+        return page.text()
+
+    def _summary(self) -> str:
+        severities = [finding.severity for finding in self.result.findings]
+        counts = [
+            counted(severities.count(word), word) for word in ("error", "warning") if word in severities
+        ]
+        baselined = f", {self.result.baselined:,} in the baseline" if self.result.baselined else ""
+        return (
+            f"lint: {', '.join(counts) or 'clean'}; {counted(self.result.checked, 'file')} checked{baselined}"
+        )
+
+    def json(self) -> str:
+        result = self.result
+        return dump(
+            {
+                "verdict": "failed" if result.has_errors else "clean",
+                "findings": [finding_json(finding) for finding in result.findings],
+                "checked": result.checked,
+                "baselined": result.baselined,
+                "not_covered": result.not_covered,
+                "fixes": [
+                    asdict(fix) | {"applied": fix.possible and not self.is_preview} for fix in result.fixes
+                ],
+            }
+        )
+
+    def github(self) -> str:
+        lines = []
+        for finding in self.result.findings:
+            place = {
+                "file": finding.path,
+                "line": finding.line,
+                "col": finding.column,
+                "endColumn": finding.end_column,
+            }
+            properties = ",".join(
+                f"{name}={_escaped(str(value), '%,:')}"
+                for name, value in (place | {"title": finding.rule}).items()
+            )
+            lines.append(f"::{finding.severity} {properties}::{_escaped(finding.message, '%')}")
+        lines += [f"::notice::not covered: {_escaped(note, '%')}" for note in self.result.not_covered]
+        return "\n".join([*lines, self._summary(), ""])
+
+    def sarif(self) -> str:
+        result = self.result
+        rules = list(dict.fromkeys(finding.rule for finding in result.findings))
+        driver = {
+            "name": "fleetdeploy",
+            "version": __version__,
+            "rules": [
+                {"id": rule, "shortDescription": {"text": result.summaries.get(rule, rule)}} for rule in rules
+            ],
+        }
+        notes = [
+            {"level": "note", "message": _sarif_message(f"not covered: {note}")}
+            for note in result.not_covered
+        ]
+        run = {
+            "tool": {"driver": driver},
+            "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+            "columnKind": "unicodeCodePoints",
+            "results": [_sarif_result(finding, rules.index(finding.rule)) for finding in result.findings],
+        }
+        return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _escaped(text: str, special: str) -> str:
+    return "".join(
+        f"%{ord(character):02X}" if character in special else character for character in printable(text)
+    )
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """In SARIF, `[text](target)` is a link."""
+    return {"text": printable(text).replace("](", "\\](")}
+
+
+def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    region = {
+        "startLine": finding.line,
+        "startColumn": finding.column,
+        "endColumn": max(finding.end_column, finding.column),
+    }
+    artifact = {"uri": quote(to_bytes(finding.path.replace(os.sep, "/")))}
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _sarif_message(finding.message),
+        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
+    }
