@@ -75,6 +75,7 @@ def _local_inventory() -> str:
         for key in ("host", "port", "user"):
             agent.pop(key, None)
         agent.update(transport="local", home=f"agents/{name}", crontab=_CRONTAB)
+    document.data["agents"]["sophia"]["vars"]["ssh_key"] = "/config/.ssh/id_ed25519"
     document.data["watch"].insert(0, "services", [], "not this machine's own")
     return document.text()
 

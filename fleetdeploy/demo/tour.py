@@ -29,6 +29,7 @@ The scratch fleet is in {folder}
 Try:
 
   cd {quoted}
+  {program} lint --fix
   {program} show --limit sith
   {program} phase knowledge-base
   {program} phase knowledge-base --apply

@@ -18,7 +18,7 @@ from fleetdeploy.render.renderer import Renderer
 
 
 def load_inventory(path: Path, assignments: Sequence[str] = (), *, may_be_partial: bool = False) -> Inventory:
-    """`assignments` are the NAME=VALUE texts of --var. If it `may_be_partial`, Ansible's agents are left out."""
+    """`assignments` are the NAME=VALUE texts of --var. A partial inventory lacks Ansible's agents."""
     path = Path(os.path.abspath(path))
     shown = os.path.relpath(path) if not os.path.relpath(path).startswith("../../") else str(path)
     extra_variables = dict(map(_assignment, assignments))

@@ -6,21 +6,12 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from fleetdeploy.lint.jinja_tags import TAG
 from fleetdeploy.lint.syntax import PYTHON, SHELL, syntax_of
 from fleetdeploy.model.finding import LintSource
 
 _Span = tuple[int, int]
 
-_JINJA_INSIDE = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|.)*?"""
-_JINJA = re.compile(
-    rf"""
-      \{{%[-+]?\s*raw\s*[-+]?%\}} (?P<raw>.*?) (?:\{{%[-+]?\s*endraw\s*[-+]?%\}}|\Z)
-    | (?P<comment>(?<!\$)\{{\# .*? (?:(?P<closed>\#\}})|\Z))
-    | \{{\{{ {_JINJA_INSIDE} (?:\}}\}}|\Z)
-    | \{{% {_JINJA_INSIDE} (?:%\}}|\Z)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 # Stand-ins for Jinja's tags, which mean nothing in any language. `as_text` leaves no NUL in the text.
 _EXPRESSION, _STATEMENT = "\1", "\0"
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
@@ -48,7 +39,7 @@ def _without_jinja(text: str) -> tuple[str, list[_Span]]:
             comments.append(tag.span())
         return (_STATEMENT if tag[0].startswith("{%") else _EXPRESSION) * len(tag[0])
 
-    return _JINJA.sub(stand_in, text), comments
+    return TAG.sub(stand_in, text), comments
 
 
 def _comments(syntax: re.Pattern[str], text: str) -> Iterator[_Span]:

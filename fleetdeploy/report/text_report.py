@@ -77,13 +77,8 @@ def _add_next_steps(page: Page, report: Report, *, is_last: bool) -> None:
                 f"name them or their group to reach them: --limit {shell.quote(','.join(protected))}",
             ]
         )
-    if report.lint == "failed" and is_last:
-        rows.append(
-            [
-                "lint:",
-                "`fleetdeploy lint --explain RULE` says why; `fleetdeploy lint --fix` mends agent-value",
-            ]
-        )
+    if is_last and any(finding.rule == "agent-value" for finding in report.findings):
+        rows.append(["mend it:", "fleetdeploy lint --fix"])
     if report.lint == "skipped":
         rows.append(["lint:", "skipped (--no-lint)"])
     if report.verdict != "clean" and report.run and report.before and report.after:
