@@ -1,54 +1,87 @@
 """Dependency locks, package by package. A new format is one module and one line of `_FORMATS`."""
 
+import posixpath
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib import import_module
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import npm, requirements, uv
-from fleetdeploy.model.package import Package
-from fleetdeploy.text import decode_file, joined
+from fleetdeploy.formats.locks.shape import Include, lock_text
+from fleetdeploy.model.package import Ecosystem, Lock, Package
+from fleetdeploy.text import joined
 
 
 @dataclass(frozen=True)
 class _Format:
-    read: Callable[[str], Iterable[Package]]
-    conventional_name: re.Pattern[str]
-    accepted: tuple[str, ...]  # globs, for a file that the user names
+    name: str
+    ecosystem: Ecosystem
+    reader: str  # a module with `read(text)`, imported when it is first needed
+    other_names: str = "(?!)"
+
+    @property
+    def names(self) -> str:
+        return f"(?:{re.escape(self.name)}|{self.other_names})"
 
 
-_FORMATS = (
-    _Format(requirements.read, requirements.FILE_NAME, ("*.txt", "*.in")),
-    _Format(uv.read, uv.FILE_NAME, ("uv.lock",)),
-    _Format(npm.read, npm.FILE_NAME, ("package-lock.json", "npm-shrinkwrap.json")),
+# `system-requirements.txt` and `requirements-notes.txt` are more likely prose than pins.
+_REQUIREMENTS = _Format(
+    "requirements.txt",
+    "python",
+    "requirements",
+    r"(?!.*[-_.](?:analysis|draft|gathering|notes?|overview|readme|specs?|specification|summary)[-_.])"
+    r"(?:(?:base|build|ci|dev|docs?|lint|optional|pip|prod|tests?)[-_.])?"
+    r"requirements(?:[-_.][\w.-]+)?\.(?:txt|lock)|constraints\.txt",
 )
-_CONFLICT_MARK = re.compile(r"^(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)", re.MULTILINE)
+_FORMATS = (
+    _Format("uv.lock", "python", "uv"),
+    _Format("package-lock.json", "npm", "npm", r"npm-shrinkwrap\.json"),
+    _REQUIREMENTS,
+)
 
 
 def is_lock_name(file_name: str) -> bool:
     """Whether a file that nobody named as a lock is one by convention."""
-    return any(known.conventional_name.fullmatch(file_name) for known in _FORMATS)
+    return any(re.fullmatch(known.names, file_name) for known in _FORMATS)
 
 
-def read_lock(path: str, data: bytes) -> list[Package]:
-    """The distinct packages of a lock, without the project that it belongs to."""
-    lock_format = _format_of(PurePosixPath(path))
-    # A comment in another encoding is harmless, and the readers refuse a damaged name.
-    text = decode_file(data, "replace")
-    if "\0" in text:
-        raise FormatError("holds NUL bytes: damaged, or UTF-16 without a byte order mark")
-    if conflict := _CONFLICT_MARK.search(text):
-        raise FormatError("unresolved merge conflict", text.count("\n", 0, conflict.start()) + 1)
+def read_lock(path: str, data: bytes, include: Include | None = None) -> Lock:
+    """The distinct packages of a lock, without the project that it belongs to.
+
+    `include` is given the normalised path of each file that a requirements file includes.
+    """
+    known = _format_of(posixpath.basename(path))
+    reader = import_module(f"{__name__}.{known.reader}")
+    text = lock_text(data)
     try:
-        return list(dict.fromkeys(lock_format.read(text)))
+        if known is _REQUIREMENTS:
+            packages, unread = reader.read(text, path, include)
+        else:
+            packages, unread = reader.read(text), ()
+        return Lock(known.name, known.ecosystem, _distinct(packages), unread)
     except RecursionError:
         raise FormatError("nested too deeply") from None
 
 
-def _format_of(path: PurePosixPath) -> _Format:
+def _format_of(file_name: str) -> _Format:
     for known in _FORMATS:
-        if known.conventional_name.fullmatch(path.name) or any(map(path.match, known.accepted)):
+        if re.search(rf"{known.names}\Z", file_name):
             return known
-    supported = [glob for known in _FORMATS for glob in known.accepted]
-    raise FormatError(f"not a supported lock file; supported are pip's {joined(supported, len(supported))}")
+    if file_name.endswith((".txt", ".in")):
+        return _REQUIREMENTS
+    supported = [*(known.name for known in _FORMATS), "pip's other *.txt and *.in"]
+    raise FormatError(f"not a supported lock file; supported are {joined(supported, len(supported))}")
+
+
+def _distinct(packages: Iterable[Package]) -> tuple[Package, ...]:
+    """One entry for the copies of a package, which is needed as much as the most needed of them."""
+    copies: dict[tuple[object, ...], list[Package]] = {}
+    for package in packages:
+        release = (package.name, package.version, package.requirement, package.source, package.commit)
+        copies.setdefault((*release, package.extras, package.marker, package.hashes), []).append(package)
+    return tuple(same[0] if len(same) == 1 else _merged(same) for same in copies.values())
+
+
+def _merged(copies: list[Package]) -> Package:
+    most_needed = min(copies, key=lambda copy: (bool(copy.dev), copy.optional))
+    return replace(most_needed, direct=any(copy.direct for copy in copies) or most_needed.direct)

@@ -1,57 +1,50 @@
 """package-lock.json and npm-shrinkwrap.json, versions 1 to 3."""
 
-import json
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote
+from dataclasses import replace
 
-from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks.shape import Table, optional, required, table
+from fleetdeploy.formats.locks import hashes, node
+from fleetdeploy.formats.locks.shape import (
+    Table,
+    mapping,
+    named_tables,
+    optional,
+    parse_json,
+    required,
+    unknown_version,
+)
 from fleetdeploy.model.package import Package
 
-FILE_NAME = re.compile(r"package-lock\.json|npm-shrinkwrap\.json")
-
-_NAME = re.compile(r"(?:@[^/@:\s\ufffd]+/)?[^/@:\ufffd]+")
-_VERSION = re.compile(r"v?\d[\w.+-]*")
 _ALIAS = re.compile(r"npm:(?P<name>.+)@(?P<version>[^@]+)")
-_GIT = re.compile(r"git[+:@]|(?:github|gitlab|bitbucket|gist):")
 _INSTALLED = re.compile(r"(?:.*/)?node_modules/(?P<name>.+)")
+_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 
 def read(text: str) -> Iterator[Package]:
-    lock = _parse(text)
+    lock = parse_json(text)
     version = required(lock, "lockfileVersion", int)
     if version not in (1, 2, 3):
-        raise FormatError("unknown format version; `lockfileVersion` 1 to 3 are supported")
+        raise unknown_version("`lockfileVersion` 1 to 3")
     # Version 2 holds both layouts, and npm trusts `packages`.
     if "packages" not in lock and (version == 1 or "dependencies" in lock):
-        return _from_tree(lock)
-    return _from_folders(required(lock, "packages", dict))
+        return _from_tree(lock, direct=None)
+    required(lock, "packages", dict)
+    return _from_folders(named_tables(lock, "packages"))
 
 
-def _parse(text: str) -> Table:
-    try:
-        return table(json.loads(text), "the top level")
-    except ValueError as error:
-        raise FormatError("not valid JSON, or truncated", getattr(error, "lineno", None)) from None
-
-
-def _from_tree(parent: Table) -> Iterator[Package]:
-    for name, value in (optional(parent, "dependencies", dict) or {}).items():
-        entry = table(value, "an entry of `dependencies`")
+def _from_tree(parent: Table, direct: bool | None) -> Iterator[Package]:
+    for name, entry in named_tables(parent, "dependencies").items():
         version = required(entry, "version", str)
         if alias := _ALIAS.fullmatch(version):
             name, version = alias["name"], alias["version"]
-        if _VERSION.fullmatch(version):
-            yield _package(name, version, _resolved(entry), entry)
-        else:  # a repository, URL or path stands in the version's place
-            yield _package(name, None, version, entry)
-        yield from _from_tree(entry)
+        yield _package(name, version, _resolved(entry), entry, direct)
+        yield from _from_tree(entry, direct=False)
 
 
-def _from_folders(folders: Table) -> Iterator[Package]:
-    entries = {folder: table(value, "an entry of `packages`") for folder, value in folders.items()}
+def _from_folders(entries: dict[str, Table]) -> Iterator[Package]:
     linked = {_resolved(entry) for entry in entries.values() if entry.get("link")}
+    direct = set(_direct_folders(entries))
     for folder, entry in entries.items():
         installed = _INSTALLED.fullmatch(folder)
         if not folder or (folder in linked and not installed):
@@ -62,10 +55,21 @@ def _from_folders(folders: Table) -> Iterator[Package]:
                 continue
             entry = entries.get(required(entry, "resolved", str), {})
         name = optional(entry, "name", str) or (installed["name"] if installed else folder.rpartition("/")[2])
-        version = optional(entry, "version", str)
-        if version and not _VERSION.fullmatch(version):
-            version, location = None, location or version
-        yield _package(name, version or None, location, entry)
+        is_direct = folder in direct if "" in entries else None
+        yield _package(name, optional(entry, "version", str), location, entry, is_direct)
+
+
+def _direct_folders(entries: dict[str, Table]) -> Iterator[str]:
+    """Where Node finds what the root project and its workspaces ask for."""
+    for project, entry in entries.items():
+        if _INSTALLED.fullmatch(project):
+            continue
+        parts = project.split("/") if project else []
+        for name in {name for section in _SECTIONS for name in mapping(entry, section)}:
+            nearest_first = (
+                "/".join([*parts[:end], "node_modules", name]) for end in range(len(parts), -1, -1)
+            )
+            yield next((folder for folder in nearest_first if folder in entries), "")
 
 
 def _resolved(entry: Table) -> str | None:
@@ -73,31 +77,15 @@ def _resolved(entry: Table) -> str | None:
     return None if entry.get("resolved") in (None, False) else required(entry, "resolved", str)
 
 
-def _package(name: str, version: str | None, location: str | None, entry: Table) -> Package:
-    if not _NAME.fullmatch(name):
-        raise FormatError("a package has an invalid name")
-    commit = ""
-    if location and _GIT.match(location):
-        location, _, commit = location.partition("#")
-    elif location and version:
-        location = _registry_of(location, name, version) or location
-    hashes = tuple(sorted((optional(entry, "integrity", str) or "").split()))
-    return Package(name, version, source=location or None, commit=commit or None, hashes=hashes)
-
-
-def _registry_of(tarball: str, name: str, version: str) -> str | None:
-    """The registry's base, if this is where a registry keeps exactly that package and version."""
-    address = tarball.partition("#")[0].partition("?")[0]
-    for file in (name.rpartition("/")[2], name):
-        for tail in (f"/{name}/-/{file}-{version}.tgz", f"/{name}/download/{file}-{version}.tgz"):
-            if unquote(address).endswith(tail):
-                return _without_tail(address, tail)
-    # GitHub Packages ends the address in a digest.
-    folder, tail = address.rpartition("/")[0], f"/download/{name}/{version}"
-    return _without_tail(folder, tail) if unquote(folder).endswith(tail) else None
-
-
-def _without_tail(address: str, tail: str) -> str:
-    """Cuts by segment, as the tail may be percent-encoded and the base must stay as written."""
-    slashes = [slash.start() for slash in re.finditer("/|%2[fF]", address)]
-    return address[: slashes[-tail.count("/")]]
+def _package(
+    name: str, version: str | None, location: str | None, entry: Table, direct: bool | None
+) -> Package:
+    if version and not node.VERSION.fullmatch(version):  # a repository, URL or path in the version's place
+        version, location = None, version
+    skippable = any(entry.get(flag) for flag in ("optional", "devOptional", "extraneous"))
+    return replace(
+        node.package(name, version, location, hashes.from_integrity(optional(entry, "integrity", str))),
+        direct=direct,
+        dev=bool(entry.get("dev")),
+        optional=skippable or node.is_for_some_platforms(entry),
+    )

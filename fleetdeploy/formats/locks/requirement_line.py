@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import hashes, sources
 from fleetdeploy.model.package import Package
 
 _NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
@@ -20,7 +21,9 @@ _RELEASE = re.compile(
     rf"(?P<name>{_NAME})-(?P<version>\d[\w.+!]*)(?:(?:-[\w.]+){{3,4}}\.whl|\.tar\.gz|\.zip)"
 )
 _EGG = re.compile(rf"[#&]egg=(?P<name>{_NAME})(?P<extras>\[[^\]]*\])?")
-_COMMIT = re.compile(r"@([0-9a-f]{40}|[0-9a-f]{64})(?=#|$)")
+_VCS = re.compile(r"(?:git|hg|svn|bzr)(?:\+|://)")
+_REVISION = re.compile(r"(?P<repository>(?:[^/]*//)?[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
+_URL_HASH = re.compile(r"[#&](md5|sha\d+)=([0-9a-fA-F]+)(?:&|$)")
 _UNNAMED = "(unnamed)"
 
 
@@ -38,11 +41,6 @@ def requirement(written: str, *, editable: bool = False) -> Package:
     if variable := _VARIABLE_VERSION.fullmatch(target):
         return replace(_specified(variable["name"] + condition), requirement=variable["range"])
     return _specified(written)
-
-
-def include(option: str, location: str) -> Package:
-    """Stands for the packages of another file."""
-    return Package(f"{option} {_label(location)}", None, source=location)
 
 
 def _requoted(marker: str) -> str:
@@ -83,12 +81,18 @@ def _unnamed(location: str, condition: str) -> Package:
 
 
 def _located(package: Package, location: str) -> Package:
-    if commit := _COMMIT.search(location):
-        return replace(package, source=location.replace(commit[0], ""), commit=commit[1])
-    release = _RELEASE.fullmatch(_file_name(location))
+    if _VCS.match(location):
+        pinned = _REVISION.fullmatch(location)
+        repository, revision = (pinned["repository"], pinned["revision"]) if pinned else (location, None)
+        return sources.from_repository(package, repository, revision)
+    file = _file_name(location)
+    release = _RELEASE.fullmatch(file)
     is_own_release = release and canonicalize_name(release["name"]) == package.name
+    digest = _URL_HASH.search(location)
     return replace(
-        package, source=location, version=release["version"] if release and is_own_release else None
+        sources.from_location(package, location),
+        version=release["version"] if release and is_own_release else None,
+        hashes=((file, hashes.labelled(f"{digest[1]}:{digest[2]}")),) if digest else (),
     )
 
 

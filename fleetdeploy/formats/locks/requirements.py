@@ -1,131 +1,110 @@
-"""pip's requirements files. Includes are listed, not followed."""
+"""pip's requirements files, with the files that they include."""
 
+import posixpath
 import re
-import shlex
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks.requirement_line import include, requirement
+from fleetdeploy.formats.locks.requirement_line import requirement
+from fleetdeploy.formats.locks.requirement_options import Option, logical_lines, split_options
+from fleetdeploy.formats.locks.shape import Include, lock_text
 from fleetdeploy.model.package import Package
 
-# `system-requirements.txt` and `requirements-notes.txt` are more likely prose than pins.
-FILE_NAME = re.compile(
-    r"""
-    (?!.*[-_.](?:analysis|draft|gathering|notes?|overview|readme|specs?|specification|summary)[-_.])
-    (?:(?:base|build|ci|dev|docs?|lint|optional|pip|prod|tests?)[-_.])?
-    requirements(?:[-_.][\w.-]+)?\.(?:txt|lock)
-    | constraints\.txt
-    """,
-    re.VERBOSE,
-)
-
-_COMMENT = re.compile(r"(?:^|\s)#.*")
-_FIRST_OPTION = re.compile(r"(?:^|\s)-")
 _HASH = re.compile(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
-_SHORT_OPTIONS = {
-    "-C": "--config-settings",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-f": "--find-links",
-    "-i": "--index-url",
-    "-r": "--requirement",
-}
-_VALUE_OPTIONS = {
-    *_SHORT_OPTIONS.values(),
-    *("--all-releases", "--extra-index-url", "--global-option", "--hash", "--install-option"),
-    *("--no-binary", "--only-binary", "--only-final", "--trusted-host", "--use-feature"),
-}
-_FLAGS = {"--no-index", "--no-require-hashes", "--pre", "--prefer-binary", "--require-hashes"}
-_INCLUDES = {"--requirement": "-r", "--constraint": "-c"}
-
-_Option = tuple[str, str]
 
 
-def read(text: str) -> list[Package]:
-    packages: list[Package] = []
-    file_options: list[_Option] = []
-    for number, line in _logical_lines(text):
+def read(text: str, path: str, include: Include | None) -> tuple[list[Package], tuple[str, ...]]:
+    """The packages, and the included files that could not be read."""
+    files = _Files(include, seen={(posixpath.normpath(path), False)})
+    files.add(text, path, constrains=False)
+    index = _index(files.options)
+    pins: dict[str, list[Package]] = {}
+    for pin in (*files.required, *files.constraints):
+        if not _is_open(pin):
+            pins.setdefault(pin.name, []).append(pin)
+    packages = [
+        replace(package, source=package.source or index)
+        for wanted in files.required
+        for package in _pinned(wanted, pins.get(wanted.name, []))
+    ]
+    return packages, tuple(dict.fromkeys(files.unread))
+
+
+@dataclass
+class _Files:
+    include: Include | None
+    seen: set[tuple[str, bool]]
+    required: list[Package] = field(default_factory=list)
+    constraints: list[Package] = field(default_factory=list)
+    options: list[Option] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+
+    def add(self, text: str, path: str, *, constrains: bool, included: bool = False) -> None:
+        packages = self.constraints if constrains else self.required
+        for number, line in logical_lines(text):
+            try:
+                written, options = split_options(line)
+                packages += _entries(written, options, None if included else number)
+                for name, value in () if written else options:
+                    self.options.append((name, value))
+                    if name in ("--requirement", "--constraint"):
+                        self._follow(value, path, constrains or name == "--constraint")
+            except FormatError as error:
+                raise FormatError(error.what, number) from None
+
+    def _follow(self, location: str, parent: str, constrains: bool) -> None:
+        scheme, is_url, address = location.partition("://")
+        if is_url:
+            self.unread.append(f"{scheme}://{re.split('[?#]', address.rpartition('@')[2])[0]}")
+            return
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(parent), location.replace("\\", "/")))
+        if (path, constrains) in self.seen:
+            return
+        self.seen.add((path, constrains))
+        data = self.include(path) if self.include else None
+        if data is None:
+            self.unread.append(path)
+            return
         try:
-            written, options = _split(line)
-            packages += _entries(written, options)
+            self.add(lock_text(data), path, constrains=constrains, included=True)
         except FormatError as error:
-            raise FormatError(error.what, number) from None
-        if not written:
-            file_options += options
-    index = _index(file_options)
-    if index and all(package.source for package in packages):
-        # No package here comes from it, but those of an included file may.
-        return [*packages, Package("--index-url", None, source=index)]
-    return [replace(package, source=package.source or index) for package in packages]
+            raise FormatError(f"in the file included here, {error}") from None
 
 
-def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """As pip does, joins continued lines first and drops comments second."""
-    pending: list[str] = []
-    lines = text.splitlines()
-    for number, line in enumerate(lines, 1):
-        is_comment = line.lstrip().startswith("#")
-        if line.endswith("\\") and not is_comment:
-            pending.append(line[:-1])
-            continue
-        if whole := _COMMENT.sub("", "".join(pending) + ("" if is_comment else line)).strip():
-            yield number - len(pending), whole
-        pending = []
-    if pending:
-        raise FormatError("ends in a line continuation; the file may be truncated", len(lines))
-
-
-def _split(line: str) -> tuple[str, list[_Option]]:
-    first = _FIRST_OPTION.search(line)
-    if not first:
-        return line, []
-    try:
-        # Backslashes are Windows paths far more often than escapes.
-        words = shlex.split(line[first.start() :].replace("\\", "\\\\"))
-    except ValueError:
-        raise FormatError("a quote is not closed") from None
-    return line[: first.start()].strip(), list(_options(words))
-
-
-def _options(words: list[str]) -> Iterator[_Option]:
-    remaining = iter(words)
-    for word in remaining:
-        if word[:2] in _SHORT_OPTIONS:
-            name, value = _SHORT_OPTIONS[word[:2]], word[2:]
-        else:
-            name, _, value = word.partition("=")
-        if name not in _VALUE_OPTIONS and name not in _FLAGS:
-            raise FormatError("not an option that a requirements file may hold")
-        if name in _VALUE_OPTIONS and not (value := value or next(remaining, "")):
-            raise FormatError(f"{name} lacks its value; the file may be truncated")
-        if name == "--editable":  # `-e name @ URL ; marker` spans words
-            rest = list(remaining)
-            end = next((at for at, later in enumerate(rest) if later.startswith("-")), len(rest))
-            yield name, " ".join([value, *rest[:end]])
-            yield from _options(rest[end:])
-        else:
-            yield name, value
-
-
-def _entries(written: str, options: list[_Option]) -> Iterator[Package]:
-    hashes = tuple(sorted({value.lower() for name, value in options if name == "--hash"}))
-    if not all(map(_HASH.fullmatch, hashes)):
+def _entries(written: str, options: list[Option], line: int | None) -> Iterator[Package]:
+    digests = sorted({value.lower() for name, value in options if name == "--hash"})
+    if not all(map(_HASH.fullmatch, digests)):
         raise FormatError("a hash is malformed; the file may be truncated")
-    if written:
-        yield replace(requirement(written), hashes=hashes)
-    for name, value in options:
-        if name == "--editable":
-            yield replace(requirement(value, editable=True), hashes=hashes)
-        elif name in _INCLUDES:
-            yield include(_INCLUDES[name], value)
+    packages = [requirement(written)] if written else []
+    packages += [requirement(value, editable=True) for name, value in options if name == "--editable"]
+    for package in packages:
+        yield replace(package, hashes=tuple(("", digest) for digest in digests) or package.hashes, line=line)
 
 
-def _index(options: list[_Option]) -> str | None:
+def _is_open(package: Package) -> bool:
+    return package.version is None and package.origin == "registry"
+
+
+def _pinned(wanted: Package, pins: list[Package]) -> list[Package]:
+    """A range takes the version that another line or a constraint gives its name."""
+    if not _is_open(wanted):
+        return [wanted]
+    return [
+        replace(pin, extras=wanted.extras, marker=_both(wanted.marker, pin.marker), line=wanted.line)
+        for pin in pins
+    ] or [wanted]
+
+
+def _both(first: str | None, second: str | None) -> str | None:
+    return f"({first}) and ({second})" if first and second and first != second else first or second
+
+
+def _index(options: list[Option]) -> str | None:
     """Where pip looks for every package of the file, wherever in it the options stand."""
-    main = [value for name, value in options if name == "--index-url"][-1:]
+    main = [value.rstrip("/") for name, value in options if name == "--index-url"][-1:]
     others = {
-        f"{name} {value}".strip()
+        f"{name} {value}".rstrip(" /")
         for name, value in options
         if name in ("--extra-index-url", "--find-links", "--no-index")
     }

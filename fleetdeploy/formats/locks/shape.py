@@ -1,13 +1,55 @@
-"""Typed access to parsed JSON and TOML. Errors name the format's own keys, never the file's."""
+"""From bytes to typed values. Errors name the format's own keys, never the file's."""
 
-from collections.abc import Mapping
+import json
+import re
+import tomllib
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fleetdeploy.errors import FormatError
+from fleetdeploy.text import decode_file
 
+Include = Callable[[str], bytes | None]
 Table = Mapping[str, Any]
 _Value = TypeVar("_Value")
 _KIND_NAMES: dict[type, str] = {str: "text", int: "a whole number", list: "a list", dict: "a mapping"}
+_CONFLICT_MARK = re.compile(r"\n(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
+
+
+def lock_text(data: bytes) -> str:
+    # A comment in another encoding is harmless, and the readers refuse a damaged name.
+    text = decode_file(data, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        raise FormatError("holds NUL bytes: damaged, or UTF-16 without a byte order mark")
+    if conflict := _CONFLICT_MARK.search("\n" + text):
+        raise FormatError("unresolved merge conflict", text.count("\n", 0, conflict.start()) + 1)
+    return text
+
+
+def parse_json(text: str) -> Table:
+    try:
+        return table(json.loads(text), "the top level")
+    except ValueError as error:
+        raise FormatError("not valid JSON, or truncated", getattr(error, "lineno", None)) from None
+
+
+def parse_toml(text: str) -> Table:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        line = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+        raise FormatError("not valid TOML, or truncated", int(line[1]) if line else None) from None
+
+
+def unknown_version(supported: str) -> FormatError:
+    return FormatError(f"unknown format version; this reads {supported}")
+
+
+def checked_name(name: str, valid: re.Pattern[str]) -> str:
+    """Names are shown unmasked, so none may be a URL."""
+    if not valid.fullmatch(name):
+        raise FormatError("a package has an invalid name")
+    return name
 
 
 def table(value: object, what: str) -> Table:
@@ -31,3 +73,18 @@ def required(parent: Table, key: str, kind: type[_Value]) -> _Value:
 
 def tables(parent: Table, key: str) -> list[Table]:
     return [table(item, f"an entry of `{key}`") for item in optional(parent, key, list) or ()]
+
+
+def mapping(parent: Table, key: str) -> Table:
+    return optional(parent, key, dict) or {}
+
+
+def named_tables(parent: Table, key: str) -> dict[str, Table]:
+    return {name: table(value, f"an entry of `{key}`") for name, value in mapping(parent, key).items()}
+
+
+def texts(parent: Table, key: str) -> list[str]:
+    items: list[str] = optional(parent, key, list) or []
+    if not all(isinstance(item, str) for item in items):
+        raise FormatError(f"an entry of `{key}` is not text")
+    return items

@@ -1,40 +1,90 @@
 """uv.lock, format version 1 in any revision: revisions only add fields."""
 
-import re
-import tomllib
 from collections.abc import Iterator
-
-from packaging.utils import InvalidName, canonicalize_name
+from dataclasses import replace
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks.shape import Table, optional, required, table, tables
+from fleetdeploy.formats.locks import python, sources
+from fleetdeploy.formats.locks.graph import Edge, Graph, dangling
+from fleetdeploy.formats.locks.shape import (
+    Table,
+    mapping,
+    optional,
+    parse_toml,
+    required,
+    tables,
+    texts,
+    unknown_version,
+)
 from fleetdeploy.model.package import Package
-
-FILE_NAME = re.compile(r"uv\.lock")
 
 _SOURCE_KINDS = ("registry", "git", "url", "path", "directory", "editable", "virtual")
 
+_ByName = dict[str, list[tuple[int, Table]]]
+
 
 def read(text: str) -> list[Package]:
-    lock = _parse(text)
+    lock = parse_toml(text)
     if required(lock, "version", int) != 1:
-        raise FormatError("unknown format version; only version 1 of uv.lock is supported")
+        raise unknown_version("version 1")
     entries = tables(lock, "package")
     if not entries:
         raise FormatError("lists no package, not even its own project; the file may be truncated")
     packages = [_package(entry) for entry in entries]
+    by_name: _ByName = {}
+    for at, package in enumerate(packages):
+        by_name.setdefault(package.name, []).append((at, entries[at]))
+    graph = Graph({at: package for at, package in enumerate(packages) if package.source != "."})
+    for at, entry in enumerate(entries):
+        graph.edges[at] = list(_edges(tables(entry, "dependencies"), by_name))
+        for extra, wanted in _groups(entry, "optional-dependencies"):
+            graph.edges[at, extra] = list(_edges(wanted, by_name))
+    _add_projects(graph, mapping(lock, "manifest"), entries, by_name)
+    has_roots = graph.production or graph.development
+    return graph.classified() if has_roots else list(graph.packages.values())
+
+
+def _add_projects(graph: Graph, manifest: Table, entries: list[Table], by_name: _ByName) -> None:
+    roots = [at for at in range(len(entries)) if at not in graph.packages]
+    members = [at for name in texts(manifest, "members") for at, _ in _named(name, by_name)]
+    for at in {*roots, *members}:
+        # A plain `uv sync` installs the root project, and the members only where there is none.
+        graph.production.append((at, bool(roots) and at not in roots))
+        graph.direct.update(target for target, _ in graph.edges[at])
+        for extra, _ in _groups(entries[at], "optional-dependencies"):
+            graph.add_roots([(target, True) for target, _ in graph.edges[at, extra]])
+        for group, wanted in _groups(entries[at], "dev-dependencies"):
+            is_default = group == "dev" and (at in roots or not roots)
+            edges = [(target, marked or not is_default) for target, marked in _edges(wanted, by_name)]
+            graph.add_roots(edges, dev=True)
+    graph.add_roots(list(_edges(tables(manifest, "requirements"), by_name)))
+    for _, wanted in _groups(manifest, "dependency-groups"):
+        graph.add_roots(list(_edges(wanted, by_name)), dev=True)
+    for at, entry in enumerate(entries):
+        if "virtual" in entry["source"] and at in graph.packages:  # never installed itself
+            graph.packages[at, None] = graph.packages.pop(at)
+            graph.edges[at].append(((at, None), True))
+
+
+def _groups(parent: Table, key: str) -> list[tuple[str, list[Table]]]:
+    return [(name, tables({key: group}, key)) for name, group in mapping(parent, key).items()]
+
+
+def _named(name: str, by_name: _ByName) -> list[tuple[int, Table]]:
     # TOML has no end mark, so a cut between packages shows only in what the rest refers to.
-    if not set(_referred_to(lock, entries)) <= {package.name for package in packages}:
-        raise FormatError("refers to a package that it does not list; the file may be truncated")
-    return [package for package in packages if package.source != "."]
+    if found := by_name.get(python.name_of(name)):
+        return found
+    raise dangling()
 
 
-def _parse(text: str) -> Table:
-    try:
-        return tomllib.loads(text)
-    except ValueError as error:
-        line = re.search(r"\(at line (\d+), column \d+\)$", str(error))
-        raise FormatError("not valid TOML, or truncated", int(line[1]) if line else None) from None
+def _edges(dependencies: list[Table], by_name: _ByName) -> Iterator[Edge]:
+    for wanted in dependencies:
+        for at, entry in _named(required(wanted, "name", str), by_name):
+            if all(wanted[key] == entry.get(key) for key in ("version", "source") if key in wanted):
+                skippable = "marker" in wanted or "resolution-markers" in entry
+                yield at, skippable
+                for extra in texts(wanted, "extra") + texts(wanted, "extras"):
+                    yield (at, extra), skippable
 
 
 def _package(entry: Table) -> Package:
@@ -42,36 +92,17 @@ def _package(entry: Table) -> Package:
     kind = next((kind for kind in _SOURCE_KINDS if kind in source), None)
     if kind is None:
         raise FormatError("a package has an unknown kind of `source`")
-    location, commit = required(source, kind, str), ""
-    if kind == "git":
-        location, _, commit = location.partition("#")
-    if subdirectory := optional(source, "subdirectory", str):
-        location += f"#subdirectory={subdirectory}"
-    artifacts = [optional(entry, "sdist", dict) or {}, *tables(entry, "wheels")]
-    return Package(
-        _name(required(entry, "name", str)),
+    location = required(source, kind, str)
+    package = Package(
+        python.name_of(required(entry, "name", str)),
         # A local project with a dynamic version is locked without one.
         required(entry, "version", str) if kind == "registry" else optional(entry, "version", str),
-        source=location,
-        commit=commit or None,
-        hashes=tuple(sorted({digest for file in artifacts if (digest := optional(file, "hash", str))})),
     )
-
-
-def _referred_to(lock: Table, entries: list[Table]) -> Iterator[str]:
-    for member in optional(table(lock.get("manifest", {}), "`manifest`"), "members", list) or ():
-        yield _name(str(member))
-    for entry in entries:
-        dependencies = tables(entry, "dependencies")
-        for key in ("optional-dependencies", "dev-dependencies"):
-            groups = optional(entry, key, dict) or {}
-            for group in groups.values():
-                dependencies += tables({key: group}, key)
-        yield from (_name(required(dependency, "name", str)) for dependency in dependencies)
-
-
-def _name(written: str) -> str:
-    try:
-        return canonicalize_name(written, validate=True)
-    except InvalidName:
-        raise FormatError("a package has an invalid name") from None
+    # The sdist of a URL or path is named by the source alone.
+    sdist = {**source, **mapping(entry, "sdist")}
+    package = replace(package, hashes=python.file_hashes([sdist, *tables(entry, "wheels")]))
+    if kind == "registry":
+        return sources.from_registry(package, location)
+    if kind == "git":
+        return sources.from_repository(package, location, location.partition("#")[2])
+    return sources.from_location(package, location)

@@ -1,0 +1,64 @@
+"""What a lock's dependency graph tells: who needs a package, and whether the file is whole."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.model.package import Package
+
+Edge = tuple[Hashable, bool]  # the target, and whether an install may skip it
+
+
+@dataclass
+class Graph:
+    packages: dict[Hashable, Package] = field(default_factory=dict)
+    edges: dict[Hashable, list[Edge]] = field(default_factory=dict)
+    production: list[Edge] = field(default_factory=list)
+    development: list[Edge] = field(default_factory=list)
+    direct: set[Hashable] = field(default_factory=set)
+
+    def add_roots(self, edges: Sequence[Edge], *, dev: bool = False) -> None:
+        (self.development if dev else self.production).extend(edges)
+        self.direct.update(target for target, _ in edges)
+
+    def classified(self, *, tells_dev: bool = True) -> list[Package]:
+        """The packages with `direct`, `dev` and `optional`. One that came as optional stays so."""
+        production, development = self._reach(self.production), self._reach(self.development)
+        surely_production = self._reach(self.production, surely=True)
+        surely_development = self._reach(self.development, surely=True)
+        found = []
+        for key, package in self.packages.items():
+            dev = key in development and key not in production
+            is_known = tells_dev and (dev or key in production)
+            found.append(
+                replace(
+                    package,
+                    direct=key in self.direct,
+                    dev=dev if is_known else package.dev,
+                    optional=key not in (surely_development if dev else surely_production),
+                )
+            )
+        return found
+
+    def _reach(self, roots: list[Edge], *, surely: bool = False) -> set[Hashable]:
+        reached: set[Hashable] = set()
+        pending = list(roots)
+        while pending:
+            key, skippable = pending.pop()
+            if key in reached:
+                continue
+            if surely and (skippable or (key in self.packages and self.packages[key].optional)):
+                continue
+            reached.add(key)
+            pending += self.edges.get(key, ())
+        return reached
+
+
+def dangling() -> FormatError:
+    return FormatError("refers to a package that it does not list; the file may be truncated")
+
+
+def refuse_lost_tail(listed: Sequence[str], referred_to: Iterable[str]) -> None:
+    """A sorted file that was cut refers to names beyond its last one. Other gaps are only edits."""
+    if list(listed) == sorted(listed) and any(not listed or name > listed[-1] for name in referred_to):
+        raise dangling()

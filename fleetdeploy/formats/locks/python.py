@@ -1,0 +1,42 @@
+"""What Python's lock formats have in common."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import hashes
+from fleetdeploy.formats.locks.shape import Table, checked_name, optional
+
+_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+def name_of(written: str) -> str:
+    return re.sub(r"[-_.]+", "-", checked_name(written, _NAME)).lower()
+
+
+def marker_of(written: str | None) -> str | None:
+    if not written:
+        return None
+    from packaging.markers import Marker  # slow to import, and many locks have no marker
+
+    try:
+        return str(Marker(written))
+    except (ValueError, SyntaxError):
+        raise FormatError("an environment marker is not valid") from None
+
+
+def file_name(artifact: Table) -> str:
+    for key in ("name", "file", "filename", "url", "path"):
+        if location := optional(artifact, key, str):
+            return unquote(location.partition("#")[0].partition("?")[0].rpartition("/")[2])
+    return ""
+
+
+def file_hashes(artifacts: Iterable[Table]) -> hashes.Hashes:
+    found = {
+        (file_name(artifact), hashes.labelled(digest))
+        for artifact in artifacts
+        if (digest := optional(artifact, "hash", str))
+    }
+    return tuple(sorted(found))

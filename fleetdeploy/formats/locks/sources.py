@@ -1,0 +1,40 @@
+"""One spelling for where a package comes from, whichever format says it."""
+
+import posixpath
+import re
+from dataclasses import replace
+
+from fleetdeploy.model.package import Package
+
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
+_FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
+_SHORTHAND = re.compile(r"(?:ssh://)?(github|gitlab|bitbucket):(?!\d+/)")
+_SCP_STYLE = re.compile(r"(?:ssh://)?([\w.-]+@[\w.-]+):(?!\d+/)/?")
+# npm writes ssh for a forge's repository however it was asked for; the others write https.
+_FORGE_ADDRESS = re.compile(r"(?:(?:ssh|git|https)://)(?:git@)?(github\.com|gitlab\.com|bitbucket\.org)/")
+
+
+def from_registry(package: Package, url: str | None) -> Package:
+    return replace(package, source=url.rstrip("/")) if url else package
+
+
+def from_repository(package: Package, url: str, revision: str | None) -> Package:
+    """A branch or tag is no commit: it is kept as the requirement `@NAME`."""
+    address = re.split(r"[#?]", url.removeprefix("git+"))[0].rstrip("/").removesuffix(".git")
+    if short := _SHORTHAND.match(address):
+        address = f"https://{_FORGES[short[1]]}/{address[short.end() :]}"
+    elif scp := _SCP_STYLE.match(address):
+        address = f"ssh://{scp[1]}/{address[scp.end() :]}"
+    if forge := _FORGE_ADDRESS.match(address):
+        address = f"https://{forge[1]}/{address[forge.end() :]}"
+    if revision and _COMMIT.fullmatch(revision):
+        return replace(package, origin="git", source=address, commit=revision.lower())
+    return replace(package, origin="git", source=address, requirement=f"@{revision}" if revision else None)
+
+
+def from_location(package: Package, location: str) -> Package:
+    """An archive's URL, or a local file or folder."""
+    if "://" in location and not location.startswith("file:"):
+        return replace(package, origin="url", source=location.partition("#")[0])
+    path = re.sub(r"^file:(?://)?", "", location).partition("#")[0]
+    return replace(package, origin="path", source=posixpath.normpath(path))
