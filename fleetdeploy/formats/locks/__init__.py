@@ -35,7 +35,18 @@ _REQUIREMENTS = _Format(
 )
 _FORMATS = (
     _Format("uv.lock", "python", "uv"),
+    _Format("poetry.lock", "python", "poetry"),
+    _Format("Pipfile.lock", "python", "pipfile"),
+    _Format("pdm.lock", "python", "pdm"),
+    _Format("pylock.toml", "python", "pylock", r"pylock\.[^.]+\.toml"),
     _Format("package-lock.json", "npm", "npm", r"npm-shrinkwrap\.json"),
+    _Format("yarn.lock", "npm", "yarn"),
+    _Format("pnpm-lock.yaml", "npm", "pnpm"),
+    _Format("bun.lock", "npm", "bun"),
+    _Format("Cargo.lock", "cargo", "cargo"),
+    _Format("go.mod", "go", "go"),
+    _Format("Gemfile.lock", "ruby", "gemfile"),
+    _Format("composer.lock", "composer", "composer"),
     _REQUIREMENTS,
 )
 

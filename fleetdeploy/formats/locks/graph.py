@@ -40,6 +40,16 @@ class Graph:
             )
         return found
 
+    def classified_without_roots(self, unreferenced: Iterable[Hashable] | None = None) -> list[Package]:
+        """For a lock that omits its project: what nothing else needs, the project must have asked for."""
+        if unreferenced is None:
+            needed = {target for key, edges in self.edges.items() for target, _ in edges if target != key}
+            unreferenced = self.packages.keys() - needed
+        self.add_roots([(key, False) for key in unreferenced])
+        in_cycles = self.packages.keys() - self._reach(self.production)
+        self.production += [(key, False) for key in in_cycles]
+        return [replace(found, direct=found.direct or None) for found in self.classified(tells_dev=False)]
+
     def _reach(self, roots: list[Edge], *, surely: bool = False) -> set[Hashable]:
         reached: set[Hashable] = set()
         pending = list(roots)
@@ -59,6 +69,7 @@ def dangling() -> FormatError:
 
 
 def refuse_lost_tail(listed: Sequence[str], referred_to: Iterable[str]) -> None:
-    """A sorted file that was cut refers to names beyond its last one. Other gaps are only edits."""
-    if list(listed) == sorted(listed) and any(not listed or name > listed[-1] for name in referred_to):
+    """A sorted file that was cut lacks only names beyond its last one. Other gaps show an edit."""
+    missing = set(referred_to).difference(listed)
+    if missing and list(listed) == sorted(listed) and (not listed or min(missing) > listed[-1]):
         raise dangling()

@@ -8,7 +8,7 @@ from fleetdeploy.model.package import THE_ARCHIVE
 
 Hashes = tuple[tuple[str, str], ...]
 
-_LABELLED = re.compile(r"[a-z][\w-]*:[0-9a-f]+")
+_LABELLED = re.compile(r"[a-z][\w-]*:[0-9a-z]+")
 _MALFORMED = "a hash is malformed; the file may be truncated"
 
 

@@ -8,6 +8,8 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes
 from fleetdeploy.formats.locks.shape import Table, checked_name, optional
 
+VERSION_CONTROL = ("git", "hg", "svn", "bzr")
+
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 

@@ -1,0 +1,52 @@
+"""composer.lock, which has no format version."""
+
+import re
+from dataclasses import replace
+
+from fleetdeploy.formats.locks import hashes, sources
+from fleetdeploy.formats.locks.shape import (
+    Table,
+    checked_name,
+    mapping,
+    optional,
+    parse_json,
+    required,
+    tables,
+)
+from fleetdeploy.model.package import Package
+
+_NAME = re.compile(r"[\w./-]+")
+
+
+def read(text: str) -> list[Package]:
+    lock = _without_nulls(parse_json(text))
+    required(lock, "packages", list)
+    return [
+        _package(_without_nulls(entry), dev=section == "packages-dev")
+        for section in ("packages", "packages-dev")
+        for entry in tables(lock, section)
+    ]
+
+
+def _without_nulls(entry: Table) -> Table:
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def _package(entry: Table, *, dev: bool) -> Package:
+    source, dist = _without_nulls(mapping(entry, "source")), _without_nulls(mapping(entry, "dist"))
+    package = Package(
+        checked_name(required(entry, "name", str), _NAME).lower(),
+        required(entry, "version", str),
+        hashes=hashes.of_archive("sha1", optional(dist, "shasum", str)),
+        dev=dev,
+    )
+    revision = optional(source, "reference", str) or optional(dist, "reference", str)
+    # Only a registry asks to be told of downloads. It serves a tag, which can move to another commit.
+    if registry := optional(entry, "notification-url", str):
+        return sources.from_registry(
+            replace(package, commit=revision), re.sub(r"/downloads/?$", "", registry)
+        )
+    if dist.get("type") != "path" and (repository := optional(source, "url", str)):
+        return sources.from_repository(package, repository, revision)
+    location = optional(dist, "url", str)
+    return sources.from_location(package, location) if location else package

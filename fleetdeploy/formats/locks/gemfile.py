@@ -1,0 +1,109 @@
+"""Bundler's Gemfile.lock."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import hashes, sources
+from fleetdeploy.formats.locks.graph import Graph
+from fleetdeploy.model.package import Package
+
+_SOURCES = ("GEM", "GIT", "PATH", "PLUGIN SOURCE")
+_NAME = r"(?P<name>[\w.-]+)"
+_RELEASE = rf"{_NAME} \((?P<version>\d[\w.]*)(?:-(?P<platform>[\w.-]+))?\)"
+_SPEC = re.compile(rf" {{4}}{_RELEASE}")
+_NEED = re.compile(rf"(?: {{2}}| {{6}}){_NAME}(?: \([^()]*\))?!?")
+_SETTING = re.compile(r"  (\w+):(?: (.*))?")
+_CHECKSUM = re.compile(rf"  {_RELEASE}(?: (?P<digests>\S+))?")
+
+_Lines = list[tuple[int, str]]
+
+
+@dataclass
+class _Gem:
+    package: Package
+    needs: dict[str | None, set[str]] = field(default_factory=dict)  # by platform
+
+
+def read(text: str) -> list[Package]:
+    sections = list(_sections(text))
+    by_title = dict(sections)
+    # It follows every source, so it also shows that no gem is cut off.
+    if "DEPENDENCIES" not in by_title:
+        raise FormatError("`DEPENDENCIES` is missing; the file may be truncated")
+    gems = [gem for title, lines in sections if title in _SOURCES for gem in _gems(title, lines)]
+    checksums = _checksums(by_title.get("CHECKSUMS", []))
+    graph = Graph()
+    graph.add_roots([(_match(_NEED, *line)["name"], False) for line in by_title["DEPENDENCIES"]])
+    for at, gem in enumerate(gems):
+        name, needs = gem.package.name, gem.needs.values()
+        graph.edges.setdefault(name, []).append((at, False))
+        graph.edges[at] = [(need, not all(need in each for each in needs)) for need in set().union(*needs)]
+        if gem.package.source == ".":
+            graph.add_roots(graph.edges[at])
+        else:
+            digests = tuple(sorted(checksums.get((name, gem.package.version), ())))
+            graph.packages[at] = replace(gem.package, hashes=digests, optional=None not in gem.needs)
+    # The groups are in the Gemfile alone.
+    return [replace(found, direct=found.name in graph.direct) for found in graph.classified(tells_dev=False)]
+
+
+def _sections(text: str) -> Iterator[tuple[str, _Lines]]:
+    """Each title with a list that fills until the next title."""
+    lines: _Lines | None = None
+    for number, line in enumerate(map(str.rstrip, text.split("\n")), 1):
+        if re.fullmatch(r"[A-Z][A-Z ]*", line):
+            lines = []
+            yield line, lines
+        elif line.startswith(" ") and lines is not None:
+            lines.append((number, line))
+        elif line and not line.startswith("#"):
+            raise _malformed(number)
+
+
+def _gems(title: str, lines: _Lines) -> list[_Gem]:
+    settings: dict[str, list[str]] = {}
+    gems: dict[tuple[str, str], _Gem] = {}
+    needs: set[str] | None = None
+    for number, line in lines:
+        if setting := _SETTING.fullmatch(line):
+            settings.setdefault(setting[1], []).append(setting[2] or "")
+        elif spec := _SPEC.fullmatch(line):
+            package = _from_source(Package(spec["name"], spec["version"], line=number), title, settings)
+            gem = gems.setdefault((spec["name"], spec["version"]), _Gem(package))
+            needs = gem.needs.setdefault(spec["platform"], set())
+        elif needs is not None and line.startswith(" " * 6):
+            needs.add(_match(_NEED, number, line)["name"])
+        else:
+            raise _malformed(number)
+    return list(gems.values())
+
+
+def _from_source(package: Package, title: str, settings: dict[str, list[str]]) -> Package:
+    remote = " ".join(url.rstrip("/") for url in settings.get("remote", ()))
+    if title == "GIT":
+        return sources.from_repository(package, remote, settings.get("revision", [""])[0])
+    return (
+        sources.from_registry(package, remote) if title == "GEM" else sources.from_location(package, remote)
+    )
+
+
+def _checksums(lines: _Lines) -> dict[tuple[str, str | None], list[tuple[str, str]]]:
+    found: dict[tuple[str, str | None], list[tuple[str, str]]] = {}
+    for line in lines:
+        gem = _match(_CHECKSUM, *line)
+        file = "-".join(filter(None, gem.group("name", "version", "platform"))) + ".gem"
+        for digest in filter(None, (gem["digests"] or "").split(",")):
+            found.setdefault((gem["name"], gem["version"]), []).append((file, hashes.labelled(digest)))
+    return found
+
+
+def _match(pattern: re.Pattern[str], number: int, line: str) -> re.Match[str]:
+    if found := pattern.fullmatch(line):
+        return found
+    raise _malformed(number)
+
+
+def _malformed(number: int) -> FormatError:
+    return FormatError("not a line of a Gemfile.lock; the file may be truncated", number)

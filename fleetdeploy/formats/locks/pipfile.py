@@ -1,0 +1,53 @@
+"""Pipfile.lock, `pipfile-spec` 6."""
+
+from collections.abc import Iterator
+
+from fleetdeploy.formats.locks import hashes, python, sources
+from fleetdeploy.formats.locks.shape import (
+    Table,
+    named_tables,
+    optional,
+    parse_json,
+    required,
+    table,
+    tables,
+    texts,
+    unknown_version,
+)
+from fleetdeploy.model.package import Package
+
+
+def read(text: str) -> Iterator[Package]:
+    lock = parse_json(text)
+    meta = required(lock, "_meta", dict)
+    if optional(meta, "pipfile-spec", int) not in (None, 6):
+        raise unknown_version("`pipfile-spec` 6")
+    required(lock, "default", dict)
+    indexes = {optional(index, "name", str): optional(index, "url", str) for index in tables(meta, "sources")}
+    for category, section in lock.items():
+        if category != "_meta":
+            for name, entry in named_tables({"category": table(section, "a category")}, "category").items():
+                yield _package(name, entry, category, indexes)
+
+
+def _package(name: str, entry: Table, category: str, indexes: dict[str | None, str | None]) -> Package:
+    wanted = optional(entry, "version", str) or ""
+    is_exact = wanted.startswith("==") and not {"*", ","} & set(wanted)
+    package = Package(
+        python.name_of(name.partition("[")[0]),
+        wanted.lstrip("=") or None if is_exact else None,
+        requirement=None if is_exact or wanted in ("", "*") else wanted,
+        extras=tuple(sorted(map(python.name_of, texts(entry, "extras")))),
+        marker=python.marker_of(optional(entry, "markers", str)),
+        hashes=tuple(sorted(("", hashes.labelled(digest)) for digest in texts(entry, "hashes"))),
+        dev={"default": False, "develop": True}.get(category),
+        optional=category not in ("default", "develop"),
+    )
+    for system in python.VERSION_CONTROL:
+        if url := optional(entry, system, str):
+            return sources.from_repository(package, url, optional(entry, "ref", str))
+    if location := optional(entry, "file", str) or optional(entry, "path", str):
+        return sources.from_location(package, location)
+    # Only direct packages name their index; the others come from the first.
+    default_index = next(iter(indexes.values()), None)
+    return sources.from_registry(package, indexes.get(optional(entry, "index", str), default_index))

@@ -1,0 +1,72 @@
+"""pylock.toml, `lock-version` 1 (PEP 751)."""
+
+import re
+from dataclasses import replace
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import hashes, python, sources
+from fleetdeploy.formats.locks.graph import refuse_lost_tail
+from fleetdeploy.formats.locks.shape import (
+    Table,
+    mapping,
+    optional,
+    parse_toml,
+    required,
+    tables,
+    texts,
+    unknown_version,
+)
+from fleetdeploy.model.package import Package
+
+_SELECTION = re.compile(r"\bin\s+(?:extras|dependency_groups)\b")
+_GROUP = re.compile(r"""["']([^"']*)["']\s+in\s+dependency_groups""")
+
+
+def read(text: str) -> list[Package]:
+    lock = parse_toml(text)
+    if required(lock, "lock-version", str).partition(".")[0] != "1":
+        raise unknown_version("`lock-version` 1")
+    required(lock, "packages", list)
+    entries, default_groups = tables(lock, "packages"), set(texts(lock, "default-groups"))
+    packages = [_with_marker(_package(entry), entry, default_groups) for entry in entries]
+    needed = (optional(wanted, "name", str) for entry in entries for wanted in tables(entry, "dependencies"))
+    refuse_lost_tail([package.name for package in packages], map(python.name_of, filter(None, needed)))
+    return [package for package in packages if package.source != "."]
+
+
+def _package(entry: Table) -> Package:
+    artifacts = [mapping(entry, "sdist"), mapping(entry, "archive"), *tables(entry, "wheels")]
+    digests = {
+        (python.file_name(artifact), hashes.labelled(f"{algorithm}:{digest}"))
+        for artifact in artifacts
+        for algorithm, digest in mapping(artifact, "hashes").items()
+    }
+    name = python.name_of(required(entry, "name", str))
+    package = Package(name, optional(entry, "version", str), hashes=tuple(sorted(digests)))
+    if vcs := mapping(entry, "vcs"):
+        return sources.from_repository(package, _location(vcs), required(vcs, "commit-id", str))
+    if place := mapping(entry, "directory") or mapping(entry, "archive"):
+        return sources.from_location(package, _location(place))
+    if not any(artifacts):
+        raise FormatError("a package has nothing to install; the file may be truncated")
+    return sources.from_registry(package, optional(entry, "index", str))
+
+
+def _location(place: Table) -> str:
+    return optional(place, "url", str) or required(place, "path", str)
+
+
+def _with_marker(package: Package, entry: Table, default_groups: set[str]) -> Package:
+    """Conditions on extras and groups are not PEP 508, so they become `optional` and `dev`."""
+    marker = optional(entry, "marker", str) or ""
+    if not _SELECTION.search(marker):
+        return replace(package, marker=python.marker_of(marker))
+    groups = set(_GROUP.findall(marker))
+    is_default = bool(groups & default_groups)
+    dev = bool(groups) and not is_default and not re.search(r"\bin\s+extras\b", marker)
+    if is_default and " or " not in marker:
+        rest = " and ".join(term for term in marker.split(" and ") if not _GROUP.fullmatch(term.strip()))
+        if len(groups) == 1 and not _SELECTION.search(rest):
+            return replace(package, marker=python.marker_of(rest), dev=False)
+    is_only_a_choice = is_default and " and " not in marker
+    return replace(package, dev=dev, optional=not is_only_a_choice)
