@@ -1,0 +1,1 @@
+"""Holds the manifests of a tree against their locks."""

@@ -1,0 +1,107 @@
+"""npm's version ranges, as node-semver reads them in loose mode."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+_Prerelease = tuple[tuple[int, int, str], ...]
+_Version = tuple[tuple[int, ...], _Prerelease]
+_Bound = tuple[str, _Version]
+
+_RELEASED: _Prerelease = ((2, 0, ""),)  # sorts after every prerelease
+_EARLIEST: _Prerelease = ()
+_PART = r"(\d{1,20}|[xX*])"
+_PARTIAL = re.compile(
+    rf"[v=]*{_PART}(?:\.{_PART}(?:\.{_PART}(?:(?:-|(?=[A-Za-z]))([\w.-]{{1,250}}))?)?)?(?:\+[\w.-]+)?",
+    re.ASCII,
+)
+_COMPARATOR = re.compile(r"(~>?|\^|[<>]=?|=?)(.*)")
+_COMPARE: dict[str, Callable[[_Version, _Version], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+@dataclass(frozen=True)
+class NpmRange:
+    text: str
+    alternatives: tuple[tuple[_Bound, ...], ...]
+
+    @property
+    def is_bounded(self) -> bool:
+        return all(any(sign[0] != ">" for sign, _ in bounds) for bounds in self.alternatives)
+
+    def allows(self, version: str) -> bool:
+        try:
+            numbers, prerelease = _partial(version)
+        except ValueError:
+            return False
+        # npm takes whatever is newest for `*`, a prerelease too.
+        return any(not bounds or _within((numbers, prerelease), bounds) for bounds in self.alternatives)
+
+
+def npm_range(text: str) -> NpmRange | None:
+    """None for what is no range, such as a tag."""
+    try:
+        alternatives = tuple(tuple(_alternative(part)) for part in text.split("||"))
+    except ValueError:
+        return None
+    return NpmRange(" ".join(text.split()) or "*", alternatives)
+
+
+def _within(version: _Version, bounds: tuple[_Bound, ...]) -> bool:
+    numbers, prerelease = version
+    invited = prerelease == _RELEASED or any(
+        limit[0] == numbers and limit[1] not in (_RELEASED, _EARLIEST) for _, limit in bounds
+    )
+    return invited and all(_COMPARE[sign](version, limit) for sign, limit in bounds)
+
+
+def _alternative(text: str) -> Iterator[_Bound]:
+    words = re.sub(r"(?<=[<>=~^]) ", "", " ".join(text.split())).split()
+    if len(words) == 3 and words[1] == "-":
+        words = [f">={words[0]}", f"<={words[2]}"]
+    for word in words:
+        sign, version = _COMPARATOR.findall(word)[0]
+        yield from _bounds(sign or "=", *_partial(version))
+
+
+def _partial(text: str) -> _Version:
+    match = _PARTIAL.fullmatch(text)
+    if not match:
+        raise ValueError("not a version")
+    numbers: list[int] = []
+    for part in match.groups()[:3]:
+        if not (part and part.isdigit()):
+            return tuple(numbers), _RELEASED
+        numbers.append(int(part))
+    words = match[4].split(".") if match[4] else ()
+    prerelease = tuple((0, int(word), "") if word.isdigit() else (1, 0, word) for word in words)
+    return tuple(numbers), prerelease or _RELEASED
+
+
+def _bounds(sign: str, numbers: tuple[int, ...], prerelease: _Prerelease) -> list[_Bound]:
+    if not numbers:
+        return [("<", (_padded(()), _EARLIEST))] if sign in ("<", ">") else []
+    lowest = (_padded(numbers), prerelease)
+    if sign == ">=" or (len(numbers) == 3 and sign in _COMPARE):
+        return [(sign, lowest)]
+    if sign == "<":
+        return [("<", (lowest[0], _EARLIEST))]
+    if sign == "^":
+        numbers = numbers[: next((at + 1 for at, number in enumerate(numbers) if number), 3)]
+    elif sign[0] == "~":
+        numbers = numbers[:2]
+    following = _padded((*numbers[:-1], numbers[-1] + 1))
+    if sign == ">":
+        return [(">=", (following, _RELEASED))]
+    ceiling = ("<", (following, _EARLIEST))
+    return [ceiling] if sign == "<=" else [(">=", lowest), ceiling]
+
+
+def _padded(numbers: tuple[int, ...]) -> tuple[int, ...]:
+    return (*numbers, 0, 0, 0)[:3]

@@ -1,0 +1,96 @@
+"""The files under check, each parsed once, and the findings about them."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from fleetdeploy.deps.manifests.dependency import Dependency
+from fleetdeploy.deps.manifests.document import Node, parse
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import read_lock
+from fleetdeploy.model.finding import Finding, Severity
+from fleetdeploy.model.package import Lock, Package
+from fleetdeploy.text import printable
+
+
+class Tree:
+    def __init__(self, paths: Sequence[str], read: Callable[[str], bytes | None]) -> None:
+        self.paths = frozenset(paths)
+        self.findings: set[Finding] = set()
+        self._read = read
+        self._documents: dict[str, Node] = {}
+        self._locks: dict[str, Lock | None] = {}
+
+    def named(self, file_name: str) -> list[str]:
+        return sorted(path for path in self.paths if posixpath.basename(path) == file_name)
+
+    def present(self, folder: str, file_names: Iterable[str]) -> list[str]:
+        return [path for name in file_names if (path := posixpath.join(folder, name)) in self.paths]
+
+    def included(self, path: str) -> bytes | None:
+        """A file that another names, which may be any text at all."""
+        return self._read(path) if path.isprintable() and "://" not in path else None
+
+    def content(self, path: str) -> bytes:
+        data = self._read(path)
+        if data is None:
+            raise FormatError("can't be read")
+        return data
+
+    def document(self, folder: str, file_name: str) -> Node:
+        """Empty for a file that is missing or, with a finding, unreadable."""
+        path = posixpath.join(folder, file_name)
+        if path not in self._documents:
+            self._documents[path] = Node(None, (), {})
+            if path in self.paths:
+                with self.reading(path):
+                    self._documents[path] = parse(path, self.content(path))
+        return self._documents[path]
+
+    def lock(self, path: str) -> Lock | None:
+        """None, with a finding, unless all of it could be read."""
+        if path not in self._locks:
+            self._locks[path] = None
+            with self.reading(path, "mend it, restore it from git or generate it again"):
+                lock = read_lock(path, self.content(path), self.included)
+                for missing in lock.unread:
+                    self.unread_include(path, 1, missing)
+                self._locks[path] = None if lock.unread else lock
+        return self._locks[path]
+
+    @contextmanager
+    def reading(self, path: str, mend: str = "mend the file") -> Iterator[None]:
+        """Turns a FormatError into a finding, and carries on after the block."""
+        try:
+            yield
+        except FormatError as error:
+            self.report(path, error.line or 1, "unreadable", f"{error.what}; {mend}")
+
+    def unread_include(self, path: str, line: int, location: str) -> None:
+        shown = "a URL" if any(mark in location for mark in ":@?") else location
+        message = f"includes {shown}, which can't be read; add the file to the repository or correct the path"
+        self.report(path, line, "unreadable", message)
+
+    def no_lock(self, path: str, line: int, command: str) -> None:
+        self.report(
+            path, line, "no-lock", f"has dependencies but no lock; run `{command}` and commit the lock"
+        )
+
+    def stale(self, dependency: Dependency, locked: Sequence[Package], lock_path: str, mend: str) -> None:
+        if shortfall := dependency.shortfall(locked, lock_path):
+            self.report(dependency.path, dependency.line, "stale-lock", f"{shortfall}; {mend}")
+
+    def warn_if_unbounded(self, dependency: Dependency, mend: str) -> None:
+        if dependency.versions and not dependency.versions.is_bounded:
+            message = f"`{dependency.name}` has no upper bound ({dependency.versions.text}); {mend}"
+            self.report(dependency.path, dependency.line, "no-upper-bound", message, "warning")
+
+    def report(self, path: str, line: int, rule: str, message: str, severity: Severity = "error") -> None:
+        self.findings.add(Finding(path, line, 1, rule, severity, printable(message)))
+
+
+def by_name(packages: Iterable[Package]) -> dict[str, list[Package]]:
+    named: dict[str, list[Package]] = {}
+    for package in packages:
+        named.setdefault(package.name, []).append(package)
+    return named
