@@ -10,7 +10,8 @@ from fleetdeploy.model.package import Package
 
 VERSION = re.compile(r"v?\d[\w.+-]*")
 
-_NAME = re.compile(r"(?:@[^/@:\s\ufffd]+/)?[^/@:\ufffd]+")
+_NAME_PART = r"[^/@:\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]+"
+_NAME = re.compile(rf"(?:@{_NAME_PART}/)?{_NAME_PART}")
 _GIT = re.compile(
     r"git[+:@]|ssh:|(?:github|gitlab|bitbucket|gist):|https?://[^#?]*(?:\.git(?:#|$)|#commit[=:])"
     r"|https?://[^#?]*(?<!\.tgz)(?<!\.gz)(?<!\.tar)#[0-9a-f]{40}$"

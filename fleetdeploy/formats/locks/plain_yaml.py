@@ -32,10 +32,21 @@ def any_documents(text: str) -> list[Any]:
 
     try:
         with warnings.catch_warnings(action="ignore"):  # they quote the file
-            return [document for document in YAML(typ="base", pure=True).load_all(text) if document]
+            found = [document for document in YAML(typ="base", pure=True).load_all(text) if document]
     except Exception as error:  # ruamel lets assertion, type and value errors through as well as its own
         mark = getattr(error, "problem_mark", None)
         raise FormatError("not valid YAML, or truncated", mark.line + 1 if mark else None) from None
+    _require_text_keys(found, set())
+    return found
+
+
+def _require_text_keys(value: object, seen: set[int]) -> None:
+    if isinstance(value, dict | list) and id(value) not in seen:  # aliases repeat a value
+        seen.add(id(value))
+        if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+            raise FormatError("a key is not text")
+        for child in value.values() if isinstance(value, dict) else value:
+            _require_text_keys(child, seen)
 
 
 def subset_documents(text: str) -> list[Any]:

@@ -30,6 +30,8 @@ def read(text: str) -> list[Package]:
     entries = _entries(text)
     if not entries and not text.endswith("# yarn lockfile v1\n\n\n"):  # exactly what an empty project has
         raise FormatError("lists no package; the file may be truncated")
+    if re.fullmatch(r"  integrity \S*[^=]", text.rpartition("\n")[2]):
+        raise FormatError("ends within a hash; the file may be truncated")
     places = {pattern: at for at, entry in enumerate(entries) for pattern in entry.patterns}
     needed = {pattern for entry in entries for pattern, _ in entry.needs}
     refuse_lost_tail([entry.patterns[0] for entry in entries], needed - places.keys())

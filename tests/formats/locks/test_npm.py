@@ -1,30 +1,33 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import read_lock
-from fleetdeploy.model.package import Package
+from fleetdeploy.model.package import THE_ARCHIVE, Package
 
 REGISTRY = "https://registry.example/a%2Fb"
 
 
 def read(version, **sections):
-    return read_lock("package-lock.json", json.dumps({"lockfileVersion": version, **sections}).encode())
+    text = json.dumps({"lockfileVersion": version, **sections})
+    packages = read_lock("package-lock.json", text.encode()).packages
+    return [replace(package, direct=None, dev=None) for package in packages]
 
 
 def test_version_1_is_a_tree():
     nested = {"ms": {"version": "1.0.0", "resolved": False}}
     dependencies = {
-        "ms": {"version": "2.1.3", "integrity": "sha512-b sha1-a"},
+        "ms": {"version": "2.1.3", "integrity": "sha512-uw== sha1-qg=="},
         "nick": {"version": "npm:@team/real@1.0.0", "dependencies": nested},
-        "tool": {"version": "git+https://token@git.example/tool.git#abc123"},
+        "tool": {"version": "git+https://token@git.example/tool.git#abc1234"},
     }
     assert read(1, dependencies=dependencies) == [
-        Package("ms", "2.1.3", hashes=("sha1-a", "sha512-b")),
+        Package("ms", "2.1.3", hashes=((THE_ARCHIVE, "sha1:aa"), (THE_ARCHIVE, "sha512:bb"))),
         Package("@team/real", "1.0.0"),
         Package("ms", "1.0.0"),
-        Package("tool", None, source="git+https://token@git.example/tool.git", commit="abc123"),
+        Package("tool", None, origin="git", source="https://token@git.example/tool", commit="abc1234"),
     ]
 
 
@@ -39,7 +42,7 @@ def test_later_versions_list_folders(version):
         "libs/ui/node_modules/@team/deep": {"version": "2.0.0"},
     }
     assert read(version, packages=packages, dependencies={"stale": {"version": "1.0.0"}}) == [
-        Package("@app/ui", "0.3.0", source="libs/ui"),
+        Package("@app/ui", "0.3.0", origin="path", source="libs/ui"),
         Package("real", "1.0.0"),
         Package("@team/deep", "2.0.0"),
     ]
@@ -79,3 +82,18 @@ def test_a_project_may_have_no_dependencies():
 def test_a_wrong_shape_is_refused(version, sections, reason):
     with pytest.raises(FormatError, match=reason):
         read(version, **sections)
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "github:team/kit#{}",
+        "git+ssh://git@github.com/team/kit.git#{}",
+        "git+ssh://git@github.com:team/kit#{}",
+        "https://github.com/team/kit.git#commit={}",
+        "https://codeload.github.com/team/kit/tar.gz/{}",
+    ],
+)
+def test_a_repository_has_one_spelling(location):
+    (kit,) = read(3, packages={"node_modules/kit": {"resolved": location.format("a" * 40)}})
+    assert (kit.origin, kit.source, kit.commit) == ("git", "https://github.com/team/kit", "a" * 40)

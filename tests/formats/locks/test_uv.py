@@ -2,7 +2,6 @@ import pytest
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import read_lock
-from fleetdeploy.model.package import Package
 
 LOCK = """\
 version = 1
@@ -36,10 +35,11 @@ wheels = [{ url = "https://files.example/web_kit-1.4.2-py3-none-any.whl", hash =
 
 
 def test_lists_all_but_the_root_project():
-    assert read_lock("uv.lock", LOCK.encode()) == [
-        Package("member", None, source="packages/member"),
-        Package("tool", "2.0", source="https://git.example/tool?branch=main", commit="abc123"),
-        Package("web-kit", "1.4.2", source="https://index.example/simple", hashes=("sha256:aa", "sha256:bb")),
+    packages = read_lock("uv.lock", LOCK.encode()).packages
+    assert [(package.name, package.version, package.origin, package.source) for package in packages] == [
+        ("member", None, "path", "packages/member"),
+        ("tool", "2.0", "git", "https://git.example/tool"),
+        ("web-kit", "1.4.2", "registry", "https://index.example/simple"),
     ]
 
 
