@@ -34,4 +34,5 @@ def check(paths: Sequence[str], read: Callable[[str], bytes | None]) -> list[Fin
     for path in paths:  # a damaged lock counts even where no manifest leads to it
         if is_lock_name(posixpath.basename(path)):
             tree.lock(path)
+    tree.report_other_unread_includes()
     return sorted(tree.findings)

@@ -31,6 +31,8 @@ class _Project:
 
 
 def check_node(tree: Tree) -> None:
+    for path in tree.named(PNPM_WORKSPACE):  # damage counts even where no member leads to it
+        tree.document(*posixpath.split(path))
     projects = {project.folder: project for project in _projects(tree)}
     served: dict[str, dict[str, list[Declaration]]] = {}
     for project in projects.values():

@@ -58,6 +58,8 @@ def overrides(path: str, table: Node, *, is_nested: bool = False) -> Iterator[De
         if value.is_table:
             yield from overrides(path, value, is_nested=True)
             value = value.at(".")
-        if isinstance(value.value, str) and (target := _OVERRIDDEN.search(selector)):
+        target = _OVERRIDDEN.search(selector)
+        # `$name` stands for the project's own range, which is checked anyway.
+        if target and isinstance(value.value, str) and not value.value.startswith("$"):
             is_everywhere = not is_nested and selector.removeprefix("**/") == target[1]
             yield Declaration(target[1], value.value, path, value.line, is_everywhere=is_everywhere)

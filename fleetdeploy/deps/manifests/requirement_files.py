@@ -41,8 +41,7 @@ def check_requirement_files(tree: Tree) -> list[str]:
     for path, files in contents.items():
         _check_input(tree, path, files, is_included=path in locked)
     outputs = {output for path in inputs for output in _outputs(tree, path)}
-    # What a `.in` includes and has no output of its own is part of that manifest.
-    locks = sorted(outputs | {path for path in paths if is_requirements_lock(path)} - {*inputs, *locked})
+    locks = sorted(outputs | {path for path in paths if is_requirements_lock(path)} - {*inputs})
     for path in locks:
         _check_pins(tree, path)
     return locks
@@ -90,6 +89,7 @@ def _wanted(path: str, package: Package) -> Dependency:
 
 def _check_pins(tree: Tree, path: str) -> None:
     if not (lock := tree.lock(path)):
+        _with_includes(tree, path)  # tells at which line an include fails
         return
     loose = {package.name for package in lock.packages if not _is_pinned(package)}
     for other in tree.present(project_folder(path), (*UNIVERSAL_LOCKS, "Pipfile.lock", "pylock.toml")):

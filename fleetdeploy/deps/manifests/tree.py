@@ -18,6 +18,8 @@ class Tree:
         self.paths = frozenset(paths)
         self.findings: set[Finding] = set()
         self._read = read
+        self._unread: dict[str, str] = {}
+        self._unread_reported: set[str] = set()
         self._documents: dict[str, Node] = {}
         self._locks: dict[str, Lock | None] = {}
 
@@ -54,7 +56,7 @@ class Tree:
             with self.reading(path, "mend it, restore it from git or generate it again"):
                 lock = read_lock(path, self.content(path), self.included)
                 for missing in lock.unread:
-                    self.unread_include(path, 1, missing)
+                    self._unread.setdefault(_shown(missing), path)
                 self._locks[path] = None if lock.unread else lock
         return self._locks[path]
 
@@ -67,9 +69,15 @@ class Tree:
             self.report(path, error.line or 1, "unreadable", f"{error.what}; {mend}")
 
     def unread_include(self, path: str, line: int, location: str) -> None:
-        shown = "a URL" if any(mark in location for mark in ":@?") else location
+        shown = _shown(location)
+        self._unread_reported.add(shown)
         message = f"includes {shown}, which can't be read; add the file to the repository or correct the path"
         self.report(path, line, "unreadable", message)
+
+    def report_other_unread_includes(self) -> None:
+        """Those that only a lock's reader came upon, which doesn't tell their line."""
+        for location in self._unread.keys() - self._unread_reported:
+            self.unread_include(self._unread[location], 1, location)
 
     def no_lock(self, path: str, line: int, command: str) -> None:
         self.report(
@@ -87,6 +95,10 @@ class Tree:
 
     def report(self, path: str, line: int, rule: str, message: str, severity: Severity = "error") -> None:
         self.findings.add(Finding(path, line, 1, rule, severity, printable(message)))
+
+
+def _shown(location: str) -> str:
+    return "a URL" if any(mark in location for mark in ":@?") else location
 
 
 def by_name(packages: Iterable[Package]) -> dict[str, list[Package]]:
