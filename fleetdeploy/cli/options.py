@@ -43,14 +43,20 @@ _SHARED = (
         metavar="DIR",
         help="Default: .fleetdeploy beside the inventory.",
     ),
-    click.option("--format", "format_name", default="text", metavar="text|json", help="For standard output."),
+    click.option(
+        "--format",
+        "format_name",
+        default="text",
+        metavar="FORMAT",
+        help="text (the default), json, or one that the command names.",
+    ),
     click.option(
         "--report",
         "report_paths",
         multiple=True,
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Also write the result to FILE.txt or FILE.json. Repeatable.",
+        help="Also write the result to FILE, whose extension picks the format. Repeatable.",
     ),
     click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is clean."),
 )

@@ -2,18 +2,24 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.yaml import Document, Route, read_yaml
 from fleetdeploy.text import to_bytes
 
 
-def with_value(document: Document, route: Route, value: str, swaps: dict[str, str]) -> Document:
-    """Sets a scalar. `swaps` are the substitutions that lead from the old value to the new.
+class Swap(NamedTuple):
+    old: str
+    earlier: int  # how many occurrences to pass over
+    new: str
+
+
+def with_value(document: Document, route: Route, value: str, swaps: Sequence[Swap]) -> Document:
+    """Sets a scalar. `swaps`, in order, are the substitutions that lead from the old value to the new.
 
     Raises FormatError if no edit changes that value and nothing else, as when an alias shares it.
     """
@@ -21,8 +27,9 @@ def with_value(document: Document, route: Route, value: str, swaps: dict[str, st
     _parent(expected, route)[route[-1]] = value
     start, end = document.places[route].span
     swapped = document.text[start:end]
-    for old in sorted(swaps, key=len, reverse=True):
-        swapped = swapped.replace(old, swaps[old])
+    for old, earlier, new in reversed(swaps):
+        *passed, rest = swapped.split(old, earlier)
+        swapped = old.join([*passed, rest.replace(old, new, 1)])
     quoted = json.dumps(value, ensure_ascii=False) + ("\n" if swapped.endswith("\n") else "")
     return _first_that_reads_as(
         expected, (document.text[:start] + new + document.text[end:] for new in (swapped, quoted))

@@ -31,11 +31,14 @@ class Baseline:
                 new.append(finding)
         return new
 
-    def write(self, findings: Sequence[Finding], only: Collection[str] | None) -> None:
-        """Replaces the entries of the `only` files, or all of them."""
-        redone = None if only is None else set(map(self._relative, only))
+    def write(self, findings: Sequence[Finding], checked: Collection[str]) -> None:
+        """Replaces the entries of the files that were checked, and drops those of files that are gone."""
+        redone = set(map(self._relative, checked))
         kept = {
-            key: count for key, count in self._counts.items() if redone is not None and key[0] not in redone
+            key: count
+            for key, count in self._counts.items()
+            if key[0] not in redone
+            and any((self.path.parent / f"{key[0]}{end}").exists() for end in ("", ".j2"))
         }
         self._counts = Counter(kept) + Counter(
             self._key(each) for each in findings if each.rule != "render-error"
@@ -61,7 +64,8 @@ class Baseline:
         )
 
     def _relative(self, path: str) -> str:
-        return os.path.relpath(path, self.path.parent)
+        """Less `.j2`, so that a file keeps its entries when it becomes a template."""
+        return os.path.relpath(path, self.path.parent).removesuffix(".j2")
 
     def _read(self) -> Counter[_Key]:
         hint = "restore it, or delete it and run `fleetdeploy lint --write-baseline`"
@@ -81,5 +85,5 @@ class Baseline:
             raise InputError(
                 Problem(f"cannot read the baseline: {error.strerror}", str(self.path))
             ) from error
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             raise InputError(Problem("this is not a lint baseline", str(self.path), hint)) from error

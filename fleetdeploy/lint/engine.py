@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fleetdeploy.lint import suppressions
 from fleetdeploy.lint.baseline import Baseline
 from fleetdeploy.lint.custom_rules import custom_hits, rule_files
-from fleetdeploy.lint.explanations import summaries
+from fleetdeploy.lint.explanations import needs_inventory, summaries
 from fleetdeploy.lint.hits import Hit, Text, as_findings
 from fleetdeploy.lint.scan import literal_hits
 from fleetdeploy.masking import Redactor
@@ -31,7 +31,7 @@ class Job:
 class Outcome:
     result: LintResult
     unfiltered: list[Finding] = field(default_factory=list)  # with those in the baseline
-    fixable: list[Hit] = field(default_factory=list)
+    hits: list[Hit] = field(default_factory=list)  # those behind the findings
 
 
 def run(job: Job) -> Outcome:
@@ -50,14 +50,24 @@ def run(job: Job) -> Outcome:
         result.not_covered += not_covered(job.shipment)
     hits = _within(hits, set(files)) + custom_hits(scanned, own_rules, result.not_covered)
     known_rules = None if own_rules else result.summaries
-    hits = suppressions.apply(hits, files, known_rules, whole=() if job.is_partial else set(files))
-    redactor = Redactor(known_values=job.shipment.fleet.secret_values if job.shipment else ())
+    shipped = {inventory_text, *(each.text for each in job.shipment.everything)} if job.shipment else set()
+
+    def was_run(text: Text, rule: str) -> bool:
+        return not job.is_partial and (text in shipped or not needs_inventory(rule))
+
+    hits = suppressions.apply(hits, files, known_rules, was_run)
+    redactor = job.shipment.redactor if job.shipment else Redactor()
     unfiltered = as_findings(hits, secrets, redactor)
     result.findings = job.baseline.new(unfiltered) if job.baseline else unfiltered
     result.baselined = len(unfiltered) - len(result.findings)
-    fixable = [hit for hit in hits if hit.variable]
-    result.fixable = len(set(as_findings(fixable, secrets, redactor)).intersection(result.findings))
-    return Outcome(result, unfiltered, fixable)
+    open_places = {(finding.path, finding.line, finding.column, finding.rule) for finding in result.findings}
+    open_hits = [hit for hit in hits if _place(hit.in_file()) in open_places]
+    result.fixable = sum(bool(hit.variable) for hit in open_hits)
+    return Outcome(result, unfiltered, open_hits)
+
+
+def _place(hit: Hit) -> tuple[str, int, int, str]:
+    return hit.text.source.path, *hit.text.position(hit.start), hit.rule
 
 
 def _within(hits: Sequence[Hit], files: Collection[Text]) -> list[Hit]:

@@ -19,6 +19,10 @@ def summaries() -> dict[str, str]:
     }
 
 
+def needs_inventory(rule: str) -> bool:
+    return rule in _pages() and _pages()[rule].parent.name == "inventory"
+
+
 def explanation(rule: str) -> str:
     if rule not in _pages():
         raise InputError(

@@ -1,22 +1,25 @@
 """--fix: a variable in place of each known literal, but only where its owner still gets the same bytes."""
 
 import codecs
+import contextlib
 import difflib
 import os
+import re
 import shutil
+import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from fleetdeploy.errors import FormatError, InputError, Problem
-from fleetdeploy.formats.yaml_edit import with_key, with_value
+from fleetdeploy.formats.yaml_edit import Swap, with_key, with_value
 from fleetdeploy.inventory.agent_view import placeholder_home
+from fleetdeploy.inventory.references import strings
 from fleetdeploy.inventory.step_entries import StepEntry
 from fleetdeploy.lint.hits import Hit, Text
-from fleetdeploy.lint.rewriting import is_replaceable, rewritten
+from fleetdeploy.lint.rewriting import rewritten
 from fleetdeploy.lint.shipment import Shipment, Shipped
-from fleetdeploy.masking import Redactor
 from fleetdeploy.model.finding import Fix
 from fleetdeploy.render.renderer import RenderError
 from fleetdeploy.text import joined, to_bytes
@@ -31,7 +34,7 @@ class Fixer:
 
     def __init__(self, shipment: Shipment, hits: Sequence[Hit]) -> None:
         self._shipment, self._inventory = shipment, shipment.fleet.inventory
-        self._redactor = Redactor(known_values=shipment.fleet.secret_values)
+        self._redactor = shipment.redactor
         self._document = self._inventory.document
         self._writes: list[tuple[Path, Path, str]] = []  # from, to, and the new text
         self.fixes: list[Fix] = []
@@ -40,11 +43,11 @@ class Fixer:
             by_text[hit.text].append(hit)
         # The steps' own texts go first, as turning a `copy` into a `template` changes its route.
         for shipped in [*shipment.commands, *shipment.files.values()]:
-            if shipped.text in by_text:
+            if any(hit.variable for hit in by_text[shipped.text]):
                 self._try(shipped, by_text[shipped.text])
         if self._document.text != self._inventory.document.text:
             path = shipment.inventory_text.source.path
-            diff = self._diff(path, path, self._inventory.document.text, self._document.text)
+            diff = self._diff(shipment.inventory_text, path, self._document.text)
             self.fixes.append(Fix(path, "its steps are edited to match", diff=diff))
 
     def write(self) -> None:
@@ -64,15 +67,19 @@ class Fixer:
     def _try(self, shipped: Shipped, hits: list[Hit]) -> None:
         document = self._document
         try:
-            self._fix(shipped, [hit for hit in hits if is_replaceable(hit, is_template=shipped.is_template)])
+            if any(hit.rule == "template-copied" for hit in hits):
+                raise _UnfixableError("it already holds Jinja; make its step a `template` first")
+            doubts = {hit: _doubt(shipped, hit) for hit in hits if hit.variable}
+            sure = sorted((hit for hit, doubt in doubts.items() if not doubt), key=lambda hit: hit.start)
+            if not sure:
+                raise _UnfixableError(next(iter(doubts.values())))
+            self._fix(shipped, sure)
         except (_UnfixableError, FormatError) as error:
             self._document = document
             self.fixes.append(Fix(shipped.text.source.path, str(error), possible=False))
 
     def _fix(self, shipped: Shipped, hits: list[Hit]) -> None:
         old, shown = shipped.text.text, shipped.text.source.path
-        if not hits:
-            raise _UnfixableError("the literal is inside a Jinja tag")
         if to_bytes(old) != shipped.text.source.content:
             raise _UnfixableError(
                 "a template would not keep its bytes; save it as UTF-8 with LF line ends and no BOM"
@@ -81,7 +88,10 @@ class Fixer:
         self._verify(shipped, hits, new)
         what = f"now uses {joined(list(dict.fromkeys(f'`{hit.variable}`' for hit in hits)))}"
         if shipped.path is None:
-            swaps = {hit.literal: f"{{{{ {hit.variable} }}}}" for hit in hits}
+            swaps = [
+                Swap(hit.literal, old.count(hit.literal, 0, hit.start), f"{{{{ {hit.variable} }}}}")
+                for hit in hits
+            ]
             self._document = with_value(self._document, shipped.route, new, swaps)
             self.fixes.append(Fix(f"{shown}:{self._document.place(shipped.route).line}", what))
             return
@@ -90,17 +100,20 @@ class Fixer:
             raise _UnfixableError("one step renders it and another copies it")
         if shipped.is_template:
             self._writes.append((shipped.path.resolve(), shipped.path.resolve(), new))
-            self.fixes.append(Fix(shown, what, diff=self._diff(shown, shown, old, new)))
+            self.fixes.append(Fix(shown, what, diff=self._diff(shipped.text, shown, new)))
         else:
             self._writes.append((shipped.path, self._make_template(shipped.path, entries), new))
             self.fixes.append(
-                Fix(shown, f"is now {shown}.j2, and {what}", diff=self._diff(shown, f"{shown}.j2", old, new))
+                Fix(
+                    shown, f"is now {shown}.j2, and {what}", diff=self._diff(shipped.text, f"{shown}.j2", new)
+                )
             )
 
     def _verify(self, shipped: Shipped, hits: list[Hit], new: str) -> None:
-        owners = list(dict.fromkeys(hit.owner or "" for hit in hits))
-        if len(owners) > 1:
-            raise _UnfixableError(f"it holds values of {joined(owners)}, so it is no one agent's copy")
+        owners = [agent for agent in hits[0].owners if all(agent in hit.owners for hit in hits)]
+        if not owners:
+            everyone = list(dict.fromkeys(hit.owners[0] for hit in hits))
+            raise _UnfixableError(f"it holds values of {joined(everyone)}, so it is no one agent's copy")
         old = shipped.text.text
         for agent in dict.fromkeys([*owners, *shipped.agents]):
             try:
@@ -147,15 +160,44 @@ class Fixer:
             raise _UnfixableError(
                 "it is a link, or outside the templates folder, so others may rely on its name"
             )
+        in_inventory = (text for _, text in strings(self._inventory.document.data))
+        by_folder = f"{self._inventory.templates.name}/{os.path.relpath(path, self._inventory.templates)}"
+        if any(by_folder in text for text in in_inventory):
+            raise _UnfixableError("a command in the inventory uses it by this name")
+        if _is_ignored_by_git(path) and not _is_ignored_by_git(renamed):
+            raise _UnfixableError("git ignores it, and would not ignore its .j2 name")
         for entry in entries:
             src = entry.options["src"]
-            self._document = with_value(self._document, entry.routes["src"], f"{src}.j2", {src: f"{src}.j2"})
+            self._document = with_value(
+                self._document, entry.routes["src"], f"{src}.j2", [Swap(src, 0, f"{src}.j2")]
+            )
             self._document = with_key(self._document, entry.route, "template")
         return renamed
 
-    def _diff(self, old_path: str, new_path: str, old: str, new: str) -> tuple[str, ...]:
-        old_lines, new_lines = (self._redactor.mask(text).splitlines() for text in (old, new))
-        return tuple(difflib.unified_diff(old_lines, new_lines, old_path, new_path, n=1, lineterm=""))
+    def _diff(self, old: Text, new_path: str, new: str) -> tuple[str, ...]:
+        if not old.may_be_quoted:
+            return ("(content not shown: it is secret)",)
+        old_lines, new_lines = (self._redactor.mask(text).splitlines() for text in (old.text, new))
+        return tuple(difflib.unified_diff(old_lines, new_lines, old.source.path, new_path, n=1, lineterm=""))
+
+
+def _doubt(shipped: Shipped, hit: Hit) -> str | None:
+    """Why only a person can say which variable belongs in the literal's place."""
+    if shipped.is_template and hit.text.is_in_a_tag(hit.start):
+        return "the literal is inside a Jinja tag"
+    if shipped.agents.keys().isdisjoint(hit.owners):
+        return f"it doesn't go to {hit.owners[0]}, so it may mean that agent's on purpose"
+    word = re.split(r"\s", hit.text.text[max(hit.start - 200, 0) : hit.start])[-1]
+    if hit.variable == "agent.host" or (word.endswith(":") and "=" not in word and '":' not in word):
+        return "the literal may be about another machine"
+    return None
+
+
+def _is_ignored_by_git(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        command = ["git", "check-ignore", "--quiet", "--", f"./{path.name}"]
+        return subprocess.run(command, cwd=path.parent, capture_output=True).returncode == 0
+    return False
 
 
 def _encoded_like(text: str, original: bytes) -> bytes:

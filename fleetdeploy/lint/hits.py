@@ -8,8 +8,11 @@ from functools import cached_property
 
 from fleetdeploy.lint.comments import blank_comments
 from fleetdeploy.lint.content import as_text
+from fleetdeploy.lint.jinja_tags import TAG
 from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.model.finding import Finding, LintSource, Severity
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.model.watch import BUILT_IN_SECRET
 
 _EXCERPT_MARGIN = 100
 _LONGEST_MASKED_LINE = 20_000
@@ -22,7 +25,25 @@ class Text:
     source: LintSource
     within: "Text | None" = None
     span: tuple[int, int] = (0, 0)
-    may_be_quoted: bool = True
+    is_private: bool = False
+
+    @cached_property
+    def may_be_quoted(self) -> bool:
+        name = "/" + self.source.path.rpartition("/")[2].removesuffix(".j2")
+        return not (self.is_private or PathPatterns(BUILT_IN_SECRET, "/").hits(name, is_folder=False))
+
+    @cached_property
+    def _tags(self) -> list[re.Match[str]]:
+        return list(TAG.finditer(self.text))
+
+    def tag_at(self, offset: int) -> re.Match[str] | None:
+        """The Jinja tag or raw block that holds this character, if any."""
+        index = bisect_right(self._tags, offset, key=lambda tag: tag.start()) - 1
+        return self._tags[index] if index >= 0 and offset < self._tags[index].end() else None
+
+    def is_in_a_tag(self, offset: int) -> bool:
+        tag = self.tag_at(offset)
+        return tag is not None and tag["raw"] is None
 
     @cached_property
     def text(self) -> str:
@@ -60,8 +81,9 @@ class Hit:
     message: str
     severity: Severity = "error"
     kind: str = ""  # of a literal: path, user, host or secret
-    owner: str | None = None  # the agent whose value it is,
+    owners: tuple[str, ...] = ()  # the agents whose value it is,
     variable: str | None = None  # and the variable that holds it
+    stands_for: tuple[str, ...] = ()  # other rules that matched the same literal
 
     @classmethod
     def on_line(cls, text: Text, line: int, rule: str, message: str, severity: Severity = "error") -> "Hit":

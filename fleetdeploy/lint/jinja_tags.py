@@ -12,8 +12,3 @@ TAG = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-
-
-def tag_at(text: str, offset: int) -> re.Match[str] | None:
-    """The tag or raw block that holds this character, if any."""
-    return next((tag for tag in TAG.finditer(text) if tag.start() <= offset < tag.end()), None)

@@ -4,16 +4,9 @@ import re
 from collections.abc import Sequence
 
 from fleetdeploy.lint.hits import Hit
-from fleetdeploy.lint.jinja_tags import tag_at
 
 # A final `{` would join the `{{` that follows it.
 _MISREAD = re.compile(r"(?P<whole>\{\{[^\n]*?\}\}(?!\})|\{%[^\n]*?%\})|\{\{|\{%|(?<!\$)\{#|\{\Z")
-
-
-def is_replaceable(hit: Hit, *, is_template: bool) -> bool:
-    """Inside an expression it is a string, and which variable belongs there is for a person to say."""
-    tag = tag_at(hit.text.text, hit.start) if is_template else None
-    return tag is None or tag["raw"] is not None
 
 
 def rewritten(text: str, hits: Sequence[Hit], *, is_template: bool) -> str:
@@ -21,7 +14,7 @@ def rewritten(text: str, hits: Sequence[Hit], *, is_template: bool) -> str:
     pieces, position = [], 0
     for hit in sorted(hits, key=lambda hit: hit.start):
         expression = f"{{{{ {hit.variable} }}}}"
-        if is_template and tag_at(text, hit.start):
+        if is_template and hit.text.tag_at(hit.start):
             expression = f"{{% endraw %}}{expression}{{% raw %}}"
         pieces += [keep(text[position : hit.start]), expression]
         position = hit.end

@@ -1,5 +1,6 @@
 """What some phases send, and to whom: rendered offline, for every agent."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,11 @@ from fleetdeploy.inventory.references import strings
 from fleetdeploy.inventory.step_entries import StepEntry
 from fleetdeploy.lint.content import is_binary
 from fleetdeploy.lint.hits import Hit, Text
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.finding import LintSource
+from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.watch import Watch
-from fleetdeploy.render.renderer import is_template
+from fleetdeploy.render.renderer import RenderError, is_template
 from fleetdeploy.render.values import is_on
 from fleetdeploy.steps.copy import copied_files
 from fleetdeploy.steps.placing import Placement
@@ -69,6 +72,8 @@ class Shipment:
                 self.files.setdefault(path.resolve(), self._shipped_file(path, content))
         for delivery in self.deliveries:
             self._note_recipient(delivery)
+        in_steps = (value for delivery in self.deliveries for value in delivery.ready.step.secret_values)
+        self.redactor = Redactor(known_values=[*fleet.secret_values, *in_steps])
         self.commands = [each for phase in phases for each in self._commands(phase)]
 
     @property
@@ -113,18 +118,17 @@ class Shipment:
         inventory = self.fleet.inventory
         # A stranger's inventory can name any file on this machine, and the report may be public.
         ours = [Path.cwd(), inventory.folder.resolve()]
-        text = Text(
-            LintSource(os.path.relpath(path), content),
-            may_be_quoted=any(map(path.resolve().is_relative_to, ours)),
-        )
+        is_outside = not any(map(path.resolve().is_relative_to, ours))
+        text = Text(LintSource(os.path.relpath(path), content), is_private=is_outside)
         return Shipped(text, path in self._templates, path=path)
 
     def _note_recipient(self, delivery: Delivery) -> None:
-        renderer = self.fleet.inventory.renderer
+        renderer, secret = self.fleet.inventory.renderer, PathPatterns(delivery.watch.secret, delivery.home)
         for file in delivery.files:
             for path in [file.source, *renderer.included_by(file.source)] if file.source else ():
                 if shipped := self.files.get(path.resolve()):
                     shipped.agents.setdefault(delivery.agent, []).append(file.content)
+                    shipped.text.is_private |= secret.matches(file.path)
 
     def _commands(self, phase: Phase) -> Iterator[Shipped]:
         for entry in phase.steps + phase.after_success:
@@ -133,7 +137,21 @@ class Shipment:
             # A command for the controller may well hold that machine's own paths.
             if not is_on(entry.options.get("local")):
                 for route, text in self._texts_of(entry):
-                    yield Shipped(text, is_template=True, agents={name: [] for name in agents}, route=route)
+                    yield Shipped(
+                        text,
+                        is_template=True,
+                        agents={name: self._rendered(text, name) for name in agents},
+                        route=route,
+                    )
+
+    def _rendered(self, text: Text, name: str) -> list[bytes]:
+        """Only a branch can keep a literal from an agent, so other texts need no rendering."""
+        agent = self.fleet.inventory.agents[name]
+        with contextlib.suppress(RenderError):
+            if "{%" in text.text:
+                variables = self.fleet.scope(agent, placeholder_home(agent)).variables
+                return [to_bytes(self.fleet.inventory.renderer.text(text.text, variables))]
+        return []
 
     def _texts_of(self, entry: StepEntry) -> Iterator[tuple[Route, Text]]:
         document, file = self.fleet.inventory.document, self.inventory_text

@@ -1,6 +1,7 @@
 """Finds and reads the files that paths on the command line stand for."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.lint.content import HEAD_SIZE, is_binary
 from fleetdeploy.model.finding import LintSource
+from fleetdeploy.resources import INVENTORY_NAME
 from fleetdeploy.text import printable
 
 _SKIPPED_NAMES = {".git", ".fleetdeploy", "node_modules", "__pycache__"}
@@ -59,6 +61,19 @@ def _files(path: Path, problems: list[Problem], parents: frozenset[tuple[int, in
 
 def is_prose(path: Path) -> bool:
     return path.suffix.lower() in _PROSE_SUFFIXES or path.name.removesuffix(".txt") in _PROSE_NAMES
+
+
+def is_inventory(source: LintSource) -> bool:
+    keys = (
+        set(re.findall(rb"(?m)^(\w+):", source.content)) if source.path.endswith((".yaml", ".yml")) else set()
+    )
+    is_named_so = os.path.basename(source.path) == INVENTORY_NAME
+    return b"agents" in keys and (is_named_so or b"phases" in keys)
+
+
+def is_for_agents(source: LintSource) -> bool:
+    """Prose isn't, and neither is an inventory, in which per-agent values belong."""
+    return not is_prose(Path(source.path)) and not is_inventory(source)
 
 
 def _text_content(file: Path) -> bytes | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from fleetdeploy.errors import did_you_mean
@@ -26,12 +26,14 @@ class _Suppression:
 
 
 def apply(
-    hits: Sequence[Hit], texts: Sequence[Text], rules: Collection[str] | None, whole: Collection[Text]
+    hits: Sequence[Hit],
+    texts: Sequence[Text],
+    rules: Collection[str] | None,
+    was_run: Callable[[Text, str], bool],
 ) -> list[Hit]:
     """Drops the suppressed hits, and adds one for each wrong comment.
 
-    `rules` is None if any name may be a rule. Only in the `whole` texts were all rules run, so only
-    there can a comment be called unused.
+    `rules` is None if any name may be a rule. A comment is unused only if its rule `was_run` on its text.
     """
     kept: list[Hit] = []
     suppressions: dict[tuple[Text, int, str], list[_Suppression]] = defaultdict(list)
@@ -41,16 +43,18 @@ def apply(
                 kept.append(found)
             else:
                 suppressions[text, found.line, found.rule].append(found)
-    used = set()
+    used: set[tuple[Text, int, str]] = set()
     for hit in hits:
         located = hit.in_file()
-        place = (located.text, located.text.position(located.start)[0], hit.rule)
-        if place in suppressions:
-            used.add(place)
-        else:
+        # A comment can't stand inside a step's block of text, so one on the step covers it.
+        offsets = [located.start, *([hit.text.span[0]] if hit.text.within else [])]
+        lines = [located.text.position(offset)[0] for offset in offsets]
+        places = {(located.text, line, rule) for line in lines for rule in (hit.rule, *hit.stands_for)}
+        used |= places
+        if suppressions.keys().isdisjoint(places):
             kept.append(hit)
     for place in suppressions.keys() - used:
-        for each in suppressions[place] if place[0] in whole else ():
+        for each in suppressions[place] if was_run(place[0], place[2]) else ():
             message = f"line {each.line} has no `{each.rule}` finding; remove this comment"
             kept.append(
                 Hit(

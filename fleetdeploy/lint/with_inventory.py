@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fleetdeploy.lint.checks import agent_values
 from fleetdeploy.lint.checks.registry import CHECKS
@@ -12,28 +13,33 @@ from fleetdeploy.text import joined
 
 
 def judged(shipment: Shipment, literals: Sequence[Hit]) -> list[Hit]:
-    found = [hit for check in CHECKS for hit in check(shipment)]
-    # Whose value it is, and which variable holds it, says more than that it looks personal.
-    better = defaultdict(list)
-    for hit in found:
-        if hit.variable:
-            better[hit.text].append(hit)
     shipped = {each.text: each for each in shipment.everything}
-    return found + [
-        hit
-        for hit in literals
-        if not any(
-            hit.overlaps(other) and (hit.kind != "secret" or other.kind == "secret")
-            for other in better[hit.text]
+    by_text = defaultdict(list)
+    for hit in literals:
+        if not (hit.text in shipped and _is_excused(shipment, shipped[hit.text], hit)):
+            by_text[hit.text].append(hit)
+    found, replaced = [], set()
+    for hit in (hit for check in CHECKS for hit in check(shipment)):
+        same = (
+            [other for other in by_text[hit.text] if hit.overlaps(other)]
+            if hit.rule == agent_values.RULE
+            else []
         )
-        and not (hit.text in shipped and _is_excused(shipment, shipped[hit.text], hit))
-    ]
+        if hit.variable:
+            # Whose value it is, and which variable holds it, says more than that it looks personal.
+            weaker = [other for other in same if other.kind != "secret" or hit.kind == "secret"]
+            replaced.update(weaker)
+            found.append(replace(hit, stands_for=tuple(other.rule for other in weaker)))
+        elif not same:
+            found.append(hit)
+    return found + [hit for hits in by_text.values() for hit in hits if hit not in replaced]
 
 
 def _is_excused(shipment: Shipment, shipped: Shipped, hit: Hit) -> bool:
     if not shipped.path:
-        # Addresses, names and tokens are what an inventory is for.
-        return hit.kind != "path" or len(shipped.agents) == 1
+        # Addresses, names, tokens and destinations are what an inventory is for.
+        is_destination = shipped.route[-1] in ("dest", "path", "remove")
+        return hit.kind != "path" or is_destination or len(agent_values.receivers(shipped, hit)) == 1
     receivers = agent_values.receivers(shipped, hit)
     if hit.kind == "secret" or len(receivers) != 1:
         return False

@@ -36,7 +36,7 @@ def is_path(value: str) -> bool:
 
 def is_secret(name: str, value: str) -> bool:
     """As `is_secret_name`, but a path, a reference or a count of tokens is no secret."""
-    if not is_secret_name(name) or is_reference(value):
+    if not is_secret_name(name) or is_reference(value) or name == "PWD":
         return False
     if name.lower().endswith("tokens") and _bare(value).isdecimal():
         return False

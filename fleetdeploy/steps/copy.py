@@ -45,7 +45,7 @@ def _file(source: Path, path: str, sources: Sources) -> File:
 
 
 class Copy(FileStep):
-    LINTED = ("content",)
+    LINTED = ("content", "dest")
 
     src: Text | None = None
     content: str | None = None

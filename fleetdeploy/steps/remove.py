@@ -28,6 +28,7 @@ def _checked_path(written: str, home: str) -> str:
 class Remove(Step):
     SHORTHAND = "path"
     ALIASES = {"dest": "path"}
+    LINTED = ("path",)
 
     path: Text
 

@@ -21,7 +21,7 @@ _OF_WHAT_IT_LEADS_TO = frozenset({"leads_to", "mode", "owner", "group", "uid", "
 
 class Symlink(Step):
     ALIASES = {"src": "target", "path": "dest", "force": "replace"}
-    LINTED = ("target",)
+    LINTED = ("target", "dest")
 
     dest: Text
     target: Text

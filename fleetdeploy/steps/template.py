@@ -20,6 +20,8 @@ def _path(dest: str, src: str, home: str) -> str:
 
 
 class Template(FileStep):
+    LINTED = ("dest",)
+
     src: Text
 
     @classmethod

@@ -64,7 +64,7 @@ def test_only_whole_and_meaningful_values_count(project):
     innocent = [
         "# /config",
         'cd /etc/config ~/config $X/config "$X"/config /configs /config.d',
-        "ls /srv/notes-77",
+        "ls /srv/notes-77 */config `pwd`/config; docker run -v /srv/x:/config x",
         "echo 8080 europe-west bob li",
     ]
     ships(project, "- copy: {src: a.sh, dest: a.sh}", a_sh="\n".join(guilty + innocent))
@@ -259,6 +259,9 @@ def test_fix_makes_a_template_that_gives_the_owner_the_same_bytes(project):
     [
         ("copy: {src: a.sh, dest: a}", "a.sh", "/srv/notes-7 /srv/notes-8", "holds values of sophia and bob"),
         ("copy: {src: a.sh, dest: a}", "a.sh", "ls /srv/notes-7\r\n", "would not keep its bytes"),
+        ("copy: {src: a.sh, dest: a}", "a.sh", "scp x hub:/srv/notes-7", "about another machine"),
+        ("copy: {src: a.sh, dest: a, agents: li}", "a.sh", "ls /srv/notes-7", "doesn't go to sophia"),
+        ("copy: {src: a.sh, dest: a}", "a.sh", "ls /srv/notes-7 {{ region }}", "already holds Jinja"),
         ("copy: {src: ., dest: a}", "a.sh", "ls /srv/notes-7", "copied with its folder"),
         (
             "template: {src: a.j2, dest: a}",
@@ -442,3 +445,68 @@ def test_agents_behind_an_inventory_script_are_named_as_unseen_and_their_files_s
     assert run.json["not_covered"] == ["the agents in hosts.sh, as listing them may run a script"]
     assert not (project.folder / "ran").exists()
     assert "ansible_inventory: this version" in project.run("agents", status=2).stderr
+
+
+def test_a_value_that_two_agents_share_still_counts(project):
+    ships(project, "- run: ls /srv/notes-7\n- remove: /srv/notes-7/old")
+    inventory = project.folder / "inventory.yaml"
+    inventory.write_text(inventory.read_text().replace("notes-8", "notes-7"))
+
+    assert (
+        project.run("lint", status=1).stdout.count(
+            "is the `notes` of sophia and bob; this step also goes to li"
+        )
+        == 2
+    )
+
+
+def test_a_secret_file_is_neither_quoted_nor_renamed_into_git(project):
+    ships(
+        project,
+        """
+        - copy: {src: app.env, dest: settings}
+        - copy: {src: plain, dest: .pgpass}
+        - run: {command: pl4nted-in-env /config, env: {API_KEY: pl4nted-in-env}}
+        """,
+        app_env="A=pl4nted B=/config\n",
+        plain="/config:pl4nted\n",
+    )
+    project.write(".gitignore", "*.env\n")
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+
+    run = project.run("lint", "--diff", status=1)
+
+    assert "pl4nted" not in run.stdout
+    assert "app.env: git ignores it" in run.stdout
+
+
+def test_fix_keeps_a_block_of_text_and_its_comments(project):
+    ships(project, "- run: |\n    # Works in /config\n    cd /config\n")
+
+    project.run("lint", "--fix")
+
+    assert (
+        (project.folder / "inventory.yaml")
+        .read_text()
+        .endswith("# Works in /config\n          cd {{ agent.home }}\n")
+    )
+
+
+def test_a_changed_template_is_checked_with_its_includes_and_its_inventory(project):
+    project.write("deploy/inventory.yaml", FLEET + "      - template: {src: a.j2, dest: a}\n")
+    project.write("deploy/staging.yaml", FLEET.replace("/opt/bob", "/home/bob"))
+    project.write("deploy/templates/a.j2", "{% include 'part.j2' %}")
+    project.write("deploy/templates/part.j2", "{{ nope }}")
+
+    assert found(project, "deploy/templates/a.j2") == found(project) == [("part.j2", 1, "render-error")]
+
+
+def test_a_suppression_holds_whichever_rule_reports_the_literal(project):
+    comment = "# fleetdeploy-lint: ignore[ssh-identity-path] it is on the hub"
+    ships(
+        project,
+        f"- copy: {{src: a.sh, dest: a}}\n{comment}\n- run: |\n    true\n    ls {KEY}",
+        a_sh=f"ls {KEY}  {comment}",
+    )
+
+    assert found(project, status=0) == []

@@ -10,7 +10,7 @@ from fleetdeploy.errors import Exit, InputError, Problem
 from fleetdeploy.lint import engine
 from fleetdeploy.lint.baseline import DEFAULT_NAME, Baseline
 from fleetdeploy.lint.hits import Text
-from fleetdeploy.lint.sources import is_prose, read_paths
+from fleetdeploy.lint.sources import is_for_agents, is_inventory, read_paths
 from fleetdeploy.model.finding import LintResult
 from fleetdeploy.report.lint import LintReport
 from fleetdeploy.resources import INVENTORY_NAME
@@ -35,15 +35,12 @@ def lint(invocation: Invocation, options: LintOptions) -> Exit:
             Problem("--write-baseline doesn't go with --fix or --diff", hint="run one after the other")
         )
     if invocation.inventory_path is None:
-        # pre-commit runs at the top of the repository, wherever the inventory is.
-        named = [path for path in options.paths if path.name == INVENTORY_NAME and path.is_file()]
-        invocation = replace(invocation, inventory_path=named[0] if named else None)
+        options = replace(options, paths=options.paths or [Path()])
+        invocation = replace(invocation, inventory_path=_inventory_among(options.paths))
     job = _job(invocation, options)
     outcome = engine.run(job)
     if options.write_baseline and job.baseline:
-        job.baseline.write(
-            outcome.unfiltered, {text.source.path for text in job.texts} if options.paths else None
-        )
+        job.baseline.write(outcome.unfiltered, {text.source.path for text in job.texts})
         outcome.result.findings, outcome.result.fixable = job.baseline.new(outcome.unfiltered), 0
         outcome.result.baselined = len(outcome.unfiltered) - len(outcome.result.findings)
     result = _fixed(invocation, options, job, outcome) if options.fix or options.diff else outcome.result
@@ -51,6 +48,17 @@ def lint(invocation: Invocation, options: LintOptions) -> Exit:
     return invocation.emit(
         LintReport(result, options.diff), "failed" if result.has_errors else "clean", is_the_point=is_news
     )
+
+
+def _inventory_among(paths: Sequence[Path]) -> Path | None:
+    """pre-commit runs at the top of the repository, and the inventory may be further down."""
+    folders = dict.fromkeys(folder for path in paths for folder in (path, *path.parents))
+    candidates = [folder / INVENTORY_NAME for folder in folders]
+    candidates += [
+        found for path in paths if path.is_dir() for found in sorted(path.glob(f"*/{INVENTORY_NAME}"))
+    ]
+    sources = read_paths([path for path in candidates if path.is_file()])
+    return next((Path(source.path) for source in sources if is_inventory(source)), None)
 
 
 def gate(invocation: Invocation, phases: Sequence["Phase"]) -> LintResult:
@@ -63,8 +71,8 @@ def gate(invocation: Invocation, phases: Sequence["Phase"]) -> LintResult:
 def _job(invocation: Invocation, options: LintOptions, phases: Sequence["Phase"] | None = None) -> engine.Job:
     if invocation.inventory_path is None:
         baseline = _baseline(options, Path(DEFAULT_NAME))
-        sources = read_paths(options.paths or [Path()], leaving=[baseline.path, *options.rule_folders])
-        texts = [Text(source) for source in sources if not is_prose(Path(source.path))]
+        sources = read_paths(options.paths, leaving=[baseline.path, *options.rule_folders])
+        texts = [Text(source) for source in sources if is_for_agents(source)]
         return engine.Job(texts, None, options.rule_folders, baseline)
     from fleetdeploy.lint.selection import all_shipped, among
     from fleetdeploy.lint.shipment import Shipment
@@ -103,7 +111,7 @@ def _fixed(
 
     if invocation.limit:
         raise InputError(Problem("a fix must hold for every agent", "--limit", "leave it out"))
-    fixer = Fixer(job.shipment, outcome.fixable)
+    fixer = Fixer(job.shipment, outcome.hits)
     result = outcome.result
     if not options.diff and any(fix.possible for fix in fixer.fixes):
         fixer.write()

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import lru_cache
 
 from fleetdeploy.inventory.agent_view import placeholder_home
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.lint.hits import Hit
-from fleetdeploy.lint.jinja_tags import tag_at
 from fleetdeploy.lint.shipment import Shipment, Shipped
-from fleetdeploy.text import joined, to_bytes
+from fleetdeploy.text import from_bytes, joined
 
 RULE = "agent-value"
 
@@ -20,20 +20,17 @@ _COMMON = re.compile(
     r"localhost|127\.0\.0\.1|0\.0\.0\.0|[\d.:]{,6}|v?\d+\.\d+\.\d+"
     r"|\d+ ?[A-Za-z]{1,3}|(?i:utf-?8|en_US.*|python3?[\d.]*)"
     r"|[\d*][\d*/,-]*(?: [\w*/,-]+){4}|@[a-z]+"  # schedules
-    r"|/(?:dev|bin|sbin|usr/s?bin|usr/local/s?bin)/[\w.-]+|/(?:home|data|var/(?:log|lib|tmp|run)|usr/(?:local|bin))/?"
+    r"|/(?:dev|bin|sbin|usr/s?bin|usr/local/s?bin)/[\w.-]+"
+    r"|/(?:home|data|var/(?:log|lib|tmp|run)|usr/(?:local|bin))/?"
     r"|admin|agent|debian|default|deploy|false|local|master|nobody|primary|server|ubuntu|worker"
 )
 # Pointing at another machine is what a host's name is for.
 _ADDRESSES = ("agent.host", "agent.name", "agent.user")
 # Neither side continues a word, a host name or, on the left, a path. `-i/config/key` does start one.
 _BEFORE = r"(?:(?<![\w.~})\]-])|(?<=\s-[A-Za-z])(?=/)|(?<=:-|[%#]\}))"
-_AFTER = r"(?![\w-]|\.\w)"
-
-
-@dataclass(frozen=True)
-class _Owned:
-    agent: str
-    variable: str
+_AFTER = r"(?:(?<=/)|(?![\w-]|\.\w))"
+# As in `"$HOME"/config`, `*/config` and `https://config`; and the container's side of a volume.
+_MID_PATH = re.compile(r"""(?:[\w})]["'`]|[/*]|(?:^|\s)["']?[/.~$][^\s:=]*:)\Z""")
 
 
 def values_of(fleet: FleetView, name: str) -> dict[str, str]:
@@ -47,13 +44,20 @@ def values_of(fleet: FleetView, name: str) -> dict[str, str]:
 
 def receivers(shipped: Shipped, hit: Hit) -> list[str]:
     """Who gets this literal: in a template, a branch may keep it from some."""
-    tag = tag_at(hit.text.text, hit.start) if shipped.is_template else None
-    if not shipped.path or not shipped.is_template or (tag and tag["raw"] is None):
+    if not shipped.is_template or hit.text.is_in_a_tag(hit.start):
         return list(shipped.agents)
-    literal = to_bytes(hit.literal)
+    whole = hit.rule == RULE
     return [
-        agent for agent, contents in shipped.agents.items() if any(literal in content for content in contents)
+        agent
+        for agent, contents in shipped.agents.items()
+        if not contents or any(_holds(content, hit.literal, whole) for content in contents)
     ]
+
+
+@lru_cache(maxsize=4096)
+def _holds(content: bytes, literal: str, whole: bool) -> bool:
+    before, after = (_BEFORE, _AFTER) if whole else ("", "")
+    return bool(re.search(before + re.escape(literal) + after, from_bytes(content)))
 
 
 def check(shipment: Shipment) -> Iterator[Hit]:
@@ -65,55 +69,50 @@ def check(shipment: Shipment) -> Iterator[Hit]:
     for shipped in shipment.everything:
         text = shipped.text
         for match in pattern.finditer(text.text):
-            if text.code[match.start()] == match[0][0] and not _continues_a_path(text.text, match):
+            start = match.start()
+            is_mid_path = match[0][0] == "/" and _MID_PATH.search(text.text[max(start - 200, 0) : start])
+            if text.code[start] == match[0][0] and not is_mid_path:
                 yield from _judged(
-                    shipment.fleet, shipped, Hit(text, *match.span(), RULE, ""), owned[match[0]]
+                    shipment, shipped, Hit(text, start, match.end(), RULE, ""), owned[match[0]]
                 )
 
 
-def _continues_a_path(text: str, match: re.Match[str]) -> bool:
-    """As in `"$HOME"/config` and `https://config`."""
-    return match[0].startswith("/") and bool(
-        re.search(r"""(?:[\w})]["']|/)\Z""", text[max(match.start() - 2, 0) : match.start()])
-    )
-
-
-def _owned_values(fleet: FleetView) -> dict[str, _Owned]:
-    owners = defaultdict(list)
+def _owned_values(fleet: FleetView) -> dict[str, dict[str, str]]:
+    """For each value that not all agents have: who has it, and in which variable."""
+    owners: dict[str, dict[str, str]] = defaultdict(dict)
     for name in fleet.inventory.agents:
         for value, variable in values_of(fleet, name).items():
-            owners[value].append(_Owned(name, variable))
+            owners[value][name] = variable
     return {
-        value: owned[0]
+        value: owned
         for value, owned in owners.items()
-        if len(owned) == 1
+        if len(owned) < len(fleet.inventory.agents)
         and len(value) >= _SHORTEST
         and value == value.strip()
         and not _COMMON.fullmatch(value)
     }
 
 
-def _judged(fleet: FleetView, shipped: Shipped, hit: Hit, owned: _Owned) -> Iterator[Hit]:
+def _judged(shipment: Shipment, shipped: Shipped, hit: Hit, owned: dict[str, str]) -> Iterator[Hit]:
+    owner = next((agent for agent in owned if agent in shipped.agents), next(iter(owned)))
+    variable, gets_it = owned[owner], owner in shipped.agents
     is_word = hit.literal.isalpha() and len(hit.literal) <= _LONGEST_WORD
-    is_address = owned.variable in _ADDRESSES
-    tag = tag_at(hit.text.text, hit.start) if shipped.is_template else None
-    is_a_test = tag is not None and tag["raw"] is None and (is_word or is_address)  # agent.name == "sophia"
-    others = [agent for agent in receivers(shipped, hit) if agent != owned.agent]
-    if not others or is_a_test or (owned.agent not in shipped.agents and (is_address or is_word)):
+    is_a_test = shipped.is_template and hit.text.is_in_a_tag(hit.start)  # agent.name == "sophia"
+    others = [agent for agent in receivers(shipped, hit) if agent not in owned]
+    if not others or ((is_word or variable in _ADDRESSES) and (is_a_test or not gets_it)):
         return
-    is_secret = hit.literal in fleet.secret_values
-    name = owned.variable.removeprefix("agent.")
-    goes = (
-        f"this {'file' if shipped.path else 'step'} {'also ' if owned.agent in shipped.agents else ''}goes to"
-    )
-    advice = f"write `{{{{ {owned.variable} }}}}`"
-    if owned.variable == "agent.host":
-        advice += f", or `{{{{ fleet[{owned.agent!r}].host }}}}` if they should all reach {owned.agent}"
-    subject = "this" if is_secret else f"`{hit.literal}`"
-    message = f"{subject} is {owned.agent}'s `{name}`; {goes} {joined(others)}; {advice}"
+    is_secret = hit.literal in shipment.fleet.secret_values
+    owners = tuple(agent for agent in owned if owned[agent] == variable)
+    whose = f"{owner}'s `{variable.removeprefix('agent.')}`"
+    if len(owners) > 1:
+        whose = f"the `{variable.removeprefix('agent.')}` of {joined(owners)}"
+    goes = f"this {'file' if shipped.path else 'step'} {'also ' if gets_it else ''}goes to {joined(others)}"
+    advice = f"write `{{{{ {variable} }}}}`"
+    if variable == "agent.host":
+        advice += f", or `{{{{ fleet[{owner!r}].host }}}}` if they should all reach {owner}"
+    hit = replace(hit, message=f"{'this' if is_secret else f'`{hit.literal}`'} is {whose}; {goes}; {advice}")
     # A plain word may be a coincidence, so it neither fails nor is rewritten.
     if is_word and not is_secret:
-        yield Hit(hit.text, hit.start, hit.end, RULE, message, "warning")
+        yield replace(hit, severity="warning")
     else:
-        kind = "secret" if is_secret else ""
-        yield Hit(hit.text, hit.start, hit.end, RULE, message, "error", kind, owned.agent, owned.variable)
+        yield replace(hit, kind="secret" if is_secret else "", owners=owners, variable=variable)

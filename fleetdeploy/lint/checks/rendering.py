@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetdeploy.errors import did_you_mean
 from fleetdeploy.inventory.variables import AGENT_FACTS
-from fleetdeploy.lint.hits import Hit
+from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.shipment import Shipment, Shipped
 from fleetdeploy.render.renderer import RenderError
 
@@ -21,10 +21,21 @@ def check(shipment: Shipment) -> Iterator[Hit]:
         hit = Hit.on_line(shipped.text if shipped else shipment.inventory_text, line, RULE, message)
         failed.add((hit.text, line))
         yield hit
+    yield from _unrendered(shipment, {text for text, _ in failed})
     for hit in _misspelt(shipment):
         located = hit.in_file()
         if (located.text, located.text.position(located.start)[0]) not in failed:
             yield hit
+
+
+def _unrendered(shipment: Shipment, failed: set[Text]) -> Iterator[Hit]:
+    """A template that reaches no agent that we know can still be parsed."""
+    for shipped in shipment.files.values():
+        if shipped.is_template and not shipped.agents and shipped.text not in failed:
+            try:
+                shipment.fleet.inventory.renderer.references(shipped.text.text)
+            except RenderError as error:
+                yield Hit.on_line(shipped.text, error.line, RULE, f"{error.what}; {error.hint}")
 
 
 def _misspelt(shipment: Shipment) -> Iterator[Hit]:

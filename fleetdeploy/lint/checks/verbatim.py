@@ -13,18 +13,18 @@ _JINJA_NAME = re.compile(
 
 def check(shipment: Shipment) -> Iterator[Hit]:
     variables = shipment.fleet.inventory.variable_names
-    copies = {
-        (shipped.text, file.path.endswith(".j2")): None
+    staying_templates = {
+        shipped.text
         for delivery in shipment.deliveries
-        if delivery.ready.entry.kind == "copy"
         for file in delivery.files
-        if (shipped := shipment.source_of(file))
+        if file.path.endswith(".j2") and (shipped := shipment.source_of(file))
     }
-    for text, stays_a_template in copies:
+    copies = (shipment.files.get(path.resolve()) for path in shipment.fleet.copied)
+    for text in dict.fromkeys(shipped.text for shipped in copies if shipped):
         if re.match(rb"#![^\n]*\r\n", text.source.content):
             message = "with CRLF after `#!`, the agent finds no interpreter; save it with LF line ends"
             yield Hit.on_line(text, 1, "crlf-shebang", message)
-        if not stays_a_template:
+        if text not in staying_templates:
             yield from _meant_as_template(text, variables)
 
 
