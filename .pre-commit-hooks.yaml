@@ -5,3 +5,11 @@
   language: python
   # One semgrep start serves all the files.
   require_serial: true
+- id: fleetdeploy-deps
+  name: fleetdeploy deps check
+  description: Checks that every manifest has a lock, and that the lock still fits it
+  entry: fleetdeploy deps check
+  language: python
+  # pre-commit passes no deleted file, and a deleted lock is what this must catch.
+  always_run: true
+  pass_filenames: false

@@ -30,7 +30,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists()
-        assert not anchor or re.search(rf"(?mi)^#+ {anchor.replace('-', ' ')}$", path.read_text())
+        assert not anchor or re.search(rf"(?mi)^#+ {anchor.replace('-', '[ -]')}$", path.read_text())
 
 
 def test_the_readmes_first_host_works_as_written(project, lab):

@@ -57,7 +57,9 @@ class Invocation:
 
     @property
     def _formats(self) -> dict[str, Format]:
-        return {name: each for name, each in FORMATS.items() if each.only_for in (None, self.command)}
+        return {
+            name: each for name, each in FORMATS.items() if not each.only_for or self.command in each.only_for
+        }
 
     def _format_of(self, path: Path) -> Format:
         by_extension = {extension: each for each in self._formats.values() for extension in each.extensions}

@@ -5,24 +5,16 @@ import io
 import sys
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from fleetdeploy import __version__
 from fleetdeploy.cli import signals
-from fleetdeploy.cli.options import fleet_options, shared_options
+from fleetdeploy.cli.deps import deps
+from fleetdeploy.cli.options import fleet_options, invocation, shared_options
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
 from fleetdeploy.text import printable
-
-if TYPE_CHECKING:
-    from fleetdeploy.cli.invocation import Invocation
-
-
-def _invocation(shared: dict[str, Any]) -> "Invocation":
-    from fleetdeploy.cli.invocation import Invocation
-
-    return Invocation(**shared, command=click.get_current_context().command.name or "")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -77,7 +69,7 @@ def agents(**shared: Any) -> Exit:
     """
     from fleetdeploy.cli.commands.agents import agents
 
-    return agents(_invocation(shared))
+    return agents(invocation(shared))
 
 
 @cli.command()
@@ -93,7 +85,7 @@ def snapshot(name: str | None, **shared: Any) -> Exit:
     """
     from fleetdeploy.cli.commands.snapshots import snapshot
 
-    return snapshot(_invocation(shared), name)
+    return snapshot(invocation(shared), name)
 
 
 @cli.command()
@@ -109,7 +101,7 @@ def show(reference: str, **shared: Any) -> Exit:
     """
     from fleetdeploy.cli.commands.snapshots import show
 
-    return show(_invocation(shared), reference)
+    return show(invocation(shared), reference)
 
 
 @cli.command()
@@ -127,7 +119,7 @@ def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
     """
     from fleetdeploy.cli.commands.snapshots import diff
 
-    return diff(_invocation(shared), first, second)
+    return diff(invocation(shared), first, second)
 
 
 @cli.command()
@@ -150,7 +142,7 @@ def phase(names: tuple[str, ...], apply: bool, every: bool, no_lint: bool, **sha
     """
     from fleetdeploy.cli.commands.phase import phase
 
-    return phase(_invocation(shared), names, every=every, apply=apply, no_lint=no_lint)
+    return phase(invocation(shared), names, every=every, apply=apply, no_lint=no_lint)
 
 
 @cli.command(context_settings={"allow_interspersed_args": False})
@@ -175,7 +167,7 @@ def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shar
     """
     from fleetdeploy.cli.commands.wrap import wrap
 
-    return wrap(_invocation(shared), command, fail_on, expect)
+    return wrap(invocation(shared), command, fail_on, expect)
 
 
 @cli.command()
@@ -203,7 +195,7 @@ def lint(explain: str | None, **options: Any) -> Exit:
     """Reject literals that fit only one agent. It contacts none, and runs nothing of yours.
 
     With no PATH it checks the inventory and all that it ships, or with no inventory the working
-    folder. It also has the formats sarif and github.
+    folder. It also has the formats markdown, sarif and github.
 
     \b
     Examples:
@@ -219,7 +211,10 @@ def lint(explain: str | None, **options: Any) -> Exit:
         click.echo(explanation(explain), nl=False)
         return Exit.CLEAN
     own = {name: options.pop(name) for name in LintOptions.__annotations__}
-    return lint(_invocation(options), LintOptions(**own))
+    return lint(invocation(options), LintOptions(**own))
+
+
+cli.add_command(deps)
 
 
 def main() -> None:

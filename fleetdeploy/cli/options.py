@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from fleetdeploy.formats.durations import parse_seconds
+
+if TYPE_CHECKING:
+    from fleetdeploy.cli.invocation import Invocation
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -91,3 +94,9 @@ def fleet_options(command: Command) -> Command:
     for option in reversed(_CONNECTING):
         command = option(command)
     return shared_options(command)
+
+
+def invocation(shared: dict[str, Any]) -> "Invocation":
+    from fleetdeploy.cli.invocation import Invocation
+
+    return Invocation(**shared, command=click.get_current_context().command_path.partition(" ")[2])

@@ -1,6 +1,6 @@
 """What every collector is, and what it is told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from fleetdeploy import shell
@@ -30,6 +30,9 @@ class Look:
     watch: Watch
     redactor: Redactor
     state: AgentState
+    # For a collector that takes several scripts:
+    fetched: dict[str, Frame] = field(default_factory=dict)
+    wanted: list[str] = field(default_factory=list)
 
     def unknown(self, kind: str, reason: str, source: str | None = None, key: str | None = None) -> None:
         self.state.unknown.append(Gap(self.state.name, kind, self.redactor.mask(reason), source, key))

@@ -1,76 +1,75 @@
 """Dependency locks, package by package: those that are named, and those among the watched files."""
 
 import posixpath
-from collections import defaultdict
+from dataclasses import replace
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
+from fleetdeploy.collectors.packages import section_of
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.locks import is_lock_name, read_lock
-from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
-from fleetdeploy.model.package import Package
-from fleetdeploy.model.snapshot import FILES, Fields, Section
+from fleetdeploy.model.snapshot import FILES, Section
 
 KIND = "dependency"
 
 
-def _lock_paths(look: Look) -> list[str]:
+def _unfinished(look: Look) -> list[str]:
     files = look.state.files
     found = [
         paths.path_of(key, look.home)
         for key, (fields,) in (files.records.items() if files else ())
         if "digest" in fields and is_lock_name(posixpath.basename(key))
     ]
-    return sorted({*look.watch.locks, *found})
+    keys = {path: paths.key_of(path, look.home) for path in sorted({*look.watch.locks, *found})}
+    return [
+        path
+        for path, key in keys.items()
+        if (KIND, key) not in look.state.sections and not look.state.is_hidden(KIND, key)
+    ]
 
 
 def script(look: Look) -> str:
-    calls = [read_call(f"lock {path}", path) for path in _lock_paths(look)]
-    return READ_FUNCTION + "".join(calls) if calls else ""
+    """Asked again until every lock is read with its includes."""
+    wanted = [path for path in dict.fromkeys([*_unfinished(look), *look.wanted]) if path not in look.fetched]
+    return READ_FUNCTION + "".join(read_call(f"lock {path}", path) for path in wanted) if wanted else ""
 
 
 def parse(look: Look, frames: Frames) -> None:
-    for path in _lock_paths(look):
-        key, frame = paths.key_of(path, look.home), frames[f"lock {path}"]
-        if problem := read_problem(frame):
-            look.unknown(KIND, problem, key)
-            continue
+    look.fetched.update(frames.starting("lock "))
+    for path in _unfinished(look):
+        key = paths.key_of(path, look.home)
         try:
-            packages = [] if is_absent(frame) else read_lock(path, frame.output)
+            section = _section(look, path, key)
         except FormatError as error:
-            look.unknown(
-                KIND,
-                f"{key}: {error}" + ("" if path in look.watch.locks else "; if it is no lock, `ignore` it"),
-                key,
-            )
+            advice = "" if path in look.watch.locks else "; if it is no lock, `ignore` it"
+            look.unknown(KIND, f"{key}: {error}{advice}", key)
             continue
-        found_in = None if path in look.watch.locks else ("file", FILES)
-        records = _records(packages, look.redactor)
-        look.state.add(Section(KIND, key, records, is_absent(frame), origin=key, found_in=found_in))
+        if section:
+            look.state.add(
+                replace(section, origin=key, found_in=None if path in look.watch.locks else ("file", FILES))
+            )
 
 
-def _records(packages: list[Package], redactor: Redactor) -> dict[str, list[Fields]]:
-    by_name = defaultdict(list)
-    for package in packages:
-        by_name[redactor.mask(package.name)].append(package)
-    return {name: [_fields(copies, redactor)] for name, copies in by_name.items()}
+def _section(look: Look, path: str, key: str) -> Section | None:
+    """None while one of its includes has yet to be fetched."""
+    included = []
 
+    def read(file: str) -> bytes | None:
+        included.append(file)
+        frame = look.fetched.get(file)
+        if frame and (problem := read_problem(frame)):
+            raise FormatError(problem)
+        return None if frame is None or is_absent(frame) else frame.output
 
-def _fields(copies: list[Package], redactor: Redactor) -> Fields:
-    values: dict[str, set[str | None]] = {
-        "versions": {copy.version for copy in copies},
-        "requirements": {copy.requirement for copy in copies},
-        "sources": {copy.source for copy in copies},
-        "commits": {copy.commit for copy in copies},
-        "extras": {extra for copy in copies for extra in copy.extras},
-        "markers": {copy.marker for copy in copies},
-    }
-    written = {name: sorted(filter(None, texts)) for name, texts in values.items()}
-    shown = {name: [redactor.mask(text) for text in texts] for name, texts in written.items()}
-    fields: dict[str, object] = {name: texts for name, texts in shown.items() if texts or name == "versions"}
-    if shown != written:
-        fields["_digest"] = redactor.digest(repr(written))
-    if hashes := {f"{copy.version} {text[-20:]}" for copy in copies for text in copy.hashes}:
-        fields["_hashes"] = sorted(hashes)
-    return fields
+    content = read(path)
+    if content is None:
+        return Section(KIND, key, {}, absent=True)
+    lock = read_lock(path, content, read)
+    if missing := [file for file in included if file not in look.fetched]:
+        look.wanted.extend(missing)
+        return None
+    for file in lock.unread:
+        look.not_covered(KIND, f"{key} includes {paths.key_of(file, look.home)}, which is not there", key)
+    includes = tuple(paths.key_of(file, look.home) for file in included[1:])
+    return replace(section_of(lock, key, look.redactor), includes=includes)

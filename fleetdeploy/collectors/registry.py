@@ -1,9 +1,9 @@
-"""The collectors. Each round is one script; a later round may fetch what an earlier one found."""
+"""The collectors."""
 
-from fleetdeploy.collectors import cron, files, locks, processes, systemd
+from fleetdeploy.collectors import cron, environments, files, locks, processes, systemd
 from fleetdeploy.collectors.base import Collector
 
-ROUNDS: tuple[tuple[Collector, ...], ...] = (
-    (cron, systemd, processes, files),
-    (locks,),
-)
+# These share one script.
+FIRST: tuple[Collector, ...] = (cron, systemd, processes, files, environments)
+# These fetch what was found, and are asked again until they want nothing more.
+FOLLOWING: tuple[Collector, ...] = (locks,)

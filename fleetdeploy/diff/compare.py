@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from fleetdeploy.diff.cron import compare_crontabs
+from fleetdeploy.diff.dependencies import compare_packages, with_moved_locks
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
 from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.masking import Redactor
@@ -44,6 +45,7 @@ def compare(before: AgentState, after: AgentState) -> Comparison:
         reason = "the snapshots have different digest keys, so file contents and secrets can't be compared"
         result.unknown.append(Gap(after.name, WHOLE_AGENT, f"{reason}; use one FLEETDEPLOY_DIGEST_KEY"))
         before, after = _without_digests(before), _without_digests(after)
+    before = with_moved_locks(before, after)
     earlier, later = FileSight(before), FileSight(after)
     for kind, source in sorted(
         before.sections.keys() | after.sections.keys(), key=lambda pair: (KINDS.index(pair[0]), pair[1])
@@ -97,6 +99,8 @@ def _differences(old: Section, new: Section, earlier: FileSight, later: FileSigh
         return ()
     if new.kind == "file":
         return compare_files(old, new, earlier, later)
+    if new.kind == "dependency":
+        return compare_packages(old, new)
     if new.kind == "cron":
         return compare_crontabs(old.records, new.records)
     return (
@@ -118,11 +122,20 @@ def _notes(old: Section, new: Section) -> Iterator[str]:
 def _change(agent: str, section: Section, difference: Difference) -> Change:
     old, new = difference.before, difference.after
     change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
-    origins = (section.origin,) if section.origin else ()
+    origins = (section.origin, *section.includes) if section.origin else ()
     if section.kind == "service" and (change != "changed" or "definition" in difference.fields):
         origins = tuple(sorted({*(old or {}).get("_files", ()), *(new or {}).get("_files", ())}))
     return Change(
-        agent, section.kind, change, difference.key, section.source, old, new, difference.fields, origins
+        agent,
+        section.kind,
+        change,
+        difference.key,
+        section.source,
+        old,
+        new,
+        difference.fields,
+        origins,
+        moves=difference.moves,
     )
 
 

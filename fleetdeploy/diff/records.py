@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from deepdiff import DeepDiff
-
+from fleetdeploy.model.change import Move
 from fleetdeploy.model.snapshot import Fields
 
 Records = Mapping[str, list[Fields]]
@@ -16,9 +15,14 @@ class Difference:
     before: Fields | None
     after: Fields | None
     fields: tuple[str, ...] = ()
+    moves: tuple[Move, ...] = ()
 
 
 def changed_fields(before: Fields, after: Fields) -> tuple[str, ...]:
+    if before == after:
+        return ()
+    from deepdiff import DeepDiff  # 0.15 s to import
+
     # By default deepdiff drops `__` keys, and merges dicts that share few keys into one change.
     tree = DeepDiff(
         dict(before), dict(after), view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0
@@ -38,15 +42,5 @@ def by_key(before: Records, after: Records) -> Iterator[Difference]:
         old, new = (records[key][0] if key in records else None for records in (before, after))
         if old is None or new is None:
             yield Difference(key, old, new)
-        elif fields := tuple(name for name in changed_fields(old, new) if _counts(name, old, new)):
+        elif fields := tuple(name for name in changed_fields(old, new) if name != "_files"):
             yield Difference(key, old, new, fields)
-
-
-def _counts(name: str, old: Fields, new: Fields) -> bool:
-    if name == "_hashes":
-        # A newly published wheel only adds a hash; a swapped artifact replaces one.
-        old_hashes, new_hashes = set(old.get(name, ())), set(new.get(name, ()))
-        return old["versions"] == new["versions"] and bool(
-            old_hashes - new_hashes and new_hashes - old_hashes
-        )
-    return name != "_files"

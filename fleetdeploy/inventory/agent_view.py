@@ -14,7 +14,14 @@ from fleetdeploy.inventory.step_entries import StepEntry
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Declared, Rule
 from fleetdeploy.model.patterns import compile_pattern, escape_path
-from fleetdeploy.model.watch import BUILT_IN_IGNORE, BUILT_IN_SECRET, CronSource, Named, Watch
+from fleetdeploy.model.watch import (
+    BUILT_IN_IGNORE,
+    BUILT_IN_SECRET,
+    SYSTEM_PACKAGES,
+    CronSource,
+    Named,
+    Watch,
+)
 from fleetdeploy.render.renderer import RenderError
 from fleetdeploy.steps.base import Action, Sources, Step
 from fleetdeploy.steps.registry import STEPS
@@ -63,6 +70,7 @@ class AgentView:
             services=tuple(name for names in managers for name in names) if managers else None,
             processes=processes,
             locks=tuple(self._watched("locks", self._path)),
+            environments=tuple(self._watched("environments", self._environment)),
             named=named,
         )
 
@@ -119,6 +127,9 @@ class AgentView:
 
     def _path(self, source: str) -> str:
         return paths.absolute(paths.checked(self._filled(source)), self._home)
+
+    def _environment(self, source: str) -> str:
+        return SYSTEM_PACKAGES if source == SYSTEM_PACKAGES else self._path(source)
 
     def _pattern(self, source: str) -> str:
         text = self._filled(source)

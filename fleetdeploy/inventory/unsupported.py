@@ -30,7 +30,7 @@ def _of_agent(inventory: Inventory, agent: Agent) -> Iterator[Route]:
     if agent.options.container:
         yield "agents", agent.name, "container"
     for route, level in inventory.levels(agent):
-        for key in ("configs", "environments", "runtimes"):
+        for key in ("configs", "runtimes"):
             if getattr(level.watch, key):
                 yield *route, "watch", key
         if "timers" in (level.watch.cron or ()):

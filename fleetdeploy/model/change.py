@@ -11,6 +11,22 @@ FailOn = Literal["unexpected", "losses", "never"]
 
 
 @dataclass(frozen=True)
+class Move:
+    """What happened to one version of a package."""
+
+    what: Literal["added", "removed", "upgraded", "downgraded", "changed", "source", "commit", "hash"]
+    before: str | None
+    after: str | None
+    level: Literal["major", "minor", "patch"] | None = None
+    breaking: bool = False  # a major, a minor of 0.x, or versions that can't be ordered
+    version: str | None = None  # whose source, commit or hash it is
+
+    @property
+    def swaps_content(self) -> bool:
+        return self.what in ("source", "commit", "hash")
+
+
+@dataclass(frozen=True)
 class Change:
     agent: str
     kind: str
@@ -24,6 +40,8 @@ class Change:
     status: Status = "unexpected"
     reason: str | None = None  # what declared it, or why it is missing
     tolerated: bool = False
+    moves: tuple[Move, ...] = ()
+    passes: bool = False  # the --fail-on of `deps diff` lets it
 
     @property
     def record(self) -> Fields:

@@ -1,6 +1,13 @@
-"""A package as a lock file lists it."""
+"""A package as a lock file lists it, or as it is installed."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Ecosystem = Literal["python", "npm", "cargo", "go", "ruby", "composer", "system"]
+Origin = Literal["registry", "git", "url", "path"]
+
+# The artifact of an ecosystem that has one file for each version.
+THE_ARCHIVE = "archive"
 
 
 @dataclass(frozen=True)
@@ -8,8 +15,22 @@ class Package:
     name: str
     version: str | None  # None where the file pins no exact version
     requirement: str | None = None  # the range asked for, where there is no exact version
-    source: str | None = None  # an index, repository, URL or path, as written; it may hold credentials
+    origin: Origin = "registry"
+    source: str | None = None  # an index, repository, URL or path, if stated; it may hold credentials
     commit: str | None = None
     extras: tuple[str, ...] = ()
-    marker: str | None = None
-    hashes: tuple[str, ...] = ()
+    marker: str | None = None  # a PEP 508 condition under which it is installed
+    # Each artifact's file name, or "" if the format doesn't say, and its hash as ALGORITHM:HEX.
+    hashes: tuple[tuple[str, str], ...] = ()
+    direct: bool | None = None  # None where the format doesn't tell
+    dev: bool | None = None  # needed for development only
+    optional: bool = False  # a platform, an extra or a group that `marker` doesn't express may leave it out
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Lock:
+    format: str  # such as "uv.lock" or "virtualenv"
+    ecosystem: Ecosystem
+    packages: tuple[Package, ...]
+    unread: tuple[str, ...] = ()  # the files that it includes and that could not be read

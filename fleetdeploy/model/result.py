@@ -61,7 +61,7 @@ class AgentResult:
 class Report:
     """The outcome of one diff, plan, phase or wrapped command."""
 
-    command: Literal["diff", "plan", "phase", "wrap"]
+    command: Literal["diff", "plan", "phase", "wrap", "deps diff"]
     subject: str  # the phase's name, the wrapped command, or the two snapshots
     agents: list[AgentResult] = field(default_factory=list)
     fail_on: FailOn = "unexpected"
@@ -71,13 +71,16 @@ class Report:
     lint: Literal["passed", "failed", "skipped"] | None = None
     findings: list[Finding] = field(default_factory=list)
     variables: Mapping[str, str] = field(default_factory=dict)
+    sources: int = 0  # the locks that `deps diff` compared
     has_expect: bool = False
-    notes: list[str] = field(default_factory=list)  # what a plan should warn of
+    notes: list[str] = field(default_factory=list)  # what to warn of
     command_status: int | None = None
     interrupted: bool = False
     not_started: list[str] = field(default_factory=list)  # the phases that were to follow
 
     def fails(self, change: Change) -> bool:
+        if self.command == "deps diff":
+            return change.status != "expected" and not change.passes
         return not change.tolerated if self.command == "diff" else change.fails(self.fail_on)
 
     def verdict_of(self, agent: AgentResult) -> Verdict:

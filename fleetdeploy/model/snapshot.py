@@ -80,6 +80,12 @@ class Section:
     found_in: tuple[str, str] | None = None  # the section whose search turned this one up
     only: tuple[str, ...] | None = None  # the keys asked for, if not all
     scope: FileScope | None = None
+    # Of dependencies:
+    ecosystem: str | None = None
+    format: str | None = None
+    includes: tuple[str, ...] = ()  # the keys of further files that it was read from
+    is_installed: bool = False
+    platform: Mapping[str, str] = field(default_factory=dict)  # a virtualenv's, in the terms of PEP 508
 
 
 @dataclass

@@ -13,6 +13,7 @@ BUILT_IN_SECRET = (
     "token.*", "*password", "password.*",
 )  # fmt: skip
 
+SYSTEM_PACKAGES = "system"  # among the environments, which are otherwise absolute paths
 SERVICE_MANAGERS = ("systemd-user", "systemd")
 
 
@@ -53,4 +54,5 @@ class Watch:
     services: tuple[str, ...] | None = None  # None: the managers that answer
     processes: Mapping[str, str] = field(default_factory=dict)
     locks: tuple[str, ...] = ()
+    environments: tuple[str, ...] = ()
     named: Named = field(default_factory=Named)

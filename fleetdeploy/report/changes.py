@@ -51,9 +51,10 @@ def add_changes(page: Page, report: Report) -> None:
         page.line(f"  and {count:,} more that pass; see --format json", "dim")
 
 
-def _order(line: tuple[_Standing, list[Change]]) -> tuple[int, bool, int]:
+def _order(line: tuple[_Standing, list[Change]]) -> tuple[int, bool, bool, int]:
     standing, (change, *_) = line
-    return standing.rank, not change.is_loss, (*KINDS, change.kind).index(change.kind)
+    is_swap = any(move.swaps_content for move in change.moves)
+    return standing.rank, not is_swap, not change.is_loss, (*KINDS, change.kind).index(change.kind)
 
 
 def _row(page: Page, standing: _Standing, changes: list[Change]) -> list[str]:

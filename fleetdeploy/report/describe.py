@@ -1,6 +1,6 @@
 """A record or a change in a few words."""
 
-from fleetdeploy.model.change import Change
+from fleetdeploy.model.change import Change, Move
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
@@ -47,7 +47,9 @@ def _cron_line(key: str, fields: Fields) -> str:
 def summary(change: Change) -> str:
     if change.status == "missing":
         return change.reason or ""
-    if change.before is None or change.after is None:
+    if change.kind == "dependency":
+        text = package_change(change)
+    elif change.before is None or change.after is None:
         text = record(change.kind, change.key, change.record)
     else:
         text = ", ".join(_edits(change, change.before, change.after))
@@ -55,6 +57,34 @@ def summary(change: Change) -> str:
     if change.reason and change.reason.startswith("moved to"):
         notes.append(change.reason)
     return f"{text}  ({', '.join(notes)})" if notes else text
+
+
+def use(fields: Fields) -> str:
+    words = (
+        {True: "direct", False: "transitive"}.get(fields.get("direct", "")),
+        "dev" if fields.get("dev") else None,
+    )
+    return ", ".join(filter(None, words))
+
+
+def package_change(change: Change) -> str:
+    if change.before is None or change.after is None:
+        return record(change.kind, change.key, change.record)
+    others = [name for name in change.fields if name not in ("versions", "source", "commit", "hash")]
+    return "; ".join(
+        [*map(_move, change.moves), *(_edit(name, change.before, change.after) for name in others)]
+    )
+
+
+def _move(move: Move) -> str:
+    before, after = move.before or "unpinned", move.after or "unpinned"
+    if move.swaps_content:
+        what = after if move.what == "hash" else f"{move.what} {before} -> {after}"
+        return f"{move.version}: {what}" if move.version else what
+    if move.what in ("added", "removed"):
+        return f"{after if move.what == 'added' else before} {move.what}"
+    how = " ".join(filter(None, [move.level, "downgrade" if move.what == "downgraded" else None]))
+    return f"{before} -> {after}" + (f" ({how})" if how else "")
 
 
 def _edits(change: Change, before: Fields, after: Fields) -> list[str]:
@@ -79,7 +109,6 @@ def _edit(name: str, before: Fields, after: Fields) -> str:
         "invocation": "restarted",
         "definition": "definition",
         "moved_past": f"moved past {new}, so it runs with another value",
-        "_hashes": "another hash for the same version",
         "_digest": "a masked value",
     }
     if name in fixed:

@@ -33,5 +33,7 @@ def _agents_by_gap(gaps: Sequence[Gap]) -> dict[tuple[str, str], list[str]]:
     agents = defaultdict(list)
     for gap in gaps:
         needs_source = gap.source and gap.kind != "file" and not gap.reason.startswith(gap.source)
-        agents[gap.kind, f"{gap.source}: {gap.reason}" if needs_source else gap.reason].append(gap.agent)
+        agents[gap.kind, f"{gap.source}: {gap.reason}" if needs_source else gap.reason].append(
+            gap.agent or "repository"
+        )
     return agents

@@ -23,7 +23,9 @@ def public(fields: Fields) -> dict[str, Any]:
 
 
 def gap_json(gap: Gap) -> dict[str, Any]:
-    return {name: value for name, value in asdict(gap).items() if value is not None}
+    return {name: value for name, value in asdict(gap).items() if value is not None} | {
+        "agent": gap.agent or None
+    }
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
@@ -42,10 +44,10 @@ def reports_json(reports: Sequence[Report]) -> str:
             for change in agent.changes:
                 # Nothing is declared in a diff, so there a tolerated change stands apart.
                 name = "tolerated" if change.tolerated and report.command == "diff" else "changes"
-                lists[name].append(_change(change) | phase)
+                lists[name].append(_change(change) | {"fails": report.fails(change)} | phase)
             lists["unknown"] += [gap_json(gap) for gap in agent.unknown]
             lists["not_covered"] += [gap_json(gap) for gap in agent.not_covered]
-            lists["agents"].append(_agent(report, agent) | phase)
+            lists["agents"] += [_agent(report, agent) | phase] if agent.name else []
             lists["steps"] += [_step(agent, step) | phase for step in agent.steps + agent.after_success]
     last = reports[-1]
     return dump(
@@ -65,10 +67,15 @@ def _change(change: Change) -> dict[str, Any]:
         name: getattr(change, name) for name in ("agent", "kind", "change", "key", "source", "status")
     }
     content |= {
+        "agent": change.agent or None,
         "before": change.before and public(change.before),
         "after": change.after and public(change.after),
     }
-    optional = {"fields": [name.lstrip("_") for name in change.fields], "reason": change.reason}
+    optional = {
+        "fields": [name.lstrip("_") for name in change.fields],
+        "reason": change.reason,
+        "moves": [asdict(move) for move in change.moves],
+    }
     return content | {name: value for name, value in optional.items() if value}
 
 

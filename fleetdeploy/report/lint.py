@@ -9,9 +9,13 @@ from urllib.parse import quote
 
 from fleetdeploy import __version__
 from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.report.annotations import annotation
 from fleetdeploy.report.json_report import dump, finding_json
 from fleetdeploy.report.layout import Page, width
+from fleetdeploy.report.markdown import Markdown
 from fleetdeploy.text import counted, printable, to_bytes
+
+_MOST_WARNINGS = 10
 
 
 def add_findings(page: Page, findings: Sequence[Finding], indent: str = "") -> None:
@@ -38,10 +42,15 @@ def _inert(path: str) -> str:
 class LintReport:
     result: LintResult
     is_preview: bool = False
+    title: str = "lint"
 
     def text(self, colour: bool) -> str:
         page, result = Page(colour=colour), self.result
-        add_findings(page, result.findings)
+        # A project that pins with `>=` has a warning on every line.
+        left_out = set([each for each in result.findings if each.severity == "warning"][_MOST_WARNINGS:])
+        add_findings(page, [finding for finding in result.findings if finding not in left_out])
+        if left_out:
+            page.line(f"{counted(len(left_out), 'more warning')}; see --format json", "dim")
         for fix in result.fixes:
             outcome = "not fixed" if not fix.possible else "would fix" if self.is_preview else "fixed"
             page.line(f"{outcome}: {fix.path}{' ' if fix.possible else ': '}{fix.what}")
@@ -64,9 +73,8 @@ class LintReport:
             counted(severities.count(word), word) for word in ("error", "warning") if word in severities
         ]
         baselined = f", {self.result.baselined:,} in the baseline" if self.result.baselined else ""
-        return (
-            f"lint: {', '.join(counts) or 'clean'}; {counted(self.result.checked, 'file')} checked{baselined}"
-        )
+        checked = counted(self.result.checked, "file")
+        return f"{self.title}: {', '.join(counts) or 'clean'}; {checked} checked{baselined}"
 
     def json(self) -> str:
         result = self.result
@@ -83,21 +91,30 @@ class LintReport:
             }
         )
 
+    def markdown(self) -> str:
+        page, findings = (
+            Markdown(self._summary()),
+            sorted(self.result.findings, key=lambda each: each.severity),
+        )
+        rows = [[each.severity, f"{each.path}:{each.line}", each.rule, each.message] for each in findings]
+        page.table(["Severity", "Where", "Rule", "What"], rows, "findings")
+        page.notes([f"not covered: {note}" for note in self.result.not_covered])
+        return page.text()
+
     def github(self) -> str:
-        lines = []
-        for finding in self.result.findings:
-            place = {
-                "file": finding.path,
-                "line": finding.line,
-                "col": finding.column,
-                "endColumn": finding.end_column,
-            }
-            properties = ",".join(
-                f"{name}={_escaped(str(value), '%,:')}"
-                for name, value in (place | {"title": finding.rule}).items()
+        lines = [
+            annotation(
+                each.severity,
+                each.message,
+                file=each.path,
+                line=each.line,
+                col=each.column,
+                endColumn=each.end_column,
+                title=each.rule,
             )
-            lines.append(f"::{finding.severity} {properties}::{_escaped(finding.message, '%')}")
-        lines += [f"::notice::not covered: {_escaped(note, '%')}" for note in self.result.not_covered]
+            for each in self.result.findings
+        ]
+        lines += [annotation("notice", f"not covered: {note}") for note in self.result.not_covered]
         return "\n".join([*lines, self._summary(), ""])
 
     def sarif(self) -> str:
@@ -121,12 +138,6 @@ class LintReport:
             "results": [_sarif_result(finding, rules.index(finding.rule)) for finding in result.findings],
         }
         return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
-
-
-def _escaped(text: str, special: str) -> str:
-    return "".join(
-        f"%{ord(character):02X}" if character in special else character for character in printable(text)
-    )
 
 
 def _sarif_message(text: str) -> dict[str, str]:

@@ -30,12 +30,19 @@ class Reports:
 class Format:
     extensions: tuple[str, ...]
     write: Callable[[Any, bool], str]  # the flag asks for colour
-    only_for: str | None = None  # the one command that has it
+    only_for: tuple[str, ...] = ()  # the commands that have it, if not all
 
+
+_WITH_FINDINGS = ("lint", "deps check")
 
 FORMATS = {
     "text": Format((".txt", ".log"), lambda result, colour: result.text(colour)),
     "json": Format((".json",), lambda result, _: result.json()),
-    "sarif": Format((".sarif",), lambda result, _: result.sarif(), only_for="lint"),
-    "github": Format((), lambda result, _: result.github(), only_for="lint"),
+    "markdown": Format(
+        (".md",),
+        lambda result, _: result.markdown(),
+        (*_WITH_FINDINGS, "deps list", "deps diff", "deps fleet"),
+    ),
+    "sarif": Format((".sarif",), lambda result, _: result.sarif(), _WITH_FINDINGS),
+    "github": Format((), lambda result, _: result.github(), (*_WITH_FINDINGS, "deps diff")),
 }

@@ -6,6 +6,8 @@ from typing import Any
 
 from fleetdeploy.model.snapshot import AgentState, FileScope, Gap, Section
 
+_AS_THEY_ARE = ("ecosystem", "format", "is_installed", "platform")
+
 
 def encode_section(section: Section) -> dict[str, Any]:
     scope = section.scope
@@ -18,6 +20,7 @@ def encode_section(section: Section) -> dict[str, Any]:
         "found_in": section.found_in,
         "only": section.only,
         "scope": scope and asdict(scope),
+        **{name: getattr(section, name) for name in ("includes", *_AS_THEY_ARE)},
     }
 
 
@@ -30,6 +33,8 @@ def decode_section(data: dict[str, Any]) -> Section:
         absent=data["absent"],
         origin=data["origin"],
         found_in=found_in and tuple(found_in),
+        includes=tuple(data["includes"]),
+        **{name: data[name] for name in _AS_THEY_ARE},
         only=None if only is None else tuple(only),
         scope=scope
         and FileScope(

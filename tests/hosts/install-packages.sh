@@ -12,6 +12,9 @@ need crontab cron
 need dropbear dropbear-bin
 need /lib/systemd/systemd systemd
 need ps procps
+need /usr/bin/python3 python3
+need git git
+need /usr/bin/npm npm
 need unshare util-linux
 # ldd succeeds only for the dynamic build, which can't run alone in an empty root.
 if ! busybox=$(command -v busybox) || ldd "$busybox" >/dev/null 2>&1; then

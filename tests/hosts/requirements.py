@@ -12,6 +12,10 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PACKAGE_OF = {
     "/lib/systemd/systemd": "systemd",
     "/usr/sbin/sshd": "openssh-server",
+    "/usr/bin/python3": "python3",
+    "dpkg": "dpkg",
+    "node": "nodejs",
+    "npm": "npm",
     "busybox": "busybox-static",
     "crontab": "cron",
     "dropbear": "dropbear-bin",

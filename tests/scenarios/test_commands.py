@@ -12,7 +12,7 @@ import pytest
 
 from tests.hosts.host import wait_until
 
-COMMANDS = ("agents", "snapshot", "show", "diff", "phase", "wrap", "lint", "demo")
+COMMANDS = ("agents", "snapshot", "show", "diff", "phase", "wrap", "lint", "demo", "deps")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

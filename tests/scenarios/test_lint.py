@@ -397,7 +397,7 @@ def test_explain(project):
     assert "did you mean `home-path`?" in project.run("lint", "--explain", "homepath", status=2).stderr
 
 
-def test_the_hook_works_under_the_real_pre_commit(project, tmp_path_factory):
+def test_the_hooks_work_under_the_real_pre_commit(project, tmp_path_factory):
     """pre-commit reads our manifest and runs its entry, but with the installed command in place of a fresh install."""
     hooks = tmp_path_factory.mktemp("hooks")
     shutil.copy(Path(__file__).parents[2] / ".pre-commit-hooks.yaml", hooks)
@@ -419,17 +419,27 @@ def test_the_hook_works_under_the_real_pre_commit(project, tmp_path_factory):
     ).stdout.strip()
     config = {
         "repos": [
-            {"repo": str(hooks), "rev": revision, "hooks": [{"id": "fleetdeploy-lint", "language": "system"}]}
+            {
+                "repo": str(hooks),
+                "rev": revision,
+                "hooks": [{"id": f"fleetdeploy-{name}", "language": "system"} for name in ("lint", "deps")],
+            }
         ]
     }
     project.write(".pre-commit-config.yaml", json.dumps(config))
     ships(project, "- template: {src: a.j2, dest: a}", a_j2="{{ region }}\n")
+    project.write("requirements.in", "idna<4\n")
+    project.write("requirements.txt", "idna==3.7\n")
     assert sh("git init -q && pre-commit install && git add -A && git commit -m one").returncode == 0
 
     only_the_inventory = sh("sed -i.old /region/d inventory.yaml && git commit -m two inventory.yaml")
 
     assert only_the_inventory.returncode == 1
     assert "templates/a.j2:1:1: error: `region` is undefined" in only_the_inventory.stderr
+    assert (
+        "[no-lock]"
+        in sh("git checkout inventory.yaml && git rm requirements.txt && git commit -m three").stderr
+    )
 
 
 def test_agents_behind_an_inventory_script_are_named_as_unseen_and_their_files_still_checked(project):

@@ -82,7 +82,7 @@ def test_json_has_the_shape_that_scripts_rely_on(project, lab):
         {
             "agent": host.name, "kind": "cron", "change": "removed", "key": "daily-email", "source": "crontab",
             "status": "unexpected", "before": {"schedule": "0 7 * * *", "command": "~/bin/send-digest"},
-            "after": None, "phase": "go",
+            "after": None, "fails": True, "phase": "go",
         }
     ]  # fmt: skip
 

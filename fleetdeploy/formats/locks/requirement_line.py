@@ -53,6 +53,7 @@ def _specified(written: str) -> Package:
         parsed = Requirement(written)
         marker = str(parsed.marker) if parsed.marker else None
         pins = {pin.version for pin in parsed.specifier if pin.operator in ("==", "===")}
+        wanted = str(parsed.specifier)
     except (ValueError, SyntaxError):  # older releases of packaging let a marker's bad escape through
         raise FormatError("not a valid requirement") from None
     if "" in pins:
@@ -62,7 +63,7 @@ def _specified(written: str) -> Package:
     return Package(
         canonicalize_name(parsed.name),
         version,
-        requirement=None if version else str(parsed.specifier) or None,
+        requirement=None if version else wanted or None,
         source=parsed.url,
         extras=tuple(sorted({canonicalize_name(extra) for extra in parsed.extras})),
         marker=marker,

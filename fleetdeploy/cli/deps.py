@@ -1,0 +1,125 @@
+"""The declarations of the `deps` commands."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.options import fleet_options, invocation, shared_options
+from fleetdeploy.errors import Exit
+
+_PATH = click.Path(path_type=Path)
+_exclude = click.option(
+    "--exclude",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out paths such as fixtures, written as in gitignore. Repeatable.",
+)
+
+
+@click.group()
+def deps() -> None:
+    """Report on dependencies: locked in git, locked on agents, and installed.
+
+    Only `fleet` needs an inventory or SSH. All four also have the format markdown.
+
+    \b
+    Examples:
+      fleetdeploy deps diff --base origin/main
+      fleetdeploy deps check
+      fleetdeploy deps fleet
+    """
+
+
+@deps.command("list")
+@click.argument("file", type=_PATH)
+@shared_options
+def list_packages(file: Path, **shared: Any) -> Exit:
+    """List a lock file's packages.
+
+    \b
+    Examples:
+      fleetdeploy deps list uv.lock
+      fleetdeploy deps list pnpm-lock.yaml --format json
+    """
+    from fleetdeploy.cli.commands.deps import list_packages
+
+    return list_packages(invocation(shared), file)
+
+
+@deps.command()
+@click.argument("sides", metavar="[A B]", nargs=-1, type=_PATH)
+@click.option("--base", metavar="REF", help="Compare the working tree with the commit at which it left REF.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="WORDS",
+    help="any (the default), major, downgrade, source or never; comma-separated.",
+)
+@click.option("--allow", multiple=True, metavar="NAME@VERSION", help="Approve one change. Repeatable.")
+@_exclude
+@shared_options
+def diff(
+    sides: tuple[Path, ...],
+    base: str | None,
+    fail_on: tuple[str, ...],
+    allow: tuple[str, ...],
+    exclude: tuple[str, ...],
+    **shared: Any,
+) -> Exit:
+    """Show what changed between two locks, two folders, or a branch and its base.
+
+    It also has the format github.
+
+    \b
+    Examples:
+      fleetdeploy deps diff poetry.lock uv.lock
+      fleetdeploy deps diff --base origin/main --fail-on major,downgrade,source --report summary.md
+    """
+    from fleetdeploy.cli.commands.deps import diff
+    from fleetdeploy.deps.policy import Policy
+
+    return diff(invocation(shared), sides, base, Policy.of(fail_on, allow), exclude)
+
+
+@deps.command()
+@click.argument("folder", metavar="[DIR]", default=".", type=_PATH)
+@click.option(
+    "--installed",
+    "environments",
+    multiple=True,
+    type=_PATH,
+    metavar="DIR",
+    help="Also hold this virtualenv or node_modules against its lock. Repeatable.",
+)
+@_exclude
+@shared_options
+def check(folder: Path, environments: tuple[Path, ...], exclude: tuple[str, ...], **shared: Any) -> Exit:
+    """Check that every manifest has a lock, and that the lock still fits it.
+
+    It also has the formats github and sarif.
+
+    \b
+    Examples:
+      fleetdeploy deps check --exclude tests/fixtures
+      fleetdeploy deps check --installed .venv
+    """
+    from fleetdeploy.cli.commands.deps import check
+
+    return check(invocation(shared), folder, exclude, environments)
+
+
+@deps.command()
+@_exclude
+@fleet_options
+def fleet(exclude: tuple[str, ...], **shared: Any) -> Exit:
+    """Show where the repository's locks, the agents' locks and what they have installed disagree.
+
+    \b
+    Examples:
+      fleetdeploy deps fleet
+      fleetdeploy deps fleet --limit workers --format markdown
+    """
+    from fleetdeploy.cli.commands.deps import fleet
+
+    return fleet(invocation(shared), exclude)

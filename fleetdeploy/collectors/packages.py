@@ -1,0 +1,63 @@
+"""A lock's or an environment's packages as records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from fleetdeploy.formats.versions import sort_key
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.package import Lock, Package
+from fleetdeploy.model.snapshot import Fields, Section
+
+KIND = "dependency"
+_HASH_CHARACTERS = 40
+
+
+def section_of(lock: Lock, source: str, redactor: Redactor) -> Section:
+    by_name = defaultdict(list)
+    for package in lock.packages:
+        by_name[package.name].append(package)
+    mask = cache(redactor.mask)
+    records = {name: [_fields(copies, lock, mask, redactor)] for name, copies in by_name.items()}
+    return Section(KIND, source, records, ecosystem=lock.ecosystem, format=lock.format)
+
+
+def _fields(copies: Sequence[Package], lock: Lock, mask: Callable[[str], str], redactor: Redactor) -> Fields:
+    sources = sorted({copy.source for copy in copies if copy.source})
+    lists: dict[str, set[str | None]] = {
+        "requirements": {copy.requirement and mask(copy.requirement) for copy in copies},
+        "sources": set(map(mask, sources)),
+        "commits": {copy.commit for copy in copies},
+        "extras": {extra for copy in copies for extra in copy.extras},
+        "markers": {copy.marker for copy in copies},
+    }
+    pinned = {copy.version for copy in copies if copy.version}
+    fields: dict[str, object] = {"versions": sorted(pinned, key=lambda text: sort_key(lock.ecosystem, text))}
+    fields |= {
+        name: shown for name, texts in lists.items() if (shown := sorted(text for text in texts if text))
+    }
+    if any(copy.direct is not None for copy in copies):
+        fields["direct"] = any(copy.direct for copy in copies)
+    if any(copy.dev is not None for copy in copies):
+        fields["dev"] = all(copy.dev for copy in copies)
+    if any(mask(source) != source for source in sources):
+        fields["_digest"] = redactor.digest(repr(sources))
+    distinct = dict.fromkeys(replace(copy, line=None, direct=None) for copy in copies)
+    fields["_builds"] = sorted((_build(copy, mask) for copy in distinct), key=repr)
+    return fields
+
+
+def _build(package: Package, mask: Callable[[str], str]) -> Fields:
+    told = {
+        "source": package.source and mask(package.source),
+        "commit": package.commit,
+        "hashes": sorted([artifact, text[:_HASH_CHARACTERS]] for artifact, text in package.hashes),
+        "marker": package.marker,
+        "may_be_left_out": bool(package.dev or package.optional),
+    }
+    return {
+        "version": package.version,
+        "origin": package.origin,
+        **{name: value for name, value in told.items() if value},
+    }

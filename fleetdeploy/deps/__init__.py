@@ -1,0 +1,1 @@
+"""Dependency reports: locks in a repository, on agents, and what is installed."""

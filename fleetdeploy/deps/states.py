@@ -1,0 +1,69 @@
+"""Locks and environments on this machine, in the form that an agent's have."""
+
+import os
+import secrets
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fleetdeploy.collectors.packages import KIND, section_of
+from fleetdeploy.deps.trees import Tree
+from fleetdeploy.errors import FormatError, InputError, Problem
+from fleetdeploy.formats.locks import read_lock
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.snapshot import AgentState, Gap, Section
+from fleetdeploy.model.watch import Watch
+
+NO_AGENT = ""
+_SEARCH = (KIND, ".")
+# Digests made under it live only as long as the command.
+REDACTOR = Redactor(secrets.token_bytes(32))
+_SILENCE_SECONDS = 120
+
+
+def state_of(tree: Tree, paths: Sequence[str]) -> AgentState:
+    """A lock that can't be read is unknown, and one that isn't among the paths is absent."""
+    state = AgentState(NO_AGENT)
+    state.add(Section(*_SEARCH, {}))
+    for path in paths:
+        try:
+            content = tree.read(path)
+            if content is None:
+                raise FormatError("it is a link to nothing")
+            lock = read_lock(path, content, tree.read)
+        except FormatError as error:
+            state.unknown.append(Gap(NO_AGENT, KIND, f"{path}: {error}", path))
+            continue
+        state.add(replace(section_of(lock, path, REDACTOR), found_in=_SEARCH))
+        for file in map(REDACTOR.mask, lock.unread):
+            state.unknown.append(
+                Gap(NO_AGENT, KIND, f"{path} includes {file}, which could not be read", path, file)
+            )
+    return state
+
+
+def locks_in(state: AgentState) -> list[Section]:
+    return [
+        section
+        for section in state.sections.values()
+        if section.kind == KIND and section.format and not section.is_installed
+    ]
+
+
+def installed_in(folder: Path) -> Section:
+    """Through the collector that reads an agent's, so that the two can't disagree."""
+    from fleetdeploy.capture.collect import collect
+    from fleetdeploy.capture.link import Link
+    from fleetdeploy.transport.local import LocalTransport
+
+    link = Link(LocalTransport(dict(os.environ)), os.getcwd(), _SILENCE_SECONDS, threading.Event())
+    state = collect(NO_AGENT, link, Watch(services=(), environments=(os.path.abspath(folder),)), REDACTOR)
+    if state.unknown:
+        raise InputError(Problem(state.unknown[0].reason, hint="name a virtualenv or a node_modules"))
+    (section,) = state.sections.values()
+    if not section.format:
+        raise InputError(
+            Problem("nothing is installed there", str(folder), "name a virtualenv or a node_modules")
+        )
+    return section

@@ -1,0 +1,147 @@
+"""The files of a folder, of git's working tree, or of a commit, behind one interface."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from fleetdeploy.errors import FormatError, InputError, Problem
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.text import from_bytes, to_bytes
+
+_OTHERS_FILES = {".git", "node_modules", ".venv", ".fleetdeploy", "__pycache__"}
+
+
+@dataclass(frozen=True)
+class Tree:
+    paths: Sequence[str]  # relative, with `/`
+    read: Callable[[str], bytes | None]  # None if absent; raises FormatError if unreadable
+
+    def without(self, patterns: Sequence[str]) -> "Tree":
+        try:
+            excluded = PathPatterns(patterns, "/")
+        except ValueError as error:
+            raise InputError(Problem(f"a pattern is not valid: {error}", "--exclude")) from error
+        return Tree(
+            [path for path in self.paths if not excluded.matches(f"/{path}")] if patterns else self.paths,
+            self.read,
+        )
+
+
+def read_file(root: Path, path: str) -> bytes | None:
+    file = root / path
+    try:
+        if file.exists() and not file.is_file():
+            raise FormatError("it is not a regular file")
+        return file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise FormatError(f"it can't be read: {error.strerror}") from error
+
+
+def folder(root: Path, wanted: Callable[[str], bool], *, heeding_git: bool = True) -> Tree:
+    """In a git checkout, less what git ignores."""
+    if not root.is_dir():
+        raise InputError(Problem("there is no such folder", str(root)))
+    listed = (
+        _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard") if heeding_git else None
+    )
+    names = from_bytes(listed).split("\0") if listed else _walk(root)
+    present = [name for name in _among(names, wanted) if os.path.lexists(root / name)]
+    return Tree(present, cache(partial(read_file, root)))
+
+
+def _walk(root: Path) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(Problem(f"it can't be read: {error.strerror}", error.filename))
+
+    found = []
+    for parent, folders, files in os.walk(root, onerror=refuse):
+        folders[:] = (
+            []
+            if "pyvenv.cfg" in files and parent != str(root)
+            else [name for name in folders if name not in _OTHERS_FILES]
+        )
+        found += [Path(parent, name).relative_to(root).as_posix() for name in files]
+    return found
+
+
+def _among(names: Sequence[str], wanted: Callable[[str], bool]) -> list[str]:
+    split = ((name, name.split("/")) for name in set(names))
+    return sorted(
+        name
+        for name, parts in split
+        if wanted(parts[-1]) and _OTHERS_FILES.isdisjoint(parts) and "site-packages" not in parts
+    )
+
+
+def repository_root(inside: Path) -> Path | None:
+    top = _git(inside, "rev-parse", "--show-toplevel")
+    return Path(from_bytes(top).removesuffix("\n")) if top else None
+
+
+def merge_base(root: Path, reference: str, wanted: Callable[[str], bool]) -> tuple[str, Tree]:
+    """The commit at which HEAD left `reference`, and its files."""
+    commit = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{reference}^{{commit}}")
+    base = commit and _git(root, "merge-base", from_bytes(commit).strip(), "HEAD")
+    if not base:
+        raise InputError(_no_base(root, reference, is_known=bool(commit)))
+    base_id = from_bytes(base).strip()
+    listed = _git(root, "ls-tree", "-r", "-z", "--name-only", "--full-tree", base_id)
+    if listed is None:
+        raise InputError(
+            Problem(f"git can't list commit {base_id[:12]}", f"--base {reference}", "run `git fetch`")
+        )
+    names = from_bytes(listed).split("\0")
+    return base_id, Tree(_among(names, wanted), cache(partial(_read_at, root, base_id, frozenset(names))))
+
+
+def _no_base(root: Path, reference: str, *, is_known: bool) -> Problem:
+    branch = reference.removeprefix("origin/")
+    fetch = f"origin +{branch}:refs/remotes/origin/{branch}"
+    if _git(root, "rev-parse", "--is-shallow-repository") == b"true\n":
+        hint = f"run `git fetch --unshallow {fetch}` and use origin/{branch}"
+        hint += "; in GitHub Actions, check out with `fetch-depth: 0`"
+        return Problem(
+            "this clone is shallow, and lacks the commit at which the two parted", f"--base {reference}", hint
+        )
+    if is_known:
+        return Problem(
+            "it shares no history with HEAD", f"--base {reference}", "name the branch that this one came from"
+        )
+    return Problem(
+        "git doesn't know it", f"--base {reference}", f"check the name, or run `git fetch {fetch}`"
+    )
+
+
+def _read_at(root: Path, commit: str, names: frozenset[str], path: str) -> bytes | None:
+    if path not in names:
+        return None
+    reply = (
+        _git(root, "cat-file", "--batch", "--follow-symlinks", stdin=to_bytes(f"{commit}:{path}\n")) or b""
+    )
+    header, _, content = reply.partition(b"\n")
+    if header.split()[1:2] != [b"blob"]:
+        raise FormatError(
+            "git has no content for it at the base; in a partial clone, run `git fetch --refetch`"
+        )
+    return content[:-1]
+
+
+def _git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:
+    """None if git fails or isn't there. A partial clone must not reach for the network."""
+    environment = os.environ | {
+        "GIT_NO_LAZY_FETCH": "1",
+        "GIT_ALLOW_PROTOCOL": "none",
+        "GIT_OPTIONAL_LOCKS": "0",
+    }
+    try:
+        result = subprocess.run(
+            ["git", *arguments], cwd=folder, env=environment, input=stdin, capture_output=True
+        )
+    except OSError:
+        return None
+    return None if result.returncode else result.stdout

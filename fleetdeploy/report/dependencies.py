@@ -1,0 +1,260 @@
+"""What `deps list`, `deps diff` and `deps fleet` print."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.dependencies import Disagreement, FleetDependencies, Standing
+from fleetdeploy.model.result import Report, Verdict
+from fleetdeploy.report import describe
+from fleetdeploy.report.annotations import annotation
+from fleetdeploy.report.gaps import add_not_covered, add_unknown
+from fleetdeploy.report.json_report import dump, gap_json, reports_json
+from fleetdeploy.report.layout import Page
+from fleetdeploy.report.markdown import Markdown
+from fleetdeploy.report.text_report import VERDICT_COLOURS
+from fleetdeploy.text import counted, joined
+
+_WORST_FIRST = (
+    "source",
+    "commit",
+    "hash",
+    "downgraded",
+    "changed",
+    "major",
+    "removed",
+    "added",
+    "minor",
+    "patch",
+    "other",
+)
+
+
+@dataclass(frozen=True)
+class PackageList:
+    packages: Sequence[dict[str, Any]]  # masked
+    unread: Sequence[str]
+
+    def json(self) -> str:
+        return dump({"packages": list(self.packages), "unread": list(self.unread)})
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        page.table(self._rows(), indent="")
+        page.gap()
+        page.line(counted(len(self.packages), "package"))
+        for file in self.unread:
+            page.line(f"not covered: the include {file} could not be read", "yellow")
+        return page.text()
+
+    def markdown(self) -> str:
+        page = Markdown(counted(len(self.packages), "package"))
+        page.notes([f"the include {file} could not be read" for file in self.unread])
+        page.table(["Package", "Version", "Use", "Source"], self._rows(), "packages")
+        return page.text()
+
+    def _rows(self) -> list[list[str]]:
+        return [
+            [
+                each["name"],
+                each["version"] or each["requirement"] or "unpinned",
+                describe.use(each),
+                ""
+                if each["origin"] == "registry"
+                else " ".join(filter(None, (each["source"], each["commit"]))),
+            ]
+            for each in self.packages
+        ]
+
+
+def _class_of(change: Change) -> str:
+    words: list[str] = [
+        move.level if move.what == "upgraded" and move.level else move.what for move in change.moves
+    ]
+    return min(words or ["other"], key=_WORST_FIRST.index)
+
+
+@dataclass(frozen=True)
+class DependencyDiff:
+    report: Report
+
+    def json(self) -> str:
+        return reports_json([self.report])
+
+    def text(self, colour: bool) -> str:
+        page, changes = Page(colour=colour), self._changes()
+        page.line(f"deps diff {self.report.subject}: {self._summary()}", VERDICT_COLOURS[self.report.verdict])
+        page.gap()
+        for note in self._notes():
+            page.line(f"  {note}", "yellow")
+        page.gap()
+        page.table(
+            [self._row(change) for change in changes],
+            ["red" if self.report.fails(change) else None for change in changes],
+        )
+        return page.text()
+
+    def markdown(self) -> str:
+        page = Markdown(f"Dependencies: {self._summary()}", f"({self.report.subject})")
+        page.notes(self._notes())
+        page.table(
+            ["Change", "Package", "Versions", "Use", "Lock", "Result"],
+            [self._row(each) for each in self._changes()],
+            "changes",
+        )
+        return page.text()
+
+    def github(self) -> str:
+        lines = [annotation("warning", note) for note in self._notes()]
+        for change in self._changes():
+            what, name, versions, *_ = self._row(change)
+            level = "error" if self.report.fails(change) else "notice"
+            lines.append(annotation(level, f"{name}: {versions}", file=change.source, title=what))
+        return "\n".join([*lines, f"deps diff: {self._summary()}", ""])
+
+    def _changes(self) -> list[Change]:
+        def order(change: Change) -> tuple[bool, bool, int, str, str]:
+            is_swap = any(move.swaps_content for move in change.moves)
+            return (
+                not is_swap,
+                not self.report.fails(change),
+                _WORST_FIRST.index(_class_of(change)),
+                change.source,
+                change.key,
+            )
+
+        return sorted(self.report.agents[0].changes, key=order)
+
+    def _row(self, change: Change) -> list[str]:
+        result = (
+            "FAILS" if self.report.fails(change) else "allowed" if change.status == "expected" else "passes"
+        )
+        what = _class_of(change)
+        what = f"{what} upgrade" if what in ("major", "minor", "patch") else what
+        return [
+            what,
+            change.key,
+            describe.package_change(change),
+            describe.use(change.record),
+            change.source,
+            result,
+        ]
+
+    def _notes(self) -> list[str]:
+        return [f"UNKNOWN: {gap.reason}" for gap in self.report.agents[0].unknown] + self.report.notes
+
+    def _summary(self) -> str:
+        (result,) = self.report.agents
+        counts = Counter(map(_class_of, result.changes))
+        parts = (
+            [f"no change in {counted(self.report.sources, 'lock')}"]
+            if not counts and not result.unknown
+            else []
+        )
+        if counts:
+            kinds = ", ".join(f"{counts[word]:,} {word}" for word in _WORST_FIRST if word in counts)
+            failing = sum(map(self.report.fails, result.changes))
+            parts.append(f"{counted(len(result.changes), 'change')} ({kinds}), {failing:,} failing")
+        if result.unknown:
+            parts.append(f"{counted(len({gap.source for gap in result.unknown}), 'lock')} UNKNOWN")
+        return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class FleetTable:
+    result: FleetDependencies
+
+    @property
+    def verdict(self) -> Verdict:
+        """With nothing compared, there is nothing to call clean."""
+        result = self.result
+        return (
+            "failed"
+            if result.disagreements
+            else "unknown"
+            if result.unknown or not result.projects
+            else "clean"
+        )
+
+    def json(self) -> str:
+        result = self.result
+        gaps = {name: [gap_json(gap) for gap in getattr(result, name)] for name in ("unknown", "not_covered")}
+        return dump(
+            {
+                "verdict": self.verdict,
+                "disagreements": [asdict(each) for each in result.disagreements],
+                **gaps,
+            }
+        )
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        page.line(f"deps fleet: {self._summary()}", VERDICT_COLOURS[self.verdict])
+        add_unknown(page, self.result.unknown)
+        if self.result.disagreements:
+            header, rows = self._table(page.who)
+            page.table([header, *rows], ["dim"])
+        page.legend()
+        add_not_covered(page, self.result.not_covered)
+        return page.text()
+
+    def markdown(self) -> str:
+        page = Markdown(
+            f"Fleet dependencies: {counted(len(self.result.disagreements), 'disagreement')}, {self.verdict}"
+        )
+        page.notes(
+            [f"UNKNOWN on {gap.agent or 'the repository'}: {gap.reason}" for gap in self.result.unknown]
+        )
+        page.table(*self._table(joined), "packages")
+        page.notes([f"not covered on {gap.agent}: {gap.reason}" for gap in self.result.not_covered])
+        return page.text()
+
+    def _summary(self) -> str:
+        result = self.result
+        odd = list(
+            dict.fromkeys(each.agent for row in result.disagreements for each in row.agents if each.problems)
+        )
+        blind = list(dict.fromkeys(gap.agent or "the repository" for gap in result.unknown))
+        parts = (
+            [f"{counted(len(result.disagreements), 'package')} in disagreement, on {joined(odd)}"]
+            if odd
+            else []
+        )
+        parts += [f"UNKNOWN on {joined(blind)}"] if blind else []
+        agreed = f"{counted(len(result.agents), 'agent')} agree on {counted(result.projects, 'project')}"
+        return "; ".join(parts) or (
+            agreed if result.projects else "UNKNOWN, as no agent has a watched lock or environment"
+        )
+
+    def _table(self, label: Callable[[Sequence[str]], str]) -> tuple[list[str], list[list[str]]]:
+        """Agents that are alike in every row share a column."""
+        rows, columns = self.result.disagreements, defaultdict(list)
+        cells = [
+            {each.agent: _cell(each) for each in sorted(row.agents, key=lambda each: bool(each.problems))}
+            for row in rows
+        ]
+        for agent in self.result.agents:
+            if any(agent in row for row in cells):
+                columns[tuple(row.get(agent, "") for row in cells)].append(agent)
+        header = ["project", "package", "repository", *map(label, columns.values())]
+        return header, [
+            [*_opening(row), *(column[index] for column in columns)] for index, row in enumerate(rows)
+        ]
+
+
+def _opening(row: Disagreement) -> list[str]:
+    return [row.project, row.package, "" if row.repository is None else ", ".join(row.repository) or "none"]
+
+
+def _cell(standing: Standing) -> str:
+    sides = {"locked": standing.locked, "installed": standing.installed}
+    told = {side: ", ".join(versions) or "none" for side, versions in sides.items() if versions is not None}
+    is_one = len(set(told.values())) == 1
+    text = (
+        next(iter(told.values()))
+        if is_one
+        else "; ".join(f"{side} {versions}" for side, versions in told.items())
+    )
+    return f"{text} (!)" if standing.problems else text
