@@ -45,6 +45,8 @@ class Project:
         self.agents, self.settings = {}, {}
         self.environment = {name: value for name, value in os.environ.items() if "FLEETDEPLOY" not in name}
         self.environment["HOME"] = str(folder / "controller-home")
+        # Compiling the package again for each command would slow every scenario.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def local(self, *names, **options):
         """Agents in folders, kept off this machine's crontab and services. Returns the first one's home."""

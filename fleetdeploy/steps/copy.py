@@ -25,7 +25,7 @@ def _walk(folder: Path, dest: str) -> Iterator[tuple[Path, str]]:
     """Each entry with its destination, a folder before its content. Links are not followed."""
     for source in sorted(folder.iterdir()):
         if source.name not in _NEVER_COPIED:
-            path = posixpath.join(dest, source)
+            path = posixpath.join(dest, source.name)
             yield source, path
             if source.is_dir() and not source.is_symlink():
                 yield from _walk(source, path)
