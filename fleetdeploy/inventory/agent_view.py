@@ -1,24 +1,19 @@
 """The inventory rendered for one agent. Mistakes are noted, for the caller to raise together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.inventory.agent_texts import AgentTexts
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent, Phase
 from fleetdeploy.inventory.mistakes import Mistakes
-from fleetdeploy.inventory.schema import CronFile, RuleOptions
+from fleetdeploy.inventory.rule_schema import RuleOptions
 from fleetdeploy.inventory.step_entries import StepEntry
-from fleetdeploy.model import paths
+from fleetdeploy.inventory.watch_view import WatchView
 from fleetdeploy.model.declared import Declared, Rule
-from fleetdeploy.model.patterns import compile_pattern, escape_path
 from fleetdeploy.model.watch import (
-    BUILT_IN_IGNORE,
-    BUILT_IN_SECRET,
-    SYSTEM_PACKAGES,
-    CronSource,
     Named,
     Watch,
 )
@@ -47,38 +42,21 @@ class AgentView:
         self._scope = fleet.scope(agent, home)
         render = partial(inventory.renderer.file, variables=self._scope.variables)
         self._sources = Sources(home, inventory.templates, render, fleet.read)
+        self._texts = AgentTexts(inventory.renderer, self._scope, agent.name, home, mistakes)
+        self._watch = WatchView(inventory, agent, self._texts)
         self.unwatched: list[str] = []  # the steps whose subject could not be rendered
 
     def secret_values(self) -> set[str]:
         return {*self._fleet.secret_values, *self._scope.secret_values()}
 
     def watch(self) -> Watch:
-        named = self._named_by_steps()
-        levels = self._inventory.levels(self._agent)
-        managers = [level.watch.services for _, level in levels if level.watch.services is not None]
-        processes = {
-            name: text
-            for route, level in levels
-            for name, pattern in level.watch.processes.items()
-            for text in self._texts([pattern], (*route, "watch", "processes", name), self._filled)
-        }
-        return Watch(
-            files=tuple(self._watched("files", self._path)),
-            ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", self._pattern)),
-            secret=(*BUILT_IN_SECRET, *self._watched("secret", self._pattern)),
-            cron=tuple(dict.fromkeys(self._cron_sources(named))),
-            services=tuple(name for names in managers for name in names) if managers else None,
-            processes=processes,
-            locks=tuple(self._watched("locks", self._path)),
-            environments=tuple(self._watched("environments", self._environment)),
-            named=named,
-        )
+        return self._watch.watch(self._named_by_steps())
 
     def declared(self, expect: Sequence[RuleOptions] = (), route: Route = ()) -> Declared:
         return Declared(
             expect=self._rules(expect, route),
             tolerate=self._rules(self._inventory.options.tolerate, ("tolerate",)),
-            agent_owned=tuple(self._watched("agent_owned", self._pattern)),
+            agent_owned=self._watch.agent_owned(),
         )
 
     def steps(self, entries: Sequence[StepEntry], numbered_as: str) -> list[ReadyStep]:
@@ -89,79 +67,16 @@ class AgentView:
             options = {}
             for name, written in entry.options.items():
                 with self._mistakes.catching(entry.routes[name], self._agent.name):
-                    options[name] = self._rendered(written)
+                    options[name] = self._texts.rendered(written)
             with self._mistakes.catching(entry.route, self._agent.name):
                 if len(options) == len(entry.options):
                     step = STEPS[entry.kind].model_validate(options)
                     step.check_rendering(entry.options)
-                    label = self._rendered(entry.title or "").strip() or f"{entry.kind} {step.subject}"
+                    label = self._texts.rendered(entry.title or "").strip() or f"{entry.kind} {step.subject}"
                     ready.append(
                         ReadyStep(f"{numbered_as} {number}", label, entry, step, step.prepare(self._sources))
                     )
         return ready
-
-    def _rendered(self, written: Any) -> Any:
-        if isinstance(written, dict):
-            return {key: self._rendered(item) for key, item in written.items()}
-        if isinstance(written, list):
-            return [self._rendered(item) for item in written]
-        return (
-            self._inventory.renderer.text(written, self._scope.variables)
-            if isinstance(written, str)
-            else written
-        )
-
-    def _texts(self, written: Sequence[str], route: Route, read: Callable[[str], str]) -> Iterator[str]:
-        for index, source in enumerate(written):
-            text = None
-            with self._mistakes.catching((*route, index) if len(written) > 1 else route, self._agent.name):
-                text = read(source)
-            if text is not None:
-                yield text
-
-    def _filled(self, source: str) -> str:
-        text: str = self._rendered(source)
-        if not text.strip() or "\0" in text:
-            raise ValueError("this renders as empty text, or holds a NUL")
-        return text
-
-    def _path(self, source: str) -> str:
-        return paths.absolute(paths.checked(self._filled(source)), self._home)
-
-    def _environment(self, source: str) -> str:
-        return SYSTEM_PACKAGES if source == SYSTEM_PACKAGES else self._path(source)
-
-    def _pattern(self, source: str) -> str:
-        text = self._filled(source)
-        # A home such as /srv/[old] is a path, even where it stands in a pattern.
-        if text.lstrip("!").startswith(self._home):
-            text = text.replace(self._home, escape_path(self._home), 1)
-        try:
-            compile_pattern(text, self._home)
-        except ValueError as error:
-            raise ValueError(f"`{text}` is not a valid pattern: {error}") from error
-        return text
-
-    def _watched(self, key: str, read: Callable[[str], str]) -> Iterator[str]:
-        for route, level in self._inventory.levels(self._agent):
-            yield from self._texts(getattr(level.watch, key), (*route, "watch", key), read)
-
-    def _cron_sources(self, named: Named) -> Iterator[CronSource]:
-        levels = [(route, level.watch.cron) for route, level in self._inventory.levels(self._agent)]
-        written = self._agent.options.crontab
-        at = ("agents", self._agent.name, "crontab")
-        stand_in = next(self._texts([written] if written else [], at, self._path), None)
-        if named.crontab or any("user" in (sources or ()) for _, sources in levels):
-            yield CronSource("user", stand_in)
-        elif all(sources is None for _, sources in levels):
-            yield CronSource("user", stand_in, named=False)
-        for route, sources in levels:
-            for source in sources or ():
-                if source == "system":
-                    yield CronSource("system")
-                elif isinstance(source, CronFile):
-                    for path in self._texts([source.file], (*route, "watch", "cron"), self._path):
-                        yield CronSource("file", path, source.system)
 
     def _named_by_steps(self) -> Named:
         """From every phase, so that all snapshots of an agent cover the same things."""
@@ -184,7 +99,7 @@ class AgentView:
 
     def _option(self, entry: StepEntry, name: str) -> str | None:
         written = entry.options.get(name)
-        return None if written is None else self._filled(written)
+        return None if written is None else self._texts.filled(written)
 
     def _rules(self, written: Sequence[RuleOptions], route: Route) -> tuple[Rule, ...]:
         rules = []
@@ -195,9 +110,11 @@ class AgentView:
         return tuple(rules)
 
     def _rule(self, rule: RuleOptions) -> Rule:
-        match = rule.match and (self._pattern if rule.kind == "file" else self._filled)(rule.match)
-        source = rule.source and self._filled(rule.source)
-        to = self._rendered(rule.to)
+        match = rule.match and (self._texts.pattern if rule.kind == "file" else self._texts.filled)(
+            rule.match
+        )
+        source = rule.source and self._texts.filled(rule.source)
+        to = self._texts.rendered(rule.to)
         return Rule(
-            rule.kind, tuple(rule.change), match, source, to, rule.required, self._rendered(rule.reason)
+            rule.kind, tuple(rule.change), match, source, to, rule.required, self._texts.rendered(rule.reason)
         )

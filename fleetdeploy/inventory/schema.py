@@ -1,23 +1,14 @@
 """The shape of the inventory. Steps have their own schemas; strings are not yet rendered."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from fleetdeploy.errors import did_you_mean
-from fleetdeploy.formats.options import Line, Many, Options, Text
-from fleetdeploy.model.change import ChangeType, FailOn
-
-Kind = Literal["cron", "file", "service", "dependency", "config"]
-
-# The fields that `to` may name.
-_FIELDS = {
-    "cron": ("schedule", "command", "user", "value"),
-    "file": ("type", "mode", "owner", "group", "uid", "gid", "size", "target"),
-    "service": ("active", "enabled", "restarts", "count"),
-    "dependency": ("version", "versions"),
-}
+from fleetdeploy.formats.options import Many, Options, Text
+from fleetdeploy.inventory.rule_schema import Kind, RuleOptions
+from fleetdeploy.inventory.watch_schema import WatchOptions
+from fleetdeploy.model.change import FailOn
 
 
 def _name(name: str) -> str:
@@ -52,54 +43,6 @@ def _batch_size(size: str) -> str:
 Name = Annotated[str, AfterValidator(_name)]
 Word = Annotated[Text, AfterValidator(_word)]
 Variables = dict[Annotated[str, AfterValidator(variable_name)], Any]
-
-
-class CronFile(Options):
-    file: Text
-    system: bool = False
-
-
-def _cron_entry(source: Any) -> str | CronFile:
-    if not isinstance(source, str):
-        return CronFile.model_validate(source)
-    if source not in ("user", "system", "timers"):
-        near = did_you_mean(source, ("user", "system"), listed=0)
-        raise ValueError(f"`{source}` is no cron source; {near or 'write user, system or {file: PATH}'}")
-    return str(source)
-
-
-class WatchOptions(Options):
-    files: Many[Text] = []
-    ignore: Many[Text] = []
-    agent_owned: Many[Text] = []
-    secret: Many[Text] = []
-    configs: Many[Text] = []
-    cron: Many[Annotated[str | CronFile, BeforeValidator(_cron_entry)]] | None = None
-    services: Many[Literal["systemd", "systemd-user"]] | None = None
-    processes: dict[Line, Line] = {}
-    locks: Many[Text] = []
-    environments: Many[Text] = []
-    runtimes: Any = None
-
-
-class RuleOptions(Options):
-    kind: Kind | None = None
-    change: Many[ChangeType] = []
-    match: Text | None = None
-    source: Text | None = None
-    to: dict[str, Many[str]] = {}
-    required: bool = False
-    reason: str | None = None
-    agents: Many[Text] = []
-
-    @model_validator(mode="after")
-    def _narrow_enough(self) -> Self:
-        if not (self.kind or self.match or self.source):
-            raise ValueError("give a `kind` or a `match`; to let every change pass, set `fail_on: never`")
-        known = _FIELDS.get(self.kind or "") or [name for names in _FIELDS.values() for name in names]
-        for name in self.to.keys() - known:
-            raise ValueError(f"`to` can't test `{name}`; {did_you_mean(name, known, listed=20)}")
-        return self
 
 
 class GroupOptions(Options):

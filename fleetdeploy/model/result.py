@@ -10,6 +10,7 @@ from fleetdeploy.model.snapshot import Gap
 
 Verdict = Literal["clean", "failed", "unknown"]
 StepStatus = Literal["unchanged", "changed", "failed", "unknown", "not run"]
+When = Literal["before", "after", "now"]
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:
@@ -39,6 +40,22 @@ class StepResult:
     @property
     def verdict(self) -> Verdict:
         return "failed" if self.status == "failed" else "unknown" if self.status == "unknown" else "clean"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    when: When
+    passed: bool | None  # None: it could not run
+    detail: str = ""
+    output: str = ""  # the end of what a `run` check printed, if it did not pass
+    optional: bool = False
+    excused: bool = False  # it is shown and doesn't count: it is optional, or the run didn't cause it
+    can_recover: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        return "clean" if self.passed or self.excused else "unknown" if self.passed is None else "failed"
 
 
 @dataclass

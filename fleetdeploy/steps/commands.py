@@ -1,11 +1,14 @@
 """Runs a user's command with a timeout, no stdin, and no hold on what it leaves in the background."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from fleetdeploy import shell
+from fleetdeploy.formats.frames import Frame
 from fleetdeploy.steps.target import Machine, StepFailedError, StepUnknownError, Target
 
-_KEPT_OUTPUT_BYTES = 64_000
+KEPT_OUTPUT_BYTES = 64_000
 _TIMED_OUT = 9
 
 # The output goes to an unlinked file: a pipe would hold us until the last background process ended,
@@ -40,7 +43,7 @@ fd_run() {{
   wait "$fd_child"; fd_result=$?
   kill -TERM "$fd_watchdog"; kill -TERM "-$fd_watchdog"; wait "$fd_watchdog"
   fd_frame ended echo "$fd_result" "$?"
-  fd_frame output tail -c {_KEPT_OUTPUT_BYTES} <&6
+  fd_frame output tail -c {KEPT_OUTPUT_BYTES} <&6
 }}
 fd_run 2>/dev/null
 """
@@ -51,29 +54,53 @@ if kill -0 "-$1"; then sleep 1; kill -KILL "-$1"; fi 2>/dev/null
 """
 
 
-def run_command(
-    target: Target, machine: Machine, command: str, seconds: float, environment: Mapping[str, str]
-) -> None:
-    """Leaves the end of the command's output in `target.output`, and raises unless it exits 0."""
-    exports = "".join(f"export {name}={shell.quote(value)}; " for name, value in environment.items())
-    settings = {"fd_folder": machine.home, "fd_seconds": f"{seconds:.2f}".removesuffix(".00")}
-    settings["fd_command"] = exports + command
-    assignments = "".join(f"{name}={shell.quote(value)}\n" for name, value in settings.items())
-    frames = machine.ask(assignments + _SCRIPT, wait=seconds)
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    output: str  # its end, not yet masked
+    timed_out: bool
+
+
+def run_command(machine: Machine, command: str, seconds: float, environment: Mapping[str, str]) -> Finished:
+    """Raises StepFailedError if it could not be started, and StepUnknownError if we lost sight of it."""
+    frames = machine.ask(settings(machine.home, command, seconds, environment) + _SCRIPT, wait=seconds)
     if "refused" in frames:
         raise StepFailedError(f"not started: {frames['refused'].text.strip()}")
-    if "ended" not in frames:
+    if "ended" not in frames or "output" not in frames:
         raise StepUnknownError(_lost(machine, frames["started"].text.split(), frames.problem))
-    output = frames["output"].text
-    if len(frames["output"].output) >= _KEPT_OUTPUT_BYTES:
+    return finished(frames["ended"].text, frames["output"])
+
+
+def settings(folder: str, command: str, seconds: float, environment: Mapping[str, str]) -> str:
+    values = {
+        "fd_folder": folder,
+        "fd_seconds": f"{seconds:.2f}".removesuffix(".00"),
+        "fd_command": exported(environment) + command,
+    }
+    return "".join(f"{name}={shell.quote(value)}\n" for name, value in values.items())
+
+
+def exported(environment: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={shell.quote(value)}; " for name, value in environment.items())
+
+
+def finished(statuses: str, tail: Frame) -> Finished:
+    """`statuses` are the command's and its watchdog's."""
+    output = tail.text
+    if len(tail.output) >= KEPT_OUTPUT_BYTES:
         # The cut may have parted a secret from the name by which we would know it.
         output = "[earlier output left out]\n" + output.partition("\n")[2]
-    target.output = output.strip("\n")
-    status, _, watchdog_status = frames["ended"].text.strip().partition(" ")
-    if watchdog_status == str(_TIMED_OUT):
+    if not (numbers := re.fullmatch(r"([0-9]{1,3}) ([0-9]{1,3})", statuses.strip())):
+        raise StepUnknownError("the command's exit status can't be read")
+    return Finished(int(numbers[1]), output.strip("\n"), int(numbers[2]) == _TIMED_OUT)
+
+
+def demand_success(target: Target, result: Finished, seconds: float) -> None:
+    target.output = result.output
+    if result.timed_out:
         raise StepFailedError(f"timed out after {seconds:g} s, and was stopped")
-    if status != "0":
-        raise StepFailedError(f"exit status {status}")
+    if result.status:
+        raise StepFailedError(f"exit status {result.status}")
 
 
 def _lost(machine: Machine, process_ids: list[str], problem: str | None) -> str:

@@ -11,7 +11,7 @@ from fleetdeploy.masking import is_secret
 from fleetdeploy.model import paths
 from fleetdeploy.model.result import Edit
 from fleetdeploy.steps.base import Action, Sources, Step
-from fleetdeploy.steps.commands import run_command
+from fleetdeploy.steps.commands import demand_success, run_command
 from fleetdeploy.steps.target import Target
 
 
@@ -54,12 +54,15 @@ class Run(Step):
         if target.dry_run:
             target.pretended.ran_command = True
         elif self.local:
-            run_command(target, target.controller, self.command, self.timeout, self.env)
+            demand_success(
+                target, run_command(target.controller, self.command, self.timeout, self.env), self.timeout
+            )
         else:
             environment = {name: _at_home(value, target.home) for name, value in self.env.items()}
-            run_command(
-                target, target.machine, self.command, self.timeout, {"HOME": target.home, **environment}
+            result = run_command(
+                target.machine, self.command, self.timeout, {"HOME": target.home, **environment}
             )
+            demand_success(target, result, self.timeout)
 
 
 def _at_home(value: str, home: str) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError
-from fleetdeploy.steps.commands import run_command
+from fleetdeploy.steps.commands import demand_success, run_command
 from fleetdeploy.steps.target import StepFailedError, Target
 
 _FILES_PER_SCRIPT = 100
@@ -137,7 +137,8 @@ def _validate(target: Target, file: Upload, validate: str) -> None:
         command = re.sub(r"""(["']?)%s\1""", '"$FLEETDEPLOY_STAGED"', validate)
     environment = {"HOME": target.home, "FLEETDEPLOY_STAGED": file.staged}
     try:
-        run_command(target, target.machine, command, _VALIDATE_SECONDS, environment)
+        result = run_command(target.machine, command, _VALIDATE_SECONDS, environment)
+        demand_success(target, result, _VALIDATE_SECONDS)
     except StepFailedError as error:
         if file.is_secret:
             target.output = "[not shown: it may quote a secret file]"

@@ -11,7 +11,7 @@ from fleetdeploy.errors import Exit, FormatError, InputError, Problem
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Document, read_yaml
 from fleetdeploy.inventory.mistakes import Mistakes
-from fleetdeploy.inventory.schema import RuleOptions
+from fleetdeploy.inventory.rule_schema import RuleOptions
 from fleetdeploy.model.change import FailOn
 from fleetdeploy.model.result import Report
 from fleetdeploy.text import to_bytes

@@ -1,0 +1,1 @@
+"""Pass/fail tests on an agent."""

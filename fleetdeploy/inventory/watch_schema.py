@@ -1,0 +1,36 @@
+"""The shape of `watch`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.formats.options import Line, Many, Options, Text
+
+
+class CronFile(Options):
+    file: Text
+    system: bool = False
+
+
+def _cron_entry(source: Any) -> str | CronFile:
+    if not isinstance(source, str):
+        return CronFile.model_validate(source)
+    if source not in ("user", "system", "timers"):
+        near = did_you_mean(source, ("user", "system"), listed=0)
+        raise ValueError(f"`{source}` is no cron source; {near or 'write user, system or {file: PATH}'}")
+    return str(source)
+
+
+class WatchOptions(Options):
+    files: Many[Text] = []
+    ignore: Many[Text] = []
+    agent_owned: Many[Text] = []
+    secret: Many[Text] = []
+    configs: Many[Text] = []
+    cron: Many[Annotated[str | CronFile, BeforeValidator(_cron_entry)]] | None = None
+    services: Many[Literal["systemd", "systemd-user"]] | None = None
+    processes: dict[Line, Line] = {}
+    locks: Many[Text] = []
+    environments: Many[Text] = []
+    runtimes: Any = None

@@ -1,0 +1,68 @@
+"""Every level's `watch`, joined and rendered for one agent."""
+
+from collections.abc import Callable, Iterator
+
+from fleetdeploy.inventory.agent_texts import AgentTexts
+from fleetdeploy.inventory.inventory import Agent, Inventory
+from fleetdeploy.inventory.watch_schema import CronFile
+from fleetdeploy.model.watch import (
+    BUILT_IN_IGNORE,
+    BUILT_IN_SECRET,
+    SYSTEM_PACKAGES,
+    CronSource,
+    Named,
+    Watch,
+)
+
+
+class WatchView:
+    def __init__(self, inventory: Inventory, agent: Agent, texts: AgentTexts) -> None:
+        self._inventory, self._agent, self._texts = inventory, agent, texts
+
+    def watch(self, named: Named) -> Watch:
+        levels = self._inventory.levels(self._agent)
+        managers = [level.watch.services for _, level in levels if level.watch.services is not None]
+        processes = {
+            name: text
+            for route, level in levels
+            for name, pattern in level.watch.processes.items()
+            for text in self._texts.each([pattern], (*route, "watch", "processes", name), self._texts.filled)
+        }
+        return Watch(
+            files=tuple(self._watched("files", self._texts.path)),
+            ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", self._texts.pattern)),
+            secret=(*BUILT_IN_SECRET, *self._watched("secret", self._texts.pattern)),
+            cron=tuple(dict.fromkeys(self._cron_sources(named))),
+            services=tuple(name for names in managers for name in names) if managers else None,
+            processes=processes,
+            locks=tuple(self._watched("locks", self._texts.path)),
+            environments=tuple(self._watched("environments", self._environment)),
+            named=named,
+        )
+
+    def agent_owned(self) -> tuple[str, ...]:
+        return tuple(self._watched("agent_owned", self._texts.pattern))
+
+    def _environment(self, source: str) -> str:
+        return SYSTEM_PACKAGES if source == SYSTEM_PACKAGES else self._texts.path(source)
+
+    def _watched(self, key: str, read: Callable[[str], str]) -> Iterator[str]:
+        for route, level in self._inventory.levels(self._agent):
+            yield from self._texts.each(getattr(level.watch, key), (*route, "watch", key), read)
+
+    def _cron_sources(self, named: Named) -> Iterator[CronSource]:
+        levels = [(route, level.watch.cron) for route, level in self._inventory.levels(self._agent)]
+        written = self._agent.options.crontab
+        at = ("agents", self._agent.name, "crontab")
+        stand_in = next(self._texts.each([written] if written else [], at, self._texts.path), None)
+        if named.crontab or any("user" in (sources or ()) for _, sources in levels):
+            yield CronSource("user", stand_in)
+        elif all(sources is None for _, sources in levels):
+            yield CronSource("user", stand_in, named=False)
+        for route, sources in levels:
+            for source in sources or ():
+                if source == "system":
+                    yield CronSource("system")
+                elif isinstance(source, CronFile):
+                    for path in self._texts.each([source.file], (*route, "watch", "cron"), self._texts.path):
+                        yield CronSource("file", path, source.system)
