@@ -1,0 +1,71 @@
+"""`run`: a command's exit status, its output, or a number in its output."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from fleetdeploy.checks.base import Outcome, Subject, overall
+from fleetdeploy.checks.bounds import check_order, plain, within
+from fleetdeploy.checks.content import Content
+from fleetdeploy.checks.values import Number
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.formats.options import Many, Text
+from fleetdeploy.steps.commands import Finished, run_command
+
+_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_CUT = "[earlier output left out]\n"
+# `command -v` also exits 127, as its answer, and says nothing.
+_NOT_STARTED = re.compile(r"(?im)(?:not found|no such file or directory|permission denied)$")
+
+
+class Run(Content):
+    SHORTHAND = "command"
+    RUNS_A_COMMAND = True
+
+    command: Text
+    status: Annotated[Many[Annotated[int, Field(ge=0, le=255)]], Field(min_length=1)] = [0]
+    min: Number | None = None
+    max: Number | None = None
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> Self:
+        check_order(self.min, self.max)
+        return self
+
+    def judge(self, subject: Subject, frames: Frames, seconds: float) -> Outcome:
+        return self._once(subject, seconds, {})
+
+    def _once(self, subject: Subject, seconds: float, environment: dict[str, str]) -> Outcome:
+        result = run_command(subject.machine, self.command, seconds, {"HOME": subject.home, **environment})
+        outcome = self._outcome(result, seconds)
+        return outcome if outcome.passed else replace(outcome, output=result.output)
+
+    def _outcome(self, result: Finished, seconds: float) -> Outcome:
+        if result.timed_out:
+            return Outcome(False, f"timed out after {seconds:g} s")
+        status = f"exit status {result.status}"
+        if result.status not in self.status:
+            if result.status in (126, 127) and _NOT_STARTED.search(result.output):
+                return Outcome(None, f"the command is missing or can't be executed ({status})")
+            wanted = "" if self.status == [0] else f", not {' or '.join(map(str, self.status))}"
+            return Outcome(False, status + wanted)
+        faults = self.content_faults("the output", result.output, is_whole=not result.output.startswith(_CUT))
+        is_bounded = self.min is not None or self.max is not None
+        return overall([*faults, self._bounded(result.output) if is_bounded else Outcome(True, status)])
+
+    def _bounded(self, output: str) -> Outcome:
+        pattern = next((each for each in self.matches if re.compile(each).groups), None)
+        if pattern:
+            found = list(re.finditer(pattern, output.replace("\r\n", "\n"), re.MULTILINE))
+            text, where = (found[-1][1] or "") if found else "", "the group in `matches`"
+        else:
+            text, where = output.strip().rpartition("\n")[2], "the last line of output"
+        numbers = _NUMBER.findall(text)
+        if not numbers:
+            return Outcome(None, f"{where} holds no number")
+        if len(numbers) > 1:
+            return Outcome(None, f"{where} holds several numbers; mark one with a group in `matches`")
+        number = float(numbers[0].replace(",", ""))
+        return within(number, plain(number), self.min, self.max)
