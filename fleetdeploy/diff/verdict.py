@@ -22,7 +22,8 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     promises = Promises(declared.effects, before, after)
     declare = partial(_by_declaration, promises=promises, declared=declared, home=home)
     changes = [declare(_guarding_crontab(change, declared, home)) for change in result.changes]
-    changes = _with_reviews(changes, PathPatterns(declared.agent_owned, home), home)
+    owned = after.owned_paths([*before.agent_owned, *declared.agent_owned])
+    changes = _with_reviews(changes, owned, home)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
     result.changes = _with_origins(changes, declare)

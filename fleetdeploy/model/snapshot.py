@@ -1,12 +1,14 @@
 """What the collectors saw."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from fleetdeploy.model import paths
+from fleetdeploy.model.config_value import ConfigValue
 from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.model.runtime import RUNTIMES, Profile
 
 KINDS = ("cron", "file", "service", "dependency", "config")
 WHOLE_AGENT = "agent"  # the kind of a gap that covers every kind
@@ -16,7 +18,7 @@ CRONTAB = "crontab"  # the source of the user's own jobs
 
 # A record's values, all JSON. Names that start with `_` serve comparison and are never shown.
 Fields = Mapping[str, Any]
-KEYED_FIELDS = frozenset({"digest", "definition", "_digest", "_variables"})
+KEYED_FIELDS = frozenset({"digest", "definition", "_digest", "_variables", "_parts"})
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,9 @@ class Section:
     found_in: tuple[str, str] | None = None  # the section whose search turned this one up
     only: tuple[str, ...] | None = None  # the keys asked for, if not all
     scope: FileScope | None = None
+    stands_for_file: bool = False  # its records tell the edits of `origin`, whose bytes are then no news
+    runtime: str | None = None  # the runtime whose jobs, gateway, version, skills or plugins these are
+    lacks_code: bool = False  # the runtime's code wasn't found, and so neither was what it bundles
     # Of dependencies:
     ecosystem: str | None = None
     format: str | None = None
@@ -96,6 +101,11 @@ class AgentState:
     sections: dict[tuple[str, str], Section] = field(default_factory=dict)
     unknown: list[Gap] = field(default_factory=list)
     not_covered: list[Gap] = field(default_factory=list)  # asked by default only, and not there
+    profiles: list[Profile] = field(default_factory=list)
+    agent_owned: list[str] = field(default_factory=list)  # the patterns that its runtimes bring
+    clock: int | None = None  # the agent's, in epoch seconds, where a runtime is watched
+    # Never stored, so a snapshot that was loaded has none.
+    config_values: list[ConfigValue] = field(default_factory=list, repr=False, compare=False)
 
     def add(self, section: Section) -> None:
         self.sections[section.kind, section.source] = section
@@ -106,6 +116,24 @@ class AgentState:
     @property
     def files(self) -> Section | None:
         return self.sections.get(("file", FILES))
+
+    @property
+    def runtime(self) -> str | None:
+        """For reports: `hermes`, `openclaw`, or both joined by a `+`."""
+        return "+".join(sorted({profile.runtime for profile in self.profiles})) or None
+
+    @property
+    def profile_gaps(self) -> list[Gap]:
+        """Why `profiles` may lack some."""
+        return [gap for gap in self.unknown if any(gap.hides("config", name) for name in RUNTIMES)]
+
+    def owned_paths(self, patterns: Iterable[str]) -> PathPatterns:
+        """What the agent owns, by its runtimes and by the inventory's patterns, which have the last word."""
+        return PathPatterns((*self.agent_owned, *patterns), self.home or "/")
+
+    def owns(self, path: str, patterns: Iterable[str], is_folder: bool = False) -> bool:
+        """Whether a path, absolute or a record's key, is agent-owned."""
+        return self.owned_paths(patterns).matches(paths.path_of(path, self.home or "/"), is_folder)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,19 @@ class CronSource:
 
 
 @dataclass(frozen=True)
+class ConfigFile:
+    path: str
+    format: str
+
+
+@dataclass(frozen=True)
+class RuntimeSource:
+    name: str
+    home: str | None = None  # None: it is looked for, and so is the code
+    code: str | None = None
+
+
+@dataclass(frozen=True)
 class Named:
     """What steps name, which is watched whatever `watch` says."""
 
@@ -55,4 +68,8 @@ class Watch:
     processes: Mapping[str, str] = field(default_factory=dict)
     locks: tuple[str, ...] = ()
     environments: tuple[str, ...] = ()
+    configs: tuple[ConfigFile, ...] = ()
+    show_values: tuple[str, ...] = ()
+    line_diffs: tuple[str, ...] = ()
+    runtimes: tuple[RuntimeSource, ...] = ()
     named: Named = field(default_factory=Named)

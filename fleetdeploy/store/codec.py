@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from fleetdeploy.model.runtime import Profile
 from fleetdeploy.model.snapshot import AgentState, FileScope, Gap, Section
 
-_AS_THEY_ARE = ("ecosystem", "format", "is_installed", "platform")
+_AS_THEY_ARE = ("ecosystem", "format", "is_installed", "platform", "stands_for_file", "runtime", "lacks_code")
 
 
 def encode_section(section: Section) -> dict[str, Any]:
@@ -58,6 +59,9 @@ def encode_agent(state: AgentState, put: Callable[[dict[str, Any]], str]) -> dic
         ],
         "unknown": [asdict(gap) for gap in state.unknown],
         "not_covered": [asdict(gap) for gap in state.not_covered],
+        "profiles": [asdict(profile) for profile in state.profiles],
+        "agent_owned": state.agent_owned,
+        "clock": state.clock,
     }
 
 
@@ -66,6 +70,8 @@ def decode_agent(name: str, data: dict[str, Any], get: Callable[[str], dict[str,
     state = AgentState(name, data["home"], data["key_id"])
     state.unknown = [Gap(**gap) for gap in data["unknown"]]
     state.not_covered = [Gap(**gap) for gap in data["not_covered"]]
+    state.profiles = [Profile(**profile) for profile in data["profiles"]]
+    state.agent_owned, state.clock = list(data["agent_owned"]), data["clock"]
     for entry in data["sections"]:
         try:
             state.add(decode_section(get(entry["object"])))
