@@ -9,6 +9,15 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--installed", action="store_true", help="start the installed command for every run")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "installed: starts the installed command for every run")
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+def project(tmp_path, request):
+    installed = request.config.getoption("--installed") or request.node.get_closest_marker("installed")
+    return Project(tmp_path, installed=bool(installed))

@@ -1,13 +1,17 @@
-"""A user's project folder, driven through the installed command."""
+"""A user's project folder, driven through the command."""
 
+import functools
 import gzip
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests.preloaded import Server, start_up_settings
 
 COMMAND = Path(sys.executable).with_name("fleetdeploy")
 PATIENCE_SECONDS = 60
@@ -39,14 +43,40 @@ class Run:
         return sorted((gap["agent"], gap["kind"]) for gap in self.json["unknown"])
 
 
+def _users_environment(home):
+    environment = {name: value for name, value in os.environ.items() if "FLEETDEPLOY" not in name}
+    # Compiling the package again for each command would slow every scenario.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    return environment | {"HOME": str(home)}
+
+
+_SERVERS_ENVIRONMENT = _users_environment("/nonexistent")
+
+
+@functools.cache
+def _memory():
+    return tempfile.TemporaryDirectory(prefix="fleetdeploy-tests-")
+
+
+@functools.cache
+def _server(number):
+    return Server(_SERVERS_ENVIRONMENT, _memory().name)
+
+
+def _checked(process, stdout, stderr, status):
+    assert process.returncode == status, f"{stdout}\n{stderr}"
+    assert "Traceback" not in stderr
+    return Run(process.returncode, stdout, stderr)
+
+
 class Project:
-    def __init__(self, folder):
-        self.folder = folder
+    """`start` always starts the installed command. `run` does if `installed` is set, or a fork won't do."""
+
+    def __init__(self, folder, *, installed=False):
+        self.folder, self.installed = folder, installed
         self.agents, self.settings = {}, {}
-        self.environment = {name: value for name, value in os.environ.items() if "FLEETDEPLOY" not in name}
-        self.environment["HOME"] = str(folder / "controller-home")
-        # Compiling the package again for each command would slow every scenario.
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.environment = _users_environment(folder / "controller-home")
+        self._runs = 0
 
     def local(self, *names, **options):
         """Agents in folders, kept off this machine's crontab and services. Returns the first one's home."""
@@ -91,11 +121,21 @@ class Project:
             stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
         finally:
             process.kill()
-        assert process.returncode == status, f"{stdout}\n{stderr}"
-        assert "Traceback" not in stderr
-        return Run(process.returncode, stdout, stderr)
+        return _checked(process, stdout, stderr, status)
 
     def run(self, *arguments, status=0, **options):
+        starts_alike = start_up_settings(self.environment) == start_up_settings(_SERVERS_ENVIRONMENT)
+        if starts_alike and not self.installed and options.keys() <= {"cwd"}:
+            # Forks share a hash seed. Two servers take turns, so that output which depends on it differs.
+            self._runs += 1
+            server = _server(self._runs % 2)
+            if server.turn.acquire(blocking=False):
+                try:
+                    folder = options.get("cwd", self.folder)
+                    ended = server.run([COMMAND, *arguments], self.environment, folder, PATIENCE_SECONDS)
+                finally:
+                    server.turn.release()
+                return _checked(ended, ended.stdout, ended.stderr, status)
         return self.finish(self.start(*arguments, **options), status)
 
     def report(self, command, *arguments, status=0):

@@ -1,6 +1,7 @@
 """The command line, and the one handler that turns every failure into a message and an exit code."""
 
 import contextlib
+import gc
 import io
 import sys
 import traceback
@@ -218,6 +219,8 @@ cli.add_command(deps)
 
 
 def main() -> None:
+    # Imports and snapshots make many objects and few cycles: at the default, a sixth of a run is collection.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -225,6 +228,7 @@ def main() -> None:
     code = Exit.INTERRUPTED
     with contextlib.suppress(Interrupted):
         code = _run()
+    gc.freeze()  # spares the last collection, of everything
     sys.exit(signals.exit_code() or code)
 
 

@@ -20,6 +20,7 @@ def test_help_has_examples(project, command):
     assert f"fleetdeploy {command}" in project.run(command, "--help").stdout.partition("Examples:")[2]
 
 
+@pytest.mark.installed
 def test_agents_lists_the_inventorys_own_values(project):
     project.inventory("""
         agents:
@@ -91,6 +92,7 @@ def test_keys_that_this_version_cannot_act_on_are_refused_and_never_ignored(proj
     project.run("agents")
 
 
+@pytest.mark.installed
 def test_diff_takes_none_one_or_two_snapshots(project):
     project.local("a", "b")
     project.inventory("watch: {files: [one, two, three]}")
@@ -197,6 +199,7 @@ def test_wrap_passes_sigterm_on_and_still_looks(project):
     assert project.finish(process, 143).changes("key") == [("cleaned",)]
 
 
+@pytest.mark.installed
 def test_lint_needs_no_inventory_and_leaves_the_inventorys_own_values_alone(project):
     project.write("bin/sync.sh.j2", "# /home/alice is fine here\ncd /home/alice/notes\n")
     (finding,) = project.report("lint", status=1).json["findings"]
@@ -244,6 +247,7 @@ def test_a_reader_that_goes_away_does_not_change_the_verdict(project):
     assert process.wait(60) == 1
 
 
+@pytest.mark.installed
 def test_the_demo_tells_its_three_stories_and_its_suggestions_work(project):
     run = project.run("demo", "--dir", "my fleet")
 

@@ -50,6 +50,7 @@ def deps(project, command, *arguments, status=0, **options):
     return project.run("deps", command, "--format", "json", *arguments, status=status, **options)
 
 
+@pytest.mark.installed
 def test_list_masks_sources_and_names_a_broken_file(project):
     project.write(
         "requirements.txt", "-i https://me:pl4nted@index.example\nZope.Interface==6.0\n-r gone.txt\n"
@@ -203,6 +204,7 @@ LOCK = (
 )
 
 
+@pytest.mark.installed
 def test_check_holds_manifests_and_an_environment_against_the_lock(project):
     project.write("requirements.txt", LOCK)
     project.write("web/package.json", '{"dependencies": {"left-pad": "^1.0.0"}}')
@@ -218,6 +220,7 @@ def test_check_holds_manifests_and_an_environment_against_the_lock(project):
     assert [each["rule"] for each in findings[2:]] == ["no-lock"]
 
 
+@pytest.mark.installed
 def test_fleet_shows_only_disagreements(project):
     project.local("a", "b", "c", "d")
     project.write("app/requirements.txt", LOCK)

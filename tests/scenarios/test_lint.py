@@ -41,6 +41,7 @@ def found(project, *arguments, status=1):
     return [(Path(each["path"]).name, each["line"], each["rule"]) for each in findings]
 
 
+@pytest.mark.installed
 def test_one_agents_value_is_named_with_its_owner_its_receivers_and_its_variable(project):
     ships(project, "- copy: {src: sync.sh, dest: bin/}", sync_sh=f"#!/bin/sh\n\tssh -i {KEY} hub\n")
 
@@ -392,6 +393,7 @@ def test_lint_runs_nothing_that_the_repository_names_and_quotes_no_file_outside_
     assert "not covered: values built on the home of far" in run.stdout
 
 
+@pytest.mark.installed
 def test_explain(project):
     assert project.run("lint", "--explain", "agent-value").stdout.startswith("# agent-value\n")
     assert "did you mean `home-path`?" in project.run("lint", "--explain", "homepath", status=2).stderr

@@ -28,6 +28,7 @@ def hosts(lab, project):
     return hosts
 
 
+@pytest.mark.installed
 def test_a_dropped_job_stops_the_rollout_at_the_canary(project, hosts):
     project.inventory(DROPS_A_JOB)
 
@@ -101,6 +102,7 @@ def test_the_plan_and_snapshots_write_nothing_on_an_agent(project, hosts):
     assert hosts[0].run(everything) == before
 
 
+@pytest.mark.installed
 def test_lint_refuses_before_any_connection(project, hosts):
     project.write("templates/pull.sh.j2", "#!/bin/sh\nssh -i /config/.ssh/id_ed25519 {{ agent.name }}\n")
     project.inventory(DROPS_A_JOB)
@@ -230,6 +232,7 @@ def test_a_phase_that_blinds_us_is_not_clean(project, hosts):
     assert (run.touched, run.changes()) == (["sith"], [("file", "changed", "app/data", "expected")])
 
 
+@pytest.mark.installed
 def test_wrap_catches_what_another_tool_loses(project, lab, hosts):
     project.inventory("watch: {files: app}")
     ssh = ["ssh", "-F", str(lab.ssh_config), "bob"]
