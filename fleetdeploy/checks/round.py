@@ -7,13 +7,13 @@ from functools import cache
 
 from fleetdeploy.checks.base import Kind, Outcome, Subject
 from fleetdeploy.checks.check import Check
+from fleetdeploy.checks.probes import PRELUDE
 from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.text import counted
 
 INTERRUPTED = Outcome(None, "interrupted")
 
-_PRELUDE = 'fd_probe() { fd_name=$1; shift; fd_frame "$fd_place $fd_name" "$@"; }\n'
 
 
 class Round:
@@ -71,7 +71,7 @@ class Round:
         if not scripts:
             return
         wait = max(self._tests[place][1] for place in scripts)
-        frames = self._subject.machine.ask(_PRELUDE + "".join(scripts.values()), wait=wait)
+        frames = self._subject.machine.ask(PRELUDE + "".join(scripts.values()), wait=wait)
         for place in scripts:
             is_whole = f"{place} end" in frames
             problem = None if is_whole else frames.problem or "its part of the script was killed"

@@ -69,6 +69,10 @@ class Listing:
     unreadable: dict[str, str] = field(default_factory=dict)
 
 
+def type_of(mode: int) -> str:
+    return _TYPES.get(stat.S_IFMT(mode), "other")
+
+
 def tree_call(name: str, root: str, prune: Sequence[str]) -> str:
     """Lists what is below `root`, if that is or leads to a folder. `prune` is a `find` expression."""
     pruning = ["(", *prune, ")", "-prune", "-o"] if prune else []
@@ -159,10 +163,9 @@ def _entries(text: str) -> Iterator[tuple[str, Entry]]:
         raw_mode, size, uid, gid, owner, group, path = match.groups()
         mode = int(raw_mode, 16)
         owner, group = uid if owner == "UNKNOWN" else owner, gid if group == "UNKNOWN" else group
-        entry_type = _TYPES.get(stat.S_IFMT(mode), "other")
         yield (
             path,
-            Entry(entry_type, f"{stat.S_IMODE(mode):04o}", int(size), int(uid), int(gid), owner, group),
+            Entry(type_of(mode), f"{stat.S_IMODE(mode):04o}", int(size), int(uid), int(gid), owner, group),
         )
 
 

@@ -15,3 +15,13 @@ def parse_seconds(text: object) -> float:
     if not re.fullmatch(f"(?:{_PART})+", written) or seconds <= 0:
         raise ValueError("this is not a length of time; write it like 30s, 5m or 1h30m")
     return float(seconds)
+
+
+def spoken(seconds: float) -> str:
+    """The two largest units, such as `1h30m`."""
+    parts, rest = [], int(seconds)
+    for unit, length in reversed(_SECONDS.items()):
+        number, rest = divmod(rest, length)
+        if number or parts:
+            parts.append(f"{number}{unit}" if number else "")
+    return "".join(parts[:2]) or "0s"

@@ -57,7 +57,7 @@ class WatchView:
         stand_in = next(self._texts.each([written] if written else [], at, self._texts.path), None)
         if named.crontab or any("user" in (sources or ()) for _, sources in levels):
             yield CronSource("user", stand_in)
-        elif all(sources is None for _, sources in levels):
+        elif named.jobs or all(sources is None for _, sources in levels):
             yield CronSource("user", stand_in, named=False)
         for route, sources in levels:
             for source in sources or ():

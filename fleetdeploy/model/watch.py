@@ -47,6 +47,7 @@ class Named:
     followed: tuple[str, ...] = ()  # a link and the file that it leads to
     services: tuple[str, ...] = ()
     crontab: bool = False
+    jobs: bool = False  # the crontab too, but a host without cron need not answer
 
     def __or__(self, other: "Named") -> "Named":
         return Named(
@@ -55,6 +56,7 @@ class Named:
             self.followed + other.followed,
             self.services + other.services,
             self.crontab or other.crontab,
+            self.jobs or other.jobs,
         )
 
 

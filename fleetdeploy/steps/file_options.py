@@ -35,9 +35,12 @@ def _takes_staged_file(command: str) -> str:
     return command
 
 
+Mode = Annotated[str, AfterValidator(_octal)]
+
+
 class FileStep(Step):
     dest: Text
-    mode: Annotated[str, AfterValidator(_octal)] | None = None
+    mode: Mode | None = None
     owner: Annotated[Line, AfterValidator(_account)] | None = None
     group: Annotated[Line, AfterValidator(_account)] | None = None
     # pydantic's own `validate` is in the way.

@@ -1,0 +1,63 @@
+"""When a file, or anything in a folder, last changed.
+
+The inode's change time counts: `cp -p`, `rsync -a` and `tar` all leave an old modification time.
+"""
+
+import re
+from collections.abc import Iterator
+
+from fleetdeploy import shell
+from fleetdeploy.checks import probes
+from fleetdeploy.checks.base import Subject
+from fleetdeploy.collectors.listing import PREFIX
+from fleetdeploy.collectors.pruning import prune_expression
+from fleetdeploy.errors import CannotLookError
+from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import PathPatterns
+
+_RECORD = re.compile(r"(\d{1,12}) [^|.]*(\.\d+)?[^|]*\|(.*)", re.DOTALL | re.ASCII)
+
+# A link on the way counts too: switching `current` to another release changes the file that is meant.
+# A folder's own time doesn't, as an ignored log or cache in it moves that.
+FUNCTION = f"""
+fd_changes() {{
+  fd_path=$1 fd_above=$1; shift
+  while [ -n "$fd_above" ]; do
+    if [ -L "$fd_above" ]; then stat $fd_flag "$fd_change_format" "$fd_above" || return; fi
+    fd_above=${{fd_above%/*}}
+  done
+  [ -d "$fd_path" ] || {{ stat -L $fd_flag "$fd_change_format" "$fd_path"; return; }}
+  cd "$fd_path" &&
+    find {PREFIX.rstrip("/")} -mindepth 1 "$@" ! -type d -exec stat $fd_flag "$fd_change_format" {{}} +
+}}
+"""
+
+
+def call(name: str, path: str, subject: Subject) -> str:
+    root = paths.absolute(path, subject.home)
+    prune = prune_expression(PathPatterns(subject.watch.ignore, subject.home), root)
+    arguments = shell.words([root, *(["(", *prune, ")", "-prune", "-o"] if prune else [])])
+    return probes.status_call(f"{name}-status", path, subject) + f"fd_probe {name} fd_changes {arguments}\n"
+
+
+def last_changes(name: str, path: str, subject: Subject, frames: Frames) -> list[tuple[float, str]] | None:
+    """Each entry's time and key. None if nothing is at the path."""
+    if probes.read_status(frames[f"{name}-status"]) is None:
+        return None
+    root, ignored = paths.absolute(path, subject.home), PathPatterns(subject.watch.ignore, subject.home)
+    found = []
+    for time, entry in changes(probes.succeeded(frames[name])):
+        is_below = entry.startswith(PREFIX)
+        whole = paths.path_of(entry.removeprefix(PREFIX), root)
+        if not (is_below and ignored.matches_below(root, whole, is_folder=False)):
+            found.append((time, paths.key_of(whole, subject.home)))
+    return found
+
+
+def changes(frame: Frame) -> Iterator[tuple[float, str]]:
+    for text in filter(None, frame.text.split("//\n")):
+        record = _RECORD.fullmatch(text)
+        if not record:
+            raise CannotLookError("`stat` printed something that we can't read")
+        yield int(record[1]) + float(record[2] or 0), record[3]

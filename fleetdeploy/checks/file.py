@@ -1,0 +1,100 @@
+"""`file`: what is at a path, how large, with what mode and saying what. It never tells the content."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from fleetdeploy.checks import probes
+from fleetdeploy.checks.base import Outcome, Subject, overall
+from fleetdeploy.checks.bounds import check_order, plain, within
+from fleetdeploy.checks.content import Content
+from fleetdeploy.checks.values import RemotePath
+from fleetdeploy.collectors.base import read_problem
+from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.formats.sizes import parse_bytes
+from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.steps.file_options import Mode
+from fleetdeploy.text import decode_file
+
+_OTHER_SPELLINGS = {"link": "symlink", "dir": "directory", "folder": "directory"}
+
+Size = Annotated[int, BeforeValidator(parse_bytes)]
+FileType = Annotated[
+    Literal["file", "directory", "symlink", "socket", "fifo"],
+    BeforeValidator(lambda word: _OTHER_SPELLINGS.get(str(word), word)),
+]
+
+
+class File(Content):
+    SHORTHAND = "path"
+
+    path: RemotePath
+    absent: bool = False
+    type: FileType | None = None
+    mode: Mode | None = None
+    min_size: Size | None = None
+    max_size: Size | None = None
+
+    @model_validator(mode="after")
+    def _can_pass(self) -> Self:
+        check_order(self.min_size, self.max_size)
+        if self.absent and (self.type or self.mode or self._needs_a_file):
+            raise ValueError("what is `absent` has no type, mode, size or content; keep one or the other")
+        if self._needs_a_file and self.type not in (None, "file", "symlink"):
+            raise ValueError(f"a {self.type} has no size or content to test")
+        return self
+
+    @property
+    def _is_bounded(self) -> bool:
+        return self.min_size is not None or self.max_size is not None
+
+    @property
+    def _needs_a_file(self) -> bool:
+        return self._is_bounded or self.reads_content
+
+    def probe(self, subject: Subject) -> str:
+        # The search happens here, so that what is sought shows in no process list there.
+        return (
+            probes.status_call("entry", self.path, subject, follow=False)
+            + probes.status_call("target", self.path, subject)
+            + (f"fd_probe content fd_read {probes.word(self.path, subject)}\n" if self.reads_content else "")
+        )
+
+    def judge(self, subject: Subject, frames: Frames, seconds: float) -> Outcome:
+        name, entry = probes.shown(self.path, subject), probes.read_status(frames["entry"])
+        if entry is None:
+            return Outcome(self.absent, f"{name} does not exist")
+        if self.absent:
+            return Outcome(False, f"{name} exists, as a {entry.type}")
+        if self.type not in (None, entry.type):
+            return Outcome(False, f"{name} is a {entry.type}, not a {self.type}")
+        target = probes.read_status(frames["target"])
+        if target is None:
+            return Outcome(False, f"{name} is a symlink that leads nowhere")
+        if self._needs_a_file and target.type != "file":
+            return Outcome(False, f"{name} is a {target.type}, not a file")
+        outcomes = []
+        if self._is_bounded:
+            told = f"{name} is {_in_bytes(target.size)}"
+            outcomes.append(within(target.size, told, self.min_size, self.max_size, _in_bytes))
+        else:
+            outcomes.append(Outcome(True, f"{name} is a {entry.type}"))
+        if self.mode not in (None, target.mode):
+            outcomes.append(Outcome(False, f"{name} has mode {target.mode}, not {self.mode}"))
+        if self.reads_content:
+            outcomes += self._searched(name, frames["content"], subject)
+        return overall(outcomes)
+
+    def _searched(self, name: str, frame: Frame, subject: Subject) -> Iterator[Outcome]:
+        if frame.status or read_problem(frame):
+            yield Outcome(None, read_problem(frame) or frame.failure)
+            return
+        secret = PathPatterns(subject.watch.secret, subject.home)
+        is_secret = secret.matches(paths.absolute(self.path, subject.home))
+        yield from self.content_faults(name, decode_file(frame.output, "replace"), is_secret=is_secret)
+
+
+def _in_bytes(size: float) -> str:
+    return f"{plain(size)} B"
