@@ -12,7 +12,7 @@ from fleetdeploy.checks.base import Subject
 from fleetdeploy.collectors.listing import PREFIX
 from fleetdeploy.collectors.pruning import prune_expression
 from fleetdeploy.errors import CannotLookError
-from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.formats.frames import Frames
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPatterns
 
@@ -47,7 +47,7 @@ def last_changes(name: str, path: str, subject: Subject, frames: Frames) -> list
         return None
     root, ignored = paths.absolute(path, subject.home), PathPatterns(subject.watch.ignore, subject.home)
     found = []
-    for time, entry in changes(probes.succeeded(frames[name])):
+    for time, entry in changes(probes.succeeded(frames[name]).text):
         is_below = entry.startswith(PREFIX)
         whole = paths.path_of(entry.removeprefix(PREFIX), root)
         if not (is_below and ignored.matches_below(root, whole, is_folder=False)):
@@ -55,8 +55,8 @@ def last_changes(name: str, path: str, subject: Subject, frames: Frames) -> list
     return found
 
 
-def changes(frame: Frame) -> Iterator[tuple[float, str]]:
-    for text in filter(None, frame.text.split("//\n")):
+def changes(printed: str) -> Iterator[tuple[float, str]]:
+    for text in filter(None, printed.split("//\n")):
         record = _RECORD.fullmatch(text)
         if not record:
             raise CannotLookError("`stat` printed something that we can't read")

@@ -42,7 +42,9 @@ class Job(AboutJobs):
         ]
         outcomes += [Outcome(False, f"{job.label} is disabled") for job in jobs if not job.is_enabled]
         outcomes += [
-            Outcome(False, f"{job.label}: {job.fields['problem']}") for job in jobs if job.fields.get("problem")
+            Outcome(False, f"{job.label}: {job.fields['problem']}")
+            for job in jobs
+            if job.fields.get("problem")
         ]
         outcomes += self._script_faults(jobs, subject, frames)
         if self.unique:
@@ -94,7 +96,11 @@ def _identities(job: Scheduled) -> Iterator[tuple[object, ...]]:
     if job.fields.get("_named", True):
         yield job.source, job.fields.get("name") or job.key
     if "_line" in job.fields:
-        yield job.fields.get("_digest"), job.fields.get("user"), timetable(job.fields) or job.fields["schedule"]
+        yield (
+            job.fields.get("_digest"),
+            job.fields.get("user"),
+            timetable(job.fields) or job.fields["schedule"],
+        )
 
 
 def _collision(one: Scheduled, other: Scheduled) -> Outcome | None:
@@ -114,7 +120,9 @@ def _collision(one: Scheduled, other: Scheduled) -> Outcome | None:
 
 
 def _zone(job: Scheduled) -> object:
-    return job.fields.get("timezone") or job.fields.get("tz") or job.fields.get("_variables", {}).get("CRON_TZ")
+    return (
+        job.fields.get("timezone") or job.fields.get("tz") or job.fields.get("_variables", {}).get("CRON_TZ")
+    )
 
 
 def _last_run_fault(job: Scheduled) -> Outcome | None:

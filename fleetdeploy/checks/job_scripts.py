@@ -46,7 +46,10 @@ def _commands(command: str) -> Iterator[list[str]]:
     """The simple commands, less their redirections."""
     # cron gives what follows a `%` to the command as its input.
     command = re.split(r"(?<!\\)%", command)[0].replace("\\%", "%")
-    command = re.split(r"\$\(|`|[(){}]\s|(?<!\S)[(#]", command.replace("$(", "$$(").replace("`", "$`"))[0]
+    # We stop at a substitution, a subshell or a comment. The `$` spoils the word that it cut.
+    command = re.sub(r"(?s)(?:[`(]|(?<!\S)[{#]).*", "$", command)
+    if re.search(r"""['"\\]""", _WORD.sub("", command)):
+        return  # A quote is open.
     words: list[str] = []
     is_redirected = False
     for token in [*_WORD.findall(command), ";"]:

@@ -1,7 +1,7 @@
 """`log`: how many of a log's recent lines match. It never tells the lines."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +10,6 @@ from fleetdeploy.checks import probes
 from fleetdeploy.checks.base import Kind, Outcome, Subject
 from fleetdeploy.checks.bounds import check_order, within
 from fleetdeploy.checks.values import Count, Regex, RemotePath, Seconds
-from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.durations import spoken
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.log_times import line_time
@@ -66,7 +65,11 @@ class Log(Kind):
         if tail.status or tail.errors:
             return Outcome(None, tail.failure)
         lines = re.findall(r"[^\n]*\n|[^\n]+", tail.text.removeprefix("\ufeff"))
-        doubt = f"its last {_MOST_BYTES >> 20} MB don't reach back that far" if len(tail.output) >= _MOST_BYTES else ""
+        doubt = (
+            f"its last {_MOST_BYTES >> 20} MB don't reach back that far"
+            if len(tail.output) >= _MOST_BYTES
+            else ""
+        )
         if self.within:
             now = probes.read_clock(frames)
             is_idle = now.timestamp() - status.modified > self.within
@@ -78,7 +81,9 @@ class Log(Kind):
 
     def _counts(self, line: str) -> bool:
         line = line.rstrip("\r\n")
-        return any(text in line for text in self.contains) or any(re.search(each, line) for each in self.matches)
+        return any(text in line for text in self.contains) or any(
+            re.search(each, line) for each in self.matches
+        )
 
     def _count_since(self, lines: list[str], now: datetime, seconds: float, cut: str) -> tuple[int, str]:
         """A line with no time, such as one of a traceback, has that of the line above."""

@@ -15,7 +15,6 @@ from fleetdeploy.text import counted
 INTERRUPTED = Outcome(None, "interrupted")
 
 
-
 class Round:
     def __init__(self, checks: Sequence[Check], subject: Subject) -> None:
         self._checks, self._subject = checks, replace(subject, look=cache(subject.look))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,14 +10,29 @@ from fleetdeploy.checks.base import Outcome, Subject, overall
 from fleetdeploy.checks.bounds import check_order, plain, within
 from fleetdeploy.checks.content import Content
 from fleetdeploy.checks.values import Number
+from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.options import Many, Text
+from fleetdeploy.model.runtime import Profile
 from fleetdeploy.steps.commands import Finished, run_command
+from fleetdeploy.text import counted
 
-_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(
+    r"(?<![\w.])[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?"
+)
 _CUT = "[earlier output left out]\n"
 # `command -v` also exits 127, as its answer, and says nothing.
 _NOT_STARTED = re.compile(r"(?im)(?:not found|no such file or directory|permission denied)$")
+_HOME_VARIABLES = {"hermes": "HERMES_HOME", "openclaw": "OPENCLAW_STATE_DIR"}
+
+
+def _environment(profile: Profile) -> dict[str, str]:
+    return {
+        "FLEETDEPLOY_RUNTIME": profile.runtime,
+        "FLEETDEPLOY_PROFILE": profile.name,
+        "FLEETDEPLOY_PROFILE_HOME": profile.home,
+        _HOME_VARIABLES[profile.runtime]: profile.home,
+    }
 
 
 class Run(Content):
@@ -28,14 +43,37 @@ class Run(Content):
     status: Annotated[Many[Annotated[int, Field(ge=0, le=255)]], Field(min_length=1)] = [0]
     min: Number | None = None
     max: Number | None = None
+    for_each: Literal["profile"] | None = None
+    runtime: Literal["hermes", "openclaw"] | None = None
 
     @model_validator(mode="after")
     def _can_pass(self) -> Self:
         check_order(self.min, self.max)
+        if self.runtime and not self.for_each:
+            raise ValueError("`runtime` narrows `for_each: profile`; add that")
         return self
 
     def judge(self, subject: Subject, frames: Frames, seconds: float) -> Outcome:
-        return self._once(subject, seconds, {})
+        return self._for_profiles(subject, seconds) if self.for_each else self._once(subject, seconds, {})
+
+    def _for_profiles(self, subject: Subject, seconds: float) -> Outcome:
+        state = subject.look()
+        profiles = [profile for profile in state.profiles if self.runtime in (None, profile.runtime)]
+        outcomes = [
+            Outcome(None, f"could not list the profiles: {gap.reason}")
+            for gap in state.profile_gaps
+            if None in (self.runtime, gap.source) or gap.source == self.runtime
+        ]
+        if not (profiles or outcomes):
+            return Outcome(None, f"`watch.runtimes` finds no {self.runtime or 'runtime'} profile")
+        for profile in profiles:
+            try:
+                outcome = self._once(subject, seconds, _environment(profile))
+            except FleetError as error:
+                outcome = Outcome(None, str(error))
+            if not outcome.passed:
+                outcomes.append(replace(outcome, detail=f"{profile.source}: {outcome.detail}"))
+        return overall([*outcomes, Outcome(True, f"{counted(len(profiles), 'profile')} passed")])
 
     def _once(self, subject: Subject, seconds: float, environment: dict[str, str]) -> Outcome:
         result = run_command(subject.machine, self.command, seconds, {"HOME": subject.home, **environment})

@@ -28,7 +28,9 @@ class Service(Kind):
         return Named(services=(self.name,) if may_be_a_unit else ())
 
     def probe(self, subject: Subject) -> str:
-        running = [source for source, record in self._found(subject.look()) if record.get("active") == "active"]
+        running = [
+            source for source, record in self._found(subject.look()) if record.get("active") == "active"
+        ]
         if not (running and self.started_after):
             return ""
         return "".join(
@@ -61,7 +63,9 @@ class Service(Kind):
 
     def _not_found(self, state: AgentState) -> Outcome:
         for gap in state.unknown:
-            if gap.kind in ("service", WHOLE_AGENT) and (None in (gap.source, self.manager) or gap.source == self.manager):
+            if gap.kind in ("service", WHOLE_AGENT) and (
+                None in (gap.source, self.manager) or gap.source == self.manager
+            ):
                 return Outcome(None, f"could not ask {gap.source or 'for services'}: {gap.reason}")
         asked = [
             section
@@ -70,8 +74,12 @@ class Service(Kind):
         ]
         if not asked:
             missing = f"`{self.manager}` is not watched, or does not answer" if self.manager else ""
-            return Outcome(None, missing or f"no service manager answers, and `watch.processes` lacks `{self.name}`")
-        hint = did_you_mean(self.name, {key for section in asked for key in section.records}, listed=0, nearness=0.8)
+            return Outcome(
+                None, missing or f"no service manager answers, and `watch.processes` lacks `{self.name}`"
+            )
+        hint = did_you_mean(
+            self.name, {key for section in asked for key in section.records}, listed=0, nearness=0.8
+        )
         sources = joined([section.source for section in asked])
         return Outcome(False, f"there is no `{self.name}` in {sources}" + (f"; {hint}" if hint else ""))
 

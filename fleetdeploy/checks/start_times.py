@@ -23,12 +23,15 @@ fd_started() {
 }
 """
 # Linux counts a start in ticks since boot, and tells the boot only to the second. So a new process gives
-# the present in ticks, and the entry that /proc makes for the next one gives it by the clock.
+# the present in ticks, and the entry that /proc makes for it gives it by the clock.
 _PROCESSES = """
+fd_present() (
+  read -r fd_line </proc/self/stat; printf '%s\\n' "$fd_line"
+  exec stat $fd_flag "$fd_change_format" /proc/self/stat
+)
 if [ -r /proc/self/stat ]; then
   fd_probe starts cat /proc/[0-9]*/stat
-  fd_probe ticks cat /proc/self/stat
-  fd_probe now stat $fd_flag "$fd_change_format" /proc/self/stat
+  fd_probe present fd_present
 else fd_probe ages ps -A -o pid= -o etime=; fi
 """
 
@@ -68,12 +71,13 @@ def _ticks(stats: str) -> dict[str, int]:
 
 
 def _from_ticks(frames: Frames) -> dict[str, float]:
-    present = next(iter(_ticks(frames["ticks"].text).values()), None)
+    own_stat, _, dated = frames["present"].text.partition("\n")
+    present = next(iter(_ticks(own_stat).values()), None)
     if present is None:
         raise CannotLookError("/proc does not tell when a process started")
     by_date = probes.read_clock(frames).timestamp() + 1
     # Not every /proc dates its entries so.
-    now = next((time for time, _ in changes(frames["now"]) if by_date - 3 < time < by_date), by_date)
+    now = next((time for time, _ in changes(dated) if by_date - 10 < time < by_date), by_date)
     # `cat` fails on each process that has ended meanwhile, which is no matter.
     starts = _ticks(frames["starts"].text)
     return {pid: now - (present - start - 2) / _TICKS_A_SECOND for pid, start in starts.items()}

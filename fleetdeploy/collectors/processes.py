@@ -1,9 +1,11 @@
 """Services that have no manager, found by their command line."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fleetdeploy.collectors.base import Look
-from fleetdeploy.formats.frames import Frames
+from fleetdeploy.errors import CannotLookError
+from fleetdeploy.formats.frames import Frame, Frames
 from fleetdeploy.model.patterns import text_matches
 from fleetdeploy.model.snapshot import Fields, Section
 
@@ -12,7 +14,7 @@ SOURCE = "processes"
 
 # Matching happens on the controller, so no pattern shows in the agent's own process list. The first
 # form is for procps and BSD, the second for BusyBox, and the last for a container with no `ps`.
-_SCRIPT = r"""
+FUNCTION = r"""
 fd_processes() {
   echo $$
   ps -A -ww -o pid= -o ppid= -o stat= -o args= 2>/dev/null && return
@@ -25,7 +27,6 @@ fd_processes() {
     printf '%s %s %s %s\n' "${fd_folder#/proc/}" "$2" "$1" "$fd_words"
   done
 }
-fd_frame processes fd_processes
 """
 
 
@@ -36,25 +37,35 @@ class _Process:
 
 
 def script(look: Look) -> str:
-    return _SCRIPT if look.watch.processes else ""
+    return f"{FUNCTION}fd_frame {SOURCE} fd_processes\n" if look.watch.processes else ""
 
 
 def parse(look: Look, frames: Frames) -> None:
-    frame = frames[SOURCE]
+    try:
+        found = running(frames[SOURCE], look.watch.processes)
+    except CannotLookError as error:
+        look.unknown(KIND, str(error), SOURCE)
+        return
+    records: dict[str, list[Fields]] = {
+        name: [{"active": "active" if ids else "inactive", "count": len(ids)}] for name, ids in found.items()
+    }
+    look.state.add(Section(KIND, SOURCE, records, only=tuple(sorted(records))))
+
+
+def running(frame: Frame, patterns: Mapping[str, str]) -> dict[str, list[str]]:
+    """The process ids of each service, from what `fd_processes` printed. Raises CannotLookError."""
     own_id, *lines = frame.text.split("\n")
     rows = (line.split(None, 3) for line in lines)
     table = {row[0]: _Process(row[1], row[3]) for row in rows if len(row) == 4 and not row[2].startswith("Z")}
     if frame.status or own_id not in table:
-        look.unknown(KIND, frame.failure if frame.status else "the process list is incomplete", SOURCE)
-        return
+        raise CannotLookError(frame.failure if frame.status else "the process list is incomplete")
     table = _without_ourselves(table, own_id)
-    records: dict[str, list[Fields]] = {}
-    for name, pattern in look.watch.processes.items():
+    found = {}
+    for name, pattern in patterns.items():
         matching = {pid for pid, process in table.items() if text_matches(f"*{pattern}*", process.command)}
         # A server's workers come and go; a second copy of the server is news.
-        count = sum(table[pid].parent not in matching for pid in matching)
-        records[name] = [{"active": "active" if count else "inactive", "count": count}]
-    look.state.add(Section(KIND, SOURCE, records, only=tuple(sorted(records))))
+        found[name] = [pid for pid in matching if table[pid].parent not in matching]
+    return found
 
 
 def _without_ourselves(table: dict[str, _Process], own_id: str) -> dict[str, _Process]:

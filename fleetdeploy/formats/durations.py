@@ -19,7 +19,8 @@ def parse_seconds(text: object) -> float:
 
 def spoken(seconds: float) -> str:
     """The two largest units, such as `1h30m`."""
-    parts, rest = [], int(seconds)
+    parts: list[str] = []
+    rest = int(seconds)
     for unit, length in reversed(_SECONDS.items()):
         number, rest = divmod(rest, length)
         if number or parts:
