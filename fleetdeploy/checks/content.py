@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from fleetdeploy.checks.base import Kind, Outcome
-from fleetdeploy.checks.values import Regex
-from fleetdeploy.formats.options import Many, Text
+from fleetdeploy.checks.values import Regex, Sought, searchable
+from fleetdeploy.formats.options import Many
 
 
 class Content(Kind):
-    contains: Many[Text] = []
-    not_contains: Many[Text] = []
+    contains: Many[Sought] = []
+    not_contains: Many[Sought] = []
     matches: Many[Regex] = []
 
     @property
@@ -21,7 +21,7 @@ class Content(Kind):
         self, what: str, text: str, *, is_whole: bool = True, is_secret: bool = False
     ) -> Iterator[Outcome]:
         """Never quotes the text, nor what is sought in a secret one."""
-        text = text.replace("\r\n", "\n")
+        text = searchable(text)
 
         def quoted(sought: str, option: str) -> str:
             return f"the text under `{option}`" if is_secret else f"`{sought.strip()}`"

@@ -4,12 +4,12 @@ import re
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fleetdeploy.checks import probes
 from fleetdeploy.checks.base import Kind, Outcome, Subject
 from fleetdeploy.checks.bounds import check_order, within
-from fleetdeploy.checks.values import Count, Regex, RemotePath, Seconds
+from fleetdeploy.checks.values import Count, Regex, RemotePath, Seconds, searchable
 from fleetdeploy.formats.durations import spoken
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.log_times import line_time
@@ -32,7 +32,7 @@ fi
 
 class Log(Kind):
     path: RemotePath
-    contains: Many[Line] = []
+    contains: Many[Annotated[Line, AfterValidator(searchable)]] = []
     matches: Many[Regex] = []
     lines: Annotated[int, Field(ge=1, le=10_000_000)] | None = None
     within: Seconds | None = None
@@ -64,7 +64,7 @@ class Log(Kind):
         tail = frames["tail"]
         if tail.status or tail.errors:
             return Outcome(None, tail.failure)
-        lines = re.findall(r"[^\n]*\n|[^\n]+", tail.text.removeprefix("\ufeff"))
+        lines = re.findall(r"[^\n]*\n|[^\n]+", searchable(tail.text.removeprefix("\ufeff")))
         doubt = (
             f"its last {_MOST_BYTES >> 20} MB don't reach back that far"
             if len(tail.output) >= _MOST_BYTES
@@ -80,7 +80,7 @@ class Log(Kind):
         return self._verdict(count, f"{name} has {counted(count, 'matching line')} in the last {span}", doubt)
 
     def _counts(self, line: str) -> bool:
-        line = line.rstrip("\r\n")
+        line = line.removesuffix("\n")
         return any(text in line for text in self.contains) or any(
             re.search(each, line) for each in self.matches
         )

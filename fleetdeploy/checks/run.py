@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fleetdeploy.checks.base import Outcome, Subject, overall
 from fleetdeploy.checks.bounds import check_order, plain, within
 from fleetdeploy.checks.content import Content
-from fleetdeploy.checks.values import Number
+from fleetdeploy.checks.values import Number, searchable
 from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.options import Many, Text
@@ -91,12 +91,14 @@ class Run(Content):
             return Outcome(False, status + wanted)
         faults = self.content_faults("the output", result.output, is_whole=not result.output.startswith(_CUT))
         is_bounded = self.min is not None or self.max is not None
-        return overall([*faults, self._bounded(result.output) if is_bounded else Outcome(True, status)])
+        return overall(
+            [*faults, self._bounded(searchable(result.output)) if is_bounded else Outcome(True, status)]
+        )
 
     def _bounded(self, output: str) -> Outcome:
         pattern = next((each for each in self.matches if re.compile(each).groups), None)
         if pattern:
-            found = list(re.finditer(pattern, output.replace("\r\n", "\n"), re.MULTILINE))
+            found = list(re.finditer(pattern, output, re.MULTILINE))
             text, where = (found[-1][1] or "") if found else "", "the group in `matches`"
         else:
             text, where = output.strip().rpartition("\n")[2], "the last line of output"

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from fleetdeploy.checks import change_times, probes, start_times
 from fleetdeploy.checks.base import Kind, Outcome, Subject, overall
 from fleetdeploy.checks.values import RemotePath
-from fleetdeploy.collectors import systemd
+from fleetdeploy.collectors import processes, systemd
 from fleetdeploy.errors import did_you_mean
 from fleetdeploy.formats.durations import spoken
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.options import Line, Many
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Fields
-from fleetdeploy.model.watch import SERVICE_MANAGERS, Named
+from fleetdeploy.model.watch import Named
 from fleetdeploy.text import joined
 
 
@@ -24,8 +24,8 @@ class Service(Kind):
     started_after: Many[RemotePath] = []
 
     def names(self) -> Named:
-        may_be_a_unit = self.manager in (None, *SERVICE_MANAGERS) and re.fullmatch(r"[\w:.\\@-]+", self.name)
-        return Named(services=(self.name,) if may_be_a_unit else ())
+        may_have_a_manager = self.manager != processes.SOURCE and re.fullmatch(r"[\w:.\\@-]+", self.name)
+        return Named(services=(self.name,) if may_have_a_manager else ())
 
     def probe(self, subject: Subject) -> str:
         running = [
@@ -57,7 +57,7 @@ class Service(Kind):
             for (kind, source), section in state.sections.items()
             if kind == "service" and self.manager in (None, source)
             for record in section.records.get(
-                systemd.unit_key(self.name) if source in SERVICE_MANAGERS else self.name, ()
+                systemd.unit_key(self.name) if source in start_times.SYSTEMD else self.name, ()
             )
         ]
 
@@ -89,6 +89,8 @@ class Service(Kind):
             return Outcome(None, f"`{self.name}` runs on demand, so it is neither up nor down")
         if state != "active":
             return Outcome(False, f"`{self.name}` is not running ({state or 'no state'})")
+        if record.get("health") == "unhealthy":
+            return Outcome(False, f"`{self.name}` is running, but {source} finds it unhealthy")
         if not self.started_after:
             return Outcome(True, f"`{self.name}` is running")
         started = start_times.started(source, self.name, record, subject, frames)

@@ -11,7 +11,8 @@ from fleetdeploy.collectors import processes, systemd
 from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.model.snapshot import Fields
-from fleetdeploy.model.watch import SERVICE_MANAGERS
+
+SYSTEMD = ("systemd-user", "systemd")
 
 _TICKS_A_SECOND = 100
 
@@ -37,7 +38,7 @@ else fd_probe ages ps -A -o pid= -o etime=; fi
 
 
 def probe(source: str, name: str, subject: Subject) -> str:
-    if source in SERVICE_MANAGERS:
+    if source in SYSTEMD:
         unit = shell.quote(systemd.unit_name(name))
         return f"{systemd.FUNCTIONS}{_UNIT}fd_probe {source} fd_started {source} {unit}\n"
     if source == processes.SOURCE:
@@ -46,7 +47,7 @@ def probe(source: str, name: str, subject: Subject) -> str:
 
 
 def started(source: str, name: str, record: Fields, subject: Subject, frames: Frames) -> float:
-    if source in SERVICE_MANAGERS:
+    if source in SYSTEMD:
         return _of_unit(probes.succeeded(frames[source]).text)
     if source == processes.SOURCE:
         running = processes.running(frames["processes"], subject.watch.processes)[name]

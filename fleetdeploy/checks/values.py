@@ -1,6 +1,7 @@
 """The types of option that several kinds share."""
 
 import re
+import unicodedata
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -8,6 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from fleetdeploy.formats.durations import parse_seconds
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
+
+
+def searchable(text: str) -> str:
+    """The text less what a reader doesn't see: colour codes, and how line ends and accents are encoded."""
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", re.sub(r"\x1b\[[\d;:]*[mK]", "", text)))
 
 
 def _compiles(pattern: str) -> str:
@@ -21,5 +27,6 @@ def _compiles(pattern: str) -> str:
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
 Count = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
-Regex = Annotated[Text, AfterValidator(_compiles)]
+Sought = Annotated[Text, AfterValidator(searchable)]
+Regex = Annotated[Sought, AfterValidator(_compiles)]
 RemotePath = Annotated[Text, AfterValidator(paths.checked)]

@@ -73,7 +73,7 @@ def test_log(host, checker):
         return f"{datetime.now(UTC) - timedelta(minutes=minutes):%Y-%m-%dT%H:%M:%SZ}"
 
     host.write("app.log", f"{ago(90)} ERROR hunter2\n{ago(5)} ERROR b\r\n  ERROR below\n{ago(1)} INFO c")
-    host.write("bare.log", "ERROR\n")
+    host.write("bare.log", "\x1b[31mERROR\x1b[0m: a\rERROR: b\n")
     host.run("gzip -c app.log >app.log.gz; cp bare.log idle.log; touch -d @1000000000 idle.log; : >empty.log")
     errors = {"path": "app.log", "contains": "ERROR"}
 
@@ -84,6 +84,7 @@ def test_log(host, checker):
         (errors | {"within": "1h", "max": "2"}, True, "2 matching lines in the last 1h"),
         ({"path": "app.log", "matches": "(b|c)$", "min": "3"}, False, "2 matching lines"),
         (errors | {"path": "bare.log", "within": "1h"}, None, "no time that we can read"),
+        ({"path": "bare.log", "matches": "^ERROR:"}, False, "2 matching lines"),
         (errors | {"path": "idle.log", "within": "1h"}, True, "0 matching lines"),
         (errors | {"path": "empty.log"}, True, "0 matching lines"),
         (errors | {"path": "app.log.gz"}, None, "must be plain text"),

@@ -45,7 +45,7 @@ def test_an_error_in_a_template_carries_that_template_so_that_it_can_wait_for_re
 
 
 def test_what_a_check_needs_watched():
-    links = [{"service": "web"}, {"service": {"name": "api", "manager": "pm2"}}, {"job": "a"}]
+    links = [{"service": "web"}, {"service": {"name": "api", "manager": "processes"}}, {"job": "a"}]
 
     assert Check.model_validate({"name": "a", "cascade": links}).names() == Named(
         services=("web",), jobs=True

@@ -29,6 +29,8 @@ def test_output_and_numbers(local):
         ({"command": suite, "min": "1"}, None, "several numbers"),
         ({"command": "echo 0,25", "max": "1"}, None, "several numbers"),
         ({"command": "echo 0,250", "min": "1"}, None, "several numbers"),
+        ({"command": r"printf '1\r\033[1;32m7\033[0m'", "max": "5"}, False, "7, at most 5"),
+        ({"command": "echo cafe\u0301", "not_contains": "caf\xe9"}, False, "holds"),
         ({"command": "echo nan", "max": "1"}, None, "no number"),
         ({"command": "echo p95: 1,200 ms", "max": "1000"}, False, "1,200, at most 1,000"),
         ({"command": "echo -.5", "min": "-1", "max": "0"}, True, "-0.5, at least -1, at most 0"),
@@ -147,6 +149,7 @@ def test_services_of_other_managers(local, tmp_path):
     local.expect("service", ("new", None, "no service manager answers"))
     local.state.add(Section("service", "pm2", records | {"twin": [{"active": "active"}]}))
     local.state.add(Section("service", "runit", {"twin": [{"active": "inactive"}]}))
+    local.state.add(Section("service", "docker", {"sick": [{"active": "active", "health": "unhealthy"}]}))
     local.state.unknown.append(Gap("a", "service", "no answer", "s6"))
 
     local.expect(
@@ -154,6 +157,7 @@ def test_services_of_other_managers(local, tmp_path):
         ({"name": "new", "started_after": "conf"}, True, ""),
         ({"name": "old", "started_after": "conf"}, False, "conf changed 1s after `old` started"),
         ({"name": "vague", "started_after": "conf"}, None, "pm2 does not tell when"),
+        ("sick", False, "docker finds it unhealthy"),
         ("twin", None, "add a `manager`"),
         ({"name": "twin", "manager": "pm2"}, True, ""),
         ("other", None, "could not ask s6: no answer"),
