@@ -33,6 +33,11 @@ class Look:
     # For a collector that takes several scripts:
     fetched: dict[str, Frame] = field(default_factory=dict)
     wanted: list[str] = field(default_factory=list)
+    finished: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set, repr=False)  # those that the agent's configs hold
+
+    def knowing_redactor(self) -> Redactor:
+        return self.redactor.knowing(self.secrets)
 
     def unknown(self, kind: str, reason: str, source: str | None = None, key: str | None = None) -> None:
         self.state.unknown.append(Gap(self.state.name, kind, self.redactor.mask(reason), source, key))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from fleetdeploy.diff.configs import compare_configs
 from fleetdeploy.diff.cron import compare_crontabs
 from fleetdeploy.diff.dependencies import compare_packages, with_moved_locks
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
@@ -101,6 +102,8 @@ def _differences(old: Section, new: Section, earlier: FileSight, later: FileSigh
         return compare_files(old, new, earlier, later)
     if new.kind == "dependency":
         return compare_packages(old, new)
+    if new.kind == "config":
+        return compare_configs(old.records, new.records)
     if new.kind == "cron":
         return compare_crontabs(old.records, new.records)
     return (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from fleetdeploy.diff.lines import line_diff
 from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import AgentState, FileScope, Section
@@ -61,6 +62,8 @@ def compare_files(
                     if name not in _CONTENT or (name in old and name in new)
                 ]
                 difference = replace(difference, fields=tuple(fields))
+            if "digest" in difference.fields and (lines := line_diff(old, new)):
+                difference = replace(difference, after={**new, "diff": lines})
             if difference.fields:
                 yield difference
             continue

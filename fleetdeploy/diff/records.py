@@ -8,6 +8,8 @@ from fleetdeploy.model.snapshot import Fields
 
 Records = Mapping[str, list[Fields]]
 
+_ASIDE = ("_files", "_lines")  # they explain a change, and are none
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -42,5 +44,5 @@ def by_key(before: Records, after: Records) -> Iterator[Difference]:
         old, new = (records[key][0] if key in records else None for records in (before, after))
         if old is None or new is None:
             yield Difference(key, old, new)
-        elif fields := tuple(name for name in changed_fields(old, new) if name != "_files"):
+        elif fields := tuple(name for name in changed_fields(old, new) if name not in _ASIDE):
             yield Difference(key, old, new, fields)

@@ -47,6 +47,10 @@ def _names(pattern: str, source: str, home: str) -> bool:
 
 
 def _matches_key(match: str, change: Change, home: str) -> bool:
+    if change.kind == "config":
+        # A file's name covers its keys, and a section's covers those in it.
+        key = paths.config_key(match, home)
+        return any(text_matches(key + below, change.key) for below in ("", ":*", *([".*"] * (":" in key))))
     if change.kind != "file":
         return text_matches(match, change.key) or (
             change.kind == "service" and match == f"{change.key}.service"
@@ -74,7 +78,9 @@ def _goes_to(rule: Rule, change: Change) -> bool:
 
 def _equal(name: str, written: Sequence[str], actual: Any) -> bool:
     if isinstance(actual, list):
-        return sorted(written) == sorted(actual)
+        return sorted(written) == sorted(map(str, actual))
+    if isinstance(actual, bool):
+        return any(text.lower() == str(actual).lower() for text in written)
     if name == "mode":
         return any(text.removeprefix("0o").zfill(4) == actual for text in written)
     flags = {"true": name, "false": {"active": "inactive", "enabled": "disabled"}.get(name)}

@@ -8,6 +8,7 @@ from functools import partial
 
 from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
+from fleetdeploy.diff.config_files import with_files_of_declared_keys, with_keys_of_declared_files
 from fleetdeploy.diff.effects import Promises, is_plain_new_folder
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change, ChangeType
@@ -26,6 +27,8 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     changes = _with_reviews(changes, owned, home)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
+    changes = with_files_of_declared_keys(changes)
+    changes = with_keys_of_declared_files(changes, before, after, declare)
     result.changes = _with_origins(changes, declare)
     if declared.all_steps_ran:
         for broken in promises.broken():

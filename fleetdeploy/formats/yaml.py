@@ -51,7 +51,7 @@ def read_yaml(data: bytes) -> Document:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FormatError("this is not UTF-8; save the file as UTF-8", line) from error
-    roots = _composed(text)
+    roots = composed(text)
     if len(roots) > 1:
         raise FormatError(
             "a second YAML document starts here; remove the `---`", roots[1].start_mark.line + 1
@@ -64,10 +64,10 @@ def read_yaml(data: bytes) -> Document:
 
 def check_yaml(text: str) -> None:
     """Raises FormatError unless it is well-formed. Any tags and any number of documents will do."""
-    _composed(text)
+    composed(text)
 
 
-def _composed(text: str) -> list[Node]:
+def composed(text: str) -> list[Node]:
     try:
         return [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
     except MarkedYAMLError as error:

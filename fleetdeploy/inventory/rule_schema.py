@@ -16,6 +16,7 @@ _FIELDS = {
     "file": ("type", "mode", "owner", "group", "uid", "gid", "size", "target"),
     "service": ("active", "enabled", "restarts", "count"),
     "dependency": ("version", "versions"),
+    "config": ("value",),
 }
 
 

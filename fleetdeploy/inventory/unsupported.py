@@ -30,9 +30,8 @@ def _of_agent(inventory: Inventory, agent: Agent) -> Iterator[Route]:
     if agent.options.container:
         yield "agents", agent.name, "container"
     for route, level in inventory.levels(agent):
-        for key in ("configs", "runtimes"):
-            if getattr(level.watch, key):
-                yield *route, "watch", key
+        if level.watch.runtimes:
+            yield *route, "watch", "runtimes"
         if "timers" in (level.watch.cron or ()):
             yield *route, "watch", "cron", (level.watch.cron or []).index("timers")
 

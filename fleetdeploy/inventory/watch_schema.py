@@ -22,12 +22,23 @@ def _cron_entry(source: Any) -> str | CronFile:
     return str(source)
 
 
+class ConfigEntry(Options):
+    path: Text
+    format: Literal["json", "json5", "yaml", "toml", "ini", "env", "unit", "plist"] | None = None
+
+
+def _config_entry(entry: Any) -> Any:
+    return {"path": entry} if isinstance(entry, str) else entry
+
+
 class WatchOptions(Options):
     files: Many[Text] = []
     ignore: Many[Text] = []
     agent_owned: Many[Text] = []
     secret: Many[Text] = []
-    configs: Many[Text] = []
+    configs: Many[Annotated[ConfigEntry, BeforeValidator(_config_entry)]] = []
+    show_values: Many[Text] = []
+    line_diffs: Many[Text] = []
     cron: Many[Annotated[str | CronFile, BeforeValidator(_cron_entry)]] | None = None
     services: Many[Literal["systemd", "systemd-user"]] | None = None
     processes: dict[Line, Line] = {}

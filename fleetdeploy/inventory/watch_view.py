@@ -1,14 +1,18 @@
 """Every level's `watch`, joined and rendered for one agent."""
 
+import posixpath
 from collections.abc import Callable, Iterator
 
+from fleetdeploy.formats.configs import FORMATS, format_of
 from fleetdeploy.inventory.agent_texts import AgentTexts
 from fleetdeploy.inventory.inventory import Agent, Inventory
 from fleetdeploy.inventory.watch_schema import CronFile
+from fleetdeploy.model import paths
 from fleetdeploy.model.watch import (
     BUILT_IN_IGNORE,
     BUILT_IN_SECRET,
     SYSTEM_PACKAGES,
+    ConfigFile,
     CronSource,
     Named,
     Watch,
@@ -37,11 +41,31 @@ class WatchView:
             processes=processes,
             locks=tuple(self._watched("locks", self._texts.path)),
             environments=tuple(self._watched("environments", self._environment)),
+            configs=tuple({config.path: config for config in self._configs()}.values()),
+            show_values=tuple(self._watched("show_values", self._config_key)),
+            line_diffs=tuple(self._watched("line_diffs", self._texts.pattern)),
             named=named,
         )
 
     def agent_owned(self) -> tuple[str, ...]:
         return tuple(self._watched("agent_owned", self._texts.pattern))
+
+    def _configs(self) -> Iterator[ConfigFile]:
+        for route, level in self._inventory.levels(self._agent):
+            for index, entry in enumerate(level.watch.configs):
+                read = self._texts.path if entry.format else self._path_of_known_format
+                for path in self._texts.each([entry.path], (*route, "watch", "configs", index), read):
+                    yield ConfigFile(path, entry.format or format_of(path) or "")
+
+    def _path_of_known_format(self, source: str) -> str:
+        path = self._texts.path(source)
+        if not format_of(path):
+            hint = f"write {{path: PATH, format: FORMAT}} with one of {', '.join(FORMATS)}"
+            raise ValueError(f"the name `{posixpath.basename(path)}` doesn't tell its format; {hint}")
+        return path
+
+    def _config_key(self, source: str) -> str:
+        return paths.config_key(self._texts.filled(source), self._texts.home)
 
     def _environment(self, source: str) -> str:
         return SYSTEM_PACKAGES if source == SYSTEM_PACKAGES else self._texts.path(source)

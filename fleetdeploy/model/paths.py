@@ -42,6 +42,12 @@ def path_of(key: str, home: str) -> str:
     return home if key == "." else posixpath.join(home, key)
 
 
+def config_key(written: str, home: str) -> str:
+    """A user's `path:dotted.key`, with the path spelt as in a record's key."""
+    rest = after_home(written)
+    return written.removeprefix(home.rstrip("/") + "/").removeprefix("./") if rest is None else rest
+
+
 def ancestors(path: str) -> Iterator[str]:
     """The folders above an absolute path, nearest first."""
     while path != "/":

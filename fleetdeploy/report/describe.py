@@ -1,9 +1,13 @@
 """A record or a change in a few words."""
 
+import json
+
+from fleetdeploy.masking import MASK
 from fleetdeploy.model.change import Change, Move
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
+_MOST_LINES, _WIDEST_LINE = 4, 100  # of a line diff
 
 
 def size(count: int) -> str:
@@ -29,6 +33,8 @@ def record(kind: str, key: str, fields: Fields) -> str:
         return ", ".join(
             fields["versions"] or fields.get("requirements") or fields.get("sources") or ["unpinned"]
         )
+    if kind == "config":
+        return _setting(fields["value"])
     return ", ".join(str(fields[name]) for name in ("active", "enabled") if name in fields)
 
 
@@ -51,12 +57,44 @@ def summary(change: Change) -> str:
         text = package_change(change)
     elif change.before is None or change.after is None:
         text = record(change.kind, change.key, change.record)
+    elif change.kind == "config":
+        text = _setting_edit(change.before["value"], change.after["value"])
     else:
         text = ", ".join(_edits(change, change.before, change.after))
-    notes = [change.source] if change.source not in (FILES, CRONTAB) else []
+    notes = [change.source] if tells_source(change.kind, change.source) else []
     if change.reason and change.reason.startswith("moved to"):
         notes.append(change.reason)
     return f"{text}  ({', '.join(notes)})" if notes else text
+
+
+def tells_source(kind: str, source: str) -> bool:
+    """A config value's key starts with its source."""
+    return kind != "config" and source not in (FILES, CRONTAB)
+
+
+def _setting(value: object) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def _setting_edit(old: object, new: object) -> str:
+    if old == new and MASK in str(new):
+        return "changed"
+    if _setting(old) == _setting(new):
+        return "its type, as it gained or lost its quotes" if old == new else f"{old!r} -> {new!r}"
+    return f"{_setting(old)} -> {_setting(new)}"
+
+
+def _content(before: Fields, after: Fields) -> str:
+    counts = [fields["size"] for fields in (before, after) if "size" in fields]
+    text = "content, " + " -> ".join(dict.fromkeys(map(size, counts)))
+    if len(counts) == 2 and (lost := counts[0] - counts[1]) > 0:
+        text += f", shrank by {size(lost)} ({lost * 100 // counts[0] or '<1'}%)"
+    lines = after.get("diff", ())
+    shown = [
+        line if len(line) <= _WIDEST_LINE else f"{line[:_WIDEST_LINE]}..." for line in lines[:_MOST_LINES]
+    ]
+    more = [f"{len(lines) - len(shown)} more in --format json"] if len(lines) > len(shown) else []
+    return " | ".join([text, *shown, *more])
 
 
 def use(fields: Fields) -> str:
@@ -103,8 +141,7 @@ def _edits(change: Change, before: Fields, after: Fields) -> list[str]:
 def _edit(name: str, before: Fields, after: Fields) -> str:
     old, new = _value(before.get(name)), _value(after.get(name))
     if name == "digest":
-        sizes = [size(fields["size"]) for fields in (before, after) if "size" in fields]
-        return "content, " + " -> ".join(dict.fromkeys(sizes))
+        return _content(before, after)
     fixed = {
         "invocation": "restarted",
         "definition": "definition",

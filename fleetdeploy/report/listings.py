@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetdeploy.inventory.inventory import Agent
-from fleetdeploy.model.snapshot import CRONTAB, FILES, KINDS, AgentState, Fields, Gap, Section, Snapshot
+from fleetdeploy.model.snapshot import KINDS, AgentState, Fields, Gap, Section, Snapshot
 from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.json_report import dump, gap_json, public
@@ -150,7 +150,9 @@ class SnapshotListing:
         for name, state in snapshot.agents.items():
             rows = []
             for _, section, key, fields in _in_order(state):
-                source = "" if section.source in (FILES, CRONTAB) else f"  ({section.source})"
+                source = (
+                    f"  ({section.source})" if describe.tells_source(section.kind, section.source) else ""
+                )
                 rows.append([name, section.kind, key, describe.record(section.kind, key, fields) + source])
             empty = (
                 section

@@ -1,0 +1,67 @@
+"""The lines of the watched files that `line_diffs` names, masked."""
+
+from dataclasses import replace
+
+from fleetdeploy.collectors.base import READ_FUNCTION, Look, read_call
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.text import decode_file
+
+KIND = "file"
+MAX_BYTES = 256_000
+
+
+def _chosen(look: Look) -> dict[str, str | None]:
+    """Each file's path, and why it gets no line diff if it doesn't."""
+    files = look.state.files
+    if not (files and files.scope and look.watch.line_diffs):
+        return {}
+    wanted, secret = (PathPatterns(each, look.home) for each in (look.watch.line_diffs, look.watch.secret))
+    chosen: dict[str, str | None] = {}
+    for key, (fields,) in files.records.items():
+        path = paths.path_of(key, look.home)
+        if "digest" not in fields or not wanted.matches(path):
+            continue
+        if secret.matches(path) or secret.matches(files.scope.real_path(key, follow=True)):
+            chosen[path] = "is a secret file"
+        elif ("config", key) in look.state.sections or look.state.is_hidden("config", key):
+            chosen[path] = "is compared key by key"
+        else:
+            chosen[path] = f"is over {MAX_BYTES // 1000} KB" if fields["size"] > MAX_BYTES else None
+    return chosen
+
+
+def script(look: Look) -> str:
+    if not look.watch.line_diffs or KIND in look.finished:
+        return ""
+    return READ_FUNCTION + "".join(
+        read_call(f"text {path}", path) for path, refusal in _chosen(look).items() if not refusal
+    )
+
+
+def parse(look: Look, frames: Frames) -> None:
+    look.finished.add(KIND)
+    chosen, files, redactor = _chosen(look), look.state.files, look.knowing_redactor()
+    if not (chosen and files):
+        look.not_covered(KIND, "`line_diffs` matches no watched file", FILES)
+        return
+    records = dict(files.records)
+    for path, refusal in chosen.items():
+        key, frame = paths.key_of(path, look.home), frames[f"text {path}"]
+        text = decode_file(frame.output, "replace")
+        if refusal or frame.status or "\0" in text or len(frame.output) > MAX_BYTES:
+            why = refusal or ("could not be read" if frame.status else "is not text")
+            look.not_covered(KIND, f"{key} {why}, so it gets no line diff", FILES)
+        else:
+            records[key] = [{**records[key][0], "_lines": _lines(text, redactor)}]
+    look.state.add(replace(files, records=records))
+
+
+def _lines(text: str, redactor: Redactor) -> list[list[str]]:
+    """A line that was masked also has a digest, so that an edit of its secret shows."""
+    text = text.replace("\r\n", "\n").removesuffix("\n")
+    pairs = zip(text.split("\n"), redactor.mask_output(text).split("\n"), strict=True) if text else ()
+    return [[shown] if shown == line else [shown, redactor.digest(f"line {line}")] for line, shown in pairs]

@@ -1,0 +1,66 @@
+"""An edit of a config may be declared as the file's change or as those of its keys."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.snapshot import FILES, AgentState
+
+_CONTENT = ("size", "digest")
+
+
+def with_files_of_declared_keys(changes: list[Change]) -> list[Change]:
+    keys = defaultdict(list)
+    for change in changes:
+        if change.kind == "config":
+            keys[change.source].append(change)
+    declared = {file: each for file, each in keys.items() if all(key.status == "expected" for key in each)}
+    return [
+        replace(
+            change,
+            status="expected",
+            reason="with its keys",
+            tolerated=all(key.tolerated for key in declared[change.key]),
+        )
+        if (change.kind, change.change, change.status) == ("file", "changed", "unexpected")
+        and change.key in declared
+        and set(change.fields) <= set(_CONTENT)
+        else change
+        for change in changes
+    ]
+
+
+def with_keys_of_declared_files(
+    changes: list[Change], before: AgentState, after: AgentState, declare: Callable[[Change], Change]
+) -> list[Change]:
+    """Where only the keys tell of the edit, a rule for the file is tried on the change they imply."""
+    told = {change.key for change in changes if change.kind == "file" and _tells_content(change)}
+    implied = {
+        file: declare(_implied(file, before, after))
+        for file in {origin for change in changes if change.kind == "config" for origin in change.origins}
+        - told
+    }
+    judged = []
+    for change in changes:
+        causes = [implied.get(origin) for origin in change.origins]
+        if (
+            change.status == "unexpected"
+            and causes
+            and all(each and each.status == "expected" for each in causes)
+        ):
+            cause = implied[change.origins[0]]
+            change = replace(change, status="expected", reason=f"with {cause.key}", tolerated=cause.tolerated)
+        judged.append(change)
+    return judged
+
+
+def _tells_content(change: Change) -> bool:
+    return change.change != "changed" or bool({"digest", "target"}.intersection(change.fields))
+
+
+def _implied(file: str, before: AgentState, after: AgentState) -> Change:
+    sections = (state.sections.get(("config", file)) for state in (before, after))
+    old, new = ({"type": "file"} if section and not section.absent else None for section in sections)
+    change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
+    return Change(after.name, "file", change, file, FILES, old, new, _CONTENT if old and new else ())
