@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test install
+.PHONY: demo test test-managers install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -15,6 +15,12 @@ test: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 4
+
+# The service managers that are too slow to fetch or to run for every change.
+test-managers: .venv/.dev-installed
+	sh tests/hosts/install-packages.sh
+	sh tests/hosts/unpack-managers.sh pm2 containers
+	$(BIN)/pytest tests/managers/test_*.py tests/managers/slow_*.py
 
 install: .venv/.installed
 

@@ -1,9 +1,19 @@
 """The collectors."""
 
-from fleetdeploy.collectors import configs, cron, environments, files, locks, processes, systemd, texts
+from fleetdeploy.collectors import (
+    configs,
+    cron,
+    environments,
+    files,
+    locks,
+    processes,
+    services,
+    texts,
+    timers,
+)
 from fleetdeploy.collectors.base import Collector
 
 # These share one script.
-FIRST: tuple[Collector, ...] = (cron, systemd, processes, files, environments, configs)
+FIRST: tuple[Collector, ...] = (cron, timers, services, processes, files, environments, configs)
 # These fetch what was found, and are asked again until they want nothing more.
 FOLLOWING: tuple[Collector, ...] = (locks, texts)

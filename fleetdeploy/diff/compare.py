@@ -9,6 +9,7 @@ from fleetdeploy.diff.cron import compare_crontabs
 from fleetdeploy.diff.dependencies import compare_packages, with_moved_locks
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
 from fleetdeploy.diff.records import Difference, by_key
+from fleetdeploy.diff.services import compare_services, defining_files, is_from_a_manager, silent_places
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.result import AgentResult
@@ -54,12 +55,18 @@ def compare(before: AgentState, after: AgentState) -> Comparison:
         seen = before.sections.get((kind, source)) or after.sections[kind, source]
         old = _section_or_empty(before, seen, earlier)
         new = _section_or_empty(after, seen, later)
+        if (kind, source) in before.not_running:
+            old = replace(seen, records={})
         if old and new:
             differences = _differences(old, new, earlier, later)
             result.changes += sorted(
                 (_change(after.name, new, each) for each in differences), key=lambda c: c.key
             )
             result.not_covered += [Gap(after.name, kind, note, source) for note in _notes(old, new)]
+            for place in silent_places(old, new):
+                result.unknown.append(
+                    Gap(after.name, kind, f"{place} answered earlier, but not now", source, place)
+                )
         elif not _is_explained(after if old else before, seen, later if old else earlier):
             _note_one_sided(result, after, seen, is_gone=old is not None)
     return result
@@ -87,7 +94,13 @@ def _is_explained(state: AgentState, seen: Section, sight: FileSight) -> bool:
 
 def _note_one_sided(result: Comparison, after: AgentState, seen: Section, *, is_gone: bool) -> None:
     silent = [gap for gap in after.not_covered if gap.hides(seen.kind, seen.source)]
-    if is_gone and silent:
+    if seen.only is not None and not seen.records and is_from_a_manager(seen):
+        return  # it was asked only for the services that steps name, and has none of them
+    if (seen.kind, seen.source) in after.not_running:
+        result.unknown.append(
+            Gap(after.name, seen.kind, "it answered earlier, but is not running now", seen.source)
+        )
+    elif is_gone and silent:
         result.not_covered.remove(silent[0])
         result.unknown.append(replace(silent[0], reason=f"it answered earlier, but now: {silent[0].reason}"))
     else:
@@ -100,17 +113,15 @@ def _differences(old: Section, new: Section, earlier: FileSight, later: FileSigh
         return ()
     if new.kind == "file":
         return compare_files(old, new, earlier, later)
+    if is_from_a_manager(new):
+        return compare_services(old, new)
     if new.kind == "dependency":
         return compare_packages(old, new)
     if new.kind == "config":
         return compare_configs(old.records, new.records)
     if new.kind == "cron":
         return compare_crontabs(old.records, new.records)
-    return (
-        difference
-        for difference in by_key(old.records, new.records)
-        if all(section.only is None or difference.key in section.only for section in (old, new))
-    )
+    return by_key(old.records, new.records)
 
 
 def _notes(old: Section, new: Section) -> Iterator[str]:
@@ -126,8 +137,8 @@ def _change(agent: str, section: Section, difference: Difference) -> Change:
     old, new = difference.before, difference.after
     change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
     origins = (section.origin, *section.includes) if section.origin else ()
-    if section.kind == "service" and (change != "changed" or "definition" in difference.fields):
-        origins = tuple(sorted({*(old or {}).get("_files", ()), *(new or {}).get("_files", ())}))
+    if is_from_a_manager(section):
+        origins = defining_files(difference)
     return Change(
         agent,
         section.kind,

@@ -17,9 +17,12 @@ COMPANIONS = {
     "size": {"digest"},
     "type": {"mode", "owner", "group", "uid", "gid", "size", "digest", "target", "leads_to"},
     "target": {"mode", "owner", "group", "uid", "gid", "size", "digest", "leads_to"},
-    "active": {"invocation", "count"},
+    "active": {"invocation", "count", "health"},
     "count": {"active"},
     "restarts": {"invocation"},
+    "enabled": {"runlevels"},
+    "image": {"image_id", "definition", "invocation"},
+    "image_id": {"image", "definition", "invocation"},
 }
 
 

@@ -10,6 +10,7 @@ from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
 from fleetdeploy.diff.config_files import with_files_of_declared_keys, with_keys_of_declared_files
 from fleetdeploy.diff.effects import Promises, is_plain_new_folder
+from fleetdeploy.diff.services import state_fields
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.declared import Declared, Rule
@@ -154,7 +155,7 @@ def _with_origins(changes: list[Change], declare: Callable[[Change], Change]) ->
         ]
         statuses = {file.status for file in rewritten}
         # A unit's file accounts for its definition, and never for its crash.
-        state = tuple(name for name in change.fields if change.kind == "service" and name != "definition")
+        state = state_fields(change)
         if state and declare(replace(change, fields=state)).status == "unexpected":
             statuses.add("unexpected")
         # What was read from a file that moved is not lost.

@@ -12,9 +12,9 @@ Kind = Literal["cron", "file", "service", "dependency", "config"]
 
 # The fields that `to` may name.
 _FIELDS = {
-    "cron": ("schedule", "command", "user", "value"),
+    "cron": ("schedule", "every", "enabled", "command", "user", "value"),
     "file": ("type", "mode", "owner", "group", "uid", "gid", "size", "target"),
-    "service": ("active", "enabled", "restarts", "count"),
+    "service": ("active", "enabled", "restarts", "count", "health", "image", "image_id"),
     "dependency": ("version", "versions"),
     "config": ("value",),
 }

@@ -32,8 +32,6 @@ def _of_agent(inventory: Inventory, agent: Agent) -> Iterator[Route]:
     for route, level in inventory.levels(agent):
         if level.watch.runtimes:
             yield *route, "watch", "runtimes"
-        if "timers" in (level.watch.cron or ()):
-            yield *route, "watch", "cron", (level.watch.cron or []).index("timers")
 
 
 def _of_phase(phase: Phase) -> Iterator[Route]:

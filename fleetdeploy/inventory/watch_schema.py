@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
+from fleetdeploy.collectors.managers.registry import MANAGERS
 from fleetdeploy.errors import did_you_mean
 from fleetdeploy.formats.options import Line, Many, Options, Text
 
@@ -17,8 +18,10 @@ def _cron_entry(source: Any) -> str | CronFile:
     if not isinstance(source, str):
         return CronFile.model_validate(source)
     if source not in ("user", "system", "timers"):
-        near = did_you_mean(source, ("user", "system"), listed=0)
-        raise ValueError(f"`{source}` is no cron source; {near or 'write user, system or {file: PATH}'}")
+        near = did_you_mean(source, ("user", "system", "timers"), listed=0)
+        raise ValueError(
+            f"`{source}` is no cron source; {near or 'write user, system, timers or {file: PATH}'}"
+        )
     return str(source)
 
 
@@ -31,6 +34,14 @@ def _config_entry(entry: Any) -> Any:
     return {"path": entry} if isinstance(entry, str) else entry
 
 
+def _manager(name: str) -> str:
+    if name not in MANAGERS:
+        raise ValueError(
+            f"`{name}` is no service manager; {did_you_mean(name, MANAGERS, listed=len(MANAGERS))}"
+        )
+    return name
+
+
 class WatchOptions(Options):
     files: Many[Text] = []
     ignore: Many[Text] = []
@@ -40,7 +51,7 @@ class WatchOptions(Options):
     show_values: Many[Text] = []
     line_diffs: Many[Text] = []
     cron: Many[Annotated[str | CronFile, BeforeValidator(_cron_entry)]] | None = None
-    services: Many[Literal["systemd", "systemd-user"]] | None = None
+    services: Many[Annotated[str, AfterValidator(_manager)]] | None = None
     processes: dict[Line, Line] = {}
     locks: Many[Text] = []
     environments: Many[Text] = []

@@ -37,6 +37,7 @@ class WatchView:
             ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", self._texts.pattern)),
             secret=(*BUILT_IN_SECRET, *self._watched("secret", self._texts.pattern)),
             cron=tuple(dict.fromkeys(self._cron_sources(named))),
+            timers=any("timers" in (level.watch.cron or ()) for _, level in levels),
             services=tuple(name for names in managers for name in names) if managers else None,
             processes=processes,
             locks=tuple(self._watched("locks", self._texts.path)),

@@ -66,6 +66,7 @@ class Change:
             or (
                 "enabled" in self.fields and (before["enabled"] == "enabled" or after["enabled"] != "enabled")
             )
+            or ("health" in self.fields and after.get("health") == "unhealthy")
             or ("count" in self.fields and after["count"] < before["count"])
             or ("problem" in self.fields and "problem" in after)
         )

@@ -81,6 +81,7 @@ class Section:
     origin: str | None = None  # the key of the file that it was read from
     found_in: tuple[str, str] | None = None  # the section whose search turned this one up
     only: tuple[str, ...] | None = None  # the keys asked for, if not all
+    places: Mapping[str, bool] = field(default_factory=dict)  # where a manager runs, and whether it answered
     scope: FileScope | None = None
     stands_for_file: bool = False  # its records tell the edits of `origin`, whose bytes are then no news
     runtime: str | None = None  # the runtime whose jobs, gateway, version, skills or plugins these are
@@ -101,6 +102,7 @@ class AgentState:
     sections: dict[tuple[str, str], Section] = field(default_factory=dict)
     unknown: list[Gap] = field(default_factory=list)
     not_covered: list[Gap] = field(default_factory=list)  # asked by default only, and not there
+    not_running: list[tuple[str, str]] = field(default_factory=list)  # the kinds and sources of idle managers
     profiles: list[Profile] = field(default_factory=list)
     agent_owned: list[str] = field(default_factory=list)  # the patterns that its runtimes bring
     clock: int | None = None  # the agent's, in epoch seconds, where a runtime is watched

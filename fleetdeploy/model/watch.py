@@ -66,6 +66,7 @@ class Watch:
     ignore: tuple[str, ...] = BUILT_IN_IGNORE
     secret: tuple[str, ...] = BUILT_IN_SECRET
     cron: tuple[CronSource, ...] = ()
+    timers: bool = False
     services: tuple[str, ...] | None = None  # None: the managers that answer
     processes: Mapping[str, str] = field(default_factory=dict)
     locks: tuple[str, ...] = ()

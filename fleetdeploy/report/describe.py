@@ -45,9 +45,8 @@ def _cron_line(key: str, fields: Fields) -> str:
     if "invalid" in fields:
         return "(neither a job nor a variable)"
     command = [fields["command"]] if fields["command"] != key else []
-    return "  ".join(
-        [fields["schedule"], *([fields["user"]] if "user" in fields else []), *command, *problem]
-    )
+    when = fields.get("schedule") or f"every {fields['every']}s"
+    return "  ".join([when, *([fields["user"]] if "user" in fields else []), *command, *problem])
 
 
 def summary(change: Change) -> str:

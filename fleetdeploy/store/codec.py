@@ -21,7 +21,7 @@ def encode_section(section: Section) -> dict[str, Any]:
         "found_in": section.found_in,
         "only": section.only,
         "scope": scope and asdict(scope),
-        **{name: getattr(section, name) for name in ("includes", *_AS_THEY_ARE)},
+        **{name: getattr(section, name) for name in ("includes", "places", *_AS_THEY_ARE)},
     }
 
 
@@ -34,6 +34,7 @@ def decode_section(data: dict[str, Any]) -> Section:
         absent=data["absent"],
         origin=data["origin"],
         found_in=found_in and tuple(found_in),
+        places=data["places"],
         includes=tuple(data["includes"]),
         **{name: data[name] for name in _AS_THEY_ARE},
         only=None if only is None else tuple(only),
@@ -59,6 +60,7 @@ def encode_agent(state: AgentState, put: Callable[[dict[str, Any]], str]) -> dic
         ],
         "unknown": [asdict(gap) for gap in state.unknown],
         "not_covered": [asdict(gap) for gap in state.not_covered],
+        "not_running": [" ".join(identity) for identity in state.not_running],
         "profiles": [asdict(profile) for profile in state.profiles],
         "agent_owned": state.agent_owned,
         "clock": state.clock,
@@ -70,6 +72,7 @@ def decode_agent(name: str, data: dict[str, Any], get: Callable[[str], dict[str,
     state = AgentState(name, data["home"], data["key_id"])
     state.unknown = [Gap(**gap) for gap in data["unknown"]]
     state.not_covered = [Gap(**gap) for gap in data["not_covered"]]
+    state.not_running = [(kind, source) for kind, source in map(str.split, data["not_running"])]
     state.profiles = [Profile(**profile) for profile in data["profiles"]]
     state.agent_owned, state.clock = list(data["agent_owned"]), data["clock"]
     for entry in data["sections"]:

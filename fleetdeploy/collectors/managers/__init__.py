@@ -1,0 +1,1 @@
+"""Service managers: how to ask each for its services, and how to control one."""

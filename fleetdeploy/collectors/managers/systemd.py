@@ -1,0 +1,80 @@
+"""Services, timers, sockets and paths of systemd's system and user managers."""
+
+import re
+from typing import Any
+
+from fleetdeploy import shell
+from fleetdeploy.collectors import systemd
+from fleetdeploy.collectors.managers import fragments
+from fleetdeploy.collectors.managers.base import ON_DEMAND, Manager, Question, Records
+from fleetdeploy.formats.frames import Frame
+
+# Logins, connections and `systemd-run` make these, and they go again by themselves.
+_PASSING = re.compile(r"(?:user|user-runtime-dir|systemd-coredump)@.*|.*@\d+-.*")
+
+
+class Systemd(Manager):
+    switches = ("**/systemd/*/*.wants/{}", "**/systemd/*/*.requires/{}")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def key(self, name: str) -> str:
+        return systemd.unit_key(name)
+
+    def keeps(self, key: str, question: Question) -> bool:
+        """A name may be an alias, which only `parse` can tell."""
+        return True
+
+    def asking(self, question: Question) -> str:
+        types = "|".join(systemd.UNIT_TYPES) if question.everything else ""
+        arguments = shell.words([types, *map(systemd.unit_name, question.names)])
+        call = f"fd_place '' fd_units {self.name} {arguments}"
+        return f"{systemd.FUNCTIONS}{systemd.LISTING}if fd_systemd_runs {self.name}; then {call}; fi"
+
+    def parse(self, frame: Frame, question: Question) -> Records:
+        named = set(map(systemd.unit_name, question.names))
+        units, hashes = systemd.read_listing(frame)
+        records = {}
+        for unit in units:
+            is_named = bool(named.intersection([unit["Id"], *unit.get("Names", "").split()]))
+            is_passing = _PASSING.fullmatch(unit["Id"]) or systemd.has_generated_name(unit)
+            if systemd.exists(unit) and (is_named or (question.everything and not is_passing)):
+                files = systemd.files_of(unit, hashes)
+                text = " ".join(hashes[path] for path in files)
+                records[systemd.unit_key(unit["Id"])] = {
+                    "enabled": systemd.enablement(unit),
+                    **fragments.definition(text, files, question.home, question.redactor),
+                    **_state(unit, is_named),
+                }
+        return records
+
+    def controlling(self, verb: str, name: str) -> str:
+        # A unit file that an earlier step wrote counts only after a reload.
+        return f"""{systemd.FUNCTIONS}fd_unit={shell.quote(systemd.unit_name(name))}
+if fd_show {self.name} "$fd_unit" 2>/dev/null | grep -qx NeedDaemonReload=yes; then
+  fd_systemctl {self.name} daemon-reload || exit
+fi
+fd_systemctl {self.name} {verb} -- "$fd_unit"
+"""
+
+
+def _runs_on_demand(unit: dict[str, str]) -> bool:
+    """Whether something other than a person starts and stops it."""
+    triggers = unit.get("TriggeredBy", "")
+    wakes = triggers or unit.get("BusName") or unit.get("StopWhenUnneeded") == "yes"
+    return bool(wakes) and not unit.get("UnitFileState", "").startswith("enabled")
+
+
+def _state(unit: dict[str, str], is_named: bool) -> dict[str, Any]:
+    state = unit.get("ActiveState", "")
+    if systemd.is_one_shot(unit) or (_runs_on_demand(unit) and not is_named):
+        # What a timer's job did at three in the morning is none of a deploy's doing.
+        has_failed = state == "failed" and ".timer" not in unit.get("TriggeredBy", "")
+        return {"active": "failed" if has_failed else ON_DEMAND}
+    fields: dict[str, Any] = {"active": "active" if state in ("reloading", "refreshing") else state}
+    if unit["Id"].endswith(".service"):
+        restarts = unit.get("NRestarts", "")
+        fields["restarts"] = int(restarts) if restarts.isdecimal() else 0
+        fields["invocation"] = unit.get("InvocationID", "")[:12] if fields["active"] == "active" else ""
+    return fields

@@ -1,0 +1,123 @@
+"""Timers as jobs, and the controls, on real systemd."""
+
+import pytest
+
+from fleetdeploy.formats.timer_schedules import runs_on_busiest_day, span_seconds
+from fleetdeploy.store.store import Store
+from tests.hosts.systemd import USER_UNITS
+from tests.managers.support import SECRET, refusal, walk
+
+JOB = f"[Service]\nType=oneshot\nExecStart=/bin/echo --token={SECRET}\nEnvironment=MODE=a\n"
+TIMERS = {
+    "calm": "OnCalendar=Mon-Fri 9,17:0/30 \nOnCalendar=Fri 9:00\nOnCalendar=Sat 1:00",
+    "often": "OnActiveSec=1h\nOnUnitActiveSec=90min",
+    **dict.fromkeys(
+        ("stopped", "moved", "edited", "varied", "removed", "orphan", "failing"), "OnCalendar=yearly"
+    ),
+}
+
+
+@pytest.fixture
+def host(lab, project):
+    host = project.ssh(lab, lab.systemd_host("a"))
+    host.allow_units(*(f"{name}.service" for name in TIMERS))
+    script = "".join(
+        f"printf %s '{JOB}' >{name}.service; printf '[Timer]\\n%s' '{text}' >{name}.timer\n"
+        for name, text in TIMERS.items()
+    )
+    host.run(f"""cd {USER_UNITS}; {script} sed -i s/echo/false/ failing.service
+        systemctl --user daemon-reload; systemctl --user start *.timer""")
+    return host
+
+
+def test_timers_are_jobs(project, host):
+    project.inventory("watch: {cron: timers, services: []}")
+    project.run("snapshot", "--name", "before")
+    jobs = {job["key"]: job for job in project.report("show", "before").json["agents"]["a"]["cron"]}
+    assert jobs["calm.timer"]["schedule"] == (
+        "Fri *-*-* 09:00:00; Mon..Fri *-*-* 09,17:00/30:00; Sat *-*-* 01:00:00"
+    )
+    assert (jobs["often.timer"]["every"], jobs["often.timer"]["command"]) == (5400, "/bin/echo --token=***")
+    assert "every 5400s" in project.run("show", "before").stdout
+
+    host.run(f"""cd {USER_UNITS}; systemctl --user start calm failing
+        systemctl --user stop stopped.timer removed.timer
+        sed -i s/yearly/monthly/ moved.timer; sed -i s/planted/changed/ edited.service
+        rm removed.* orphan.service
+        sed -i s/MODE=a/MODE=b/ varied.service; systemctl --user daemon-reload""")
+    run = project.report("diff", "before", status=1)
+
+    changes = {change["key"]: change.get("fields", change["change"]) for change in run.json["changes"]}
+    assert "problem" in changes.pop("orphan.timer")
+    assert changes.pop("edited.timer") == changes.pop("varied.timer")
+    assert changes == {"stopped.timer": ["enabled"], "moved.timer": ["schedule"], "removed.timer": "removed"}
+    project.run("snapshot", "--name", "after")
+    store = Store(project.folder / ".fleetdeploy")
+    stored = store.load(store.find("after"), ["a"]).agents["a"].sections["cron", "systemd-user"]
+    told = {
+        name: (job.get("_last_status"), job["_runs_per_day"])
+        for name in ("calm", "failing", "often")
+        for job in stored.records[f"{name}.timer"]
+    }
+    assert told == {"calm": ("ok", 4), "failing": ("error", 1), "often": (None, 16)}
+    assert SECRET not in run.stdout + project.stored_text()
+
+
+def test_a_declared_file_explains_a_schedule_but_not_a_stop(project, host):
+    steps = [{"copy": {"content": "[Timer]\nOnCalendar=monthly\n", "dest": f"{USER_UNITS}/{name}.timer"}}
+             for name in ("moved", "stopped")]  # fmt: skip
+    command = "export XDG_RUNTIME_DIR=/run/user/$(id -u); systemctl --user stop stopped.timer"
+    project.phase(
+        *steps,
+        {"run": f"{command}; systemctl --user daemon-reload"},
+        top="watch: {cron: timers, services: []}",
+    )
+
+    changes = project.apply(status=1).changes("kind", "key", "status")
+
+    assert changes[:2] == [("cron", "moved.timer", "expected"), ("cron", "stopped.timer", "unexpected")]
+
+
+def test_timers_are_unknown_without_systemd(project, lab):
+    project.ssh(lab, lab.host("b"))
+    project.inventory("watch: {cron: timers}")
+
+    assert set(project.report("snapshot", status=3).unknown) == {("b", "cron")}
+
+
+def test_systemds_controls_keep_their_promises(host):
+    host.add_unit(
+        "web.service",
+        "[Service]\nExecStart=/bin/sleep 3000\nExecReload=/bin/true\n[Install]\nWantedBy=default.target\n",
+    )
+
+    changed = walk(host, "systemd-user", "web", ("start", "restart", "reload", "enable", "disable", "stop"))
+
+    assert changed == ["active invocation", "invocation", "", "enabled", "enabled", "active invocation"]
+    assert walk(host, "systemd-user", "calm.timer", ("stop", "start")) == ["active", "active"]
+    assert "failed" in refusal(host, "systemd-user", "start", "failing")
+
+
+@pytest.mark.parametrize(
+    ("events", "runs"),
+    [
+        (["*-*-* 00:00:00"], 1),
+        (["*-*-* *:00/15:00 Europe/Berlin"], 96),
+        (["*-*-* *:*:00/10"], 8640),
+        (["Mon..Fri *-*-* 08..17/3,23:05,35:00"], 10),
+        (["Mon *-*-* 01:00:00", "Tue,Thu *-*-* 02:00:00"], 1),
+        (["Mon *-*-* 01:00:00", "*-*-13 02:00:00", "*-*-* 02:00:00"], 2),
+        (["*-02~01 01:00:00", "*-*-29 02:00:00"], 2),
+        (["*-*~07/1 01:00:00", "*-*-01 02:00:00"], 1),
+        (["*-*-* 00:00:00/0.500000"], None),
+        (["whenever"], None),
+    ],
+)
+def test_runs_on_the_busiest_day(events, runs):
+    assert runs_on_busiest_day(tuple(events)) == runs
+
+
+def test_time_spans():
+    assert [span_seconds(each) for each in ("1h 30min", "1w 1d", "1.500000s", "0")] == [5400, 691200, 1.5, 0]
+    with pytest.raises(ValueError, match="no time span"):
+        span_seconds("soon")
