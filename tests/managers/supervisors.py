@@ -24,11 +24,11 @@ def program(name, command=FOREVER, more=""):
     return f"[program:{name}]\ncommand=sh -c '{command}'\nstartsecs=0\nstdout_logfile=NONE\n{more}"
 
 
-def start_supervisord(host, folder, programs, user=None):
+def start_supervisord(host, folder, programs, user=None, daemon="supervisord"):
     host.write(f"{folder}/my.conf", SUPERVISORD, user=user)
     for name, text in programs.items():
         host.write(f"{folder}/conf.d/{name}.conf", text, user=user)
-    host.run(f"cd '{folder}' && supervisord -c my.conf", user=user)
+    host.run(f"cd '{folder}' && {daemon} -c my.conf", user=user)
 
 
 def start_scanner(host, manager, folder, commands, user=None):

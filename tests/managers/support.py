@@ -21,13 +21,22 @@ from tests.hosts.host import wait_until
 SECRET = "planted-8c1f4e7ab2"
 
 
+def ask(host, body, user=None):
+    script = Script(body)
+    frames = script.parse(to_bytes(host.run("sh", user=user, stdin=from_bytes(script.stdin))), "cut off")
+    assert frames.problem is None
+    return frames
+
+
+def find(host, manager, name, user=None):
+    frames = ask(host, MANAGERS[manager].probe(name), user)
+    return MANAGERS[manager].find(frames, name, host.home, Redactor(b"key"))
+
+
 def look(host, *managers, names=(), user=None):
     watch = Watch(services=managers or (() if names else None), named=Named(services=names))
     seen = Look(host.home, watch, Redactor(b"key"), AgentState(host.name, host.home))
-    script = Script(services.script(seen))
-    frames = script.parse(to_bytes(host.run("sh", user=user, stdin=from_bytes(script.stdin))), "cut off")
-    assert frames.problem is None
-    services.parse(seen, frames)
+    services.parse(seen, ask(host, services.script(seen), user))
     return seen.state
 
 
@@ -43,7 +52,7 @@ def wait_for(host, manager, user=None, earlier=None, **states):
     def holds():
         section = look(host, manager, user=user).sections.get(("service", manager))
         seen.update({key: fields for key, (fields,) in (section.records if section else {}).items()})
-        return all(
+        return section and all(
             seen.get(key, {}).get("active") == state
             and (not earlier or earlier[key]["invocation"] != seen[key]["invocation"])
             for key, state in states.items()
@@ -68,7 +77,7 @@ def walk(host, manager, name, verbs, user=None):
     """Each verb must keep its promise and do nothing else to the service. Returns the fields that changed."""
     changed, before = [], look(host, manager, user=user)
     for verb in verbs:
-        effect = promise(MANAGERS[manager], verb, name, records(before, manager)[name])
+        effect = promise(MANAGERS[manager], verb, *find(host, manager, name, user))
         control(host, manager, verb, name, user)
         after = look(host, manager, user=user)
         verdict = judge(before, after, Declared(effects=(replace(effect, step=verb),)))

@@ -3,12 +3,16 @@
 import time
 from functools import partial
 
+import pytest
+
 from fleetdeploy.diff.compare import compare
+from fleetdeploy.errors import CannotLookError
 from tests.managers.supervisors import FOREVER, program, start_openrc, start_scanner, start_supervisord
 from tests.managers.support import (
     SECRET,
     at_once,
     edited_fields,
+    find,
     look,
     records,
     refusal,
@@ -129,6 +133,9 @@ def test_idle_refusing_and_silent_are_three_answers(host):
     assert sorted(gap.source for gap in closed.not_covered) == ["runit", "s6", "supervisord"]
     assert (closed.sections, closed.unknown) == ({}, [])
     assert [gap.source for gap in look(host, "s6").unknown] == ["s6"]
+    with pytest.raises(CannotLookError, match=r"runit: no answer from /srv/runit services: .*access denied"):
+        find(host, "runit", "web")
+    assert find(host, "runit", "wbe", "root") is find(host, "pm2", "web") is None
 
     for folder in ("one", "two"):
         start_scanner(host, "runit", folder, {folder: FOREVER})

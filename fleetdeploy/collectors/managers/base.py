@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from fleetdeploy import shell
 from fleetdeploy.collectors.managers import fragments
+from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.frames import Frame, Frames
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import Fields
@@ -69,6 +70,20 @@ class Manager(ABC):
             unique = key if counts[key] == 1 else f"{key} ({place})"
             answer.records[unique] = fields | ({"_place": place} if place else {})
         return answer
+
+    def probe(self, name: str) -> str:
+        """Shell code that reports one service, for `find`. Several managers' probes may share a script."""
+        return script([(self, Question("/", Redactor(), (name,)))])
+
+    def find(self, frames: Frames, name: str, home: str, redactor: Redactor) -> tuple[str, Fields] | None:
+        """The service's key and record, or None if it isn't this manager's. Raises CannotLookError."""
+        answer = self.read(frames, Question(home, redactor, (name,)))
+        if len(answer.records) > 1:
+            raise CannotLookError(f"more than one {self.name} has `{name}`: {joined(sorted(answer.records))}")
+        silence = answer.problem or next(iter(answer.refused.values()), None)
+        if silence and not answer.records:
+            raise CannotLookError(f"{self.name}: {silence}")
+        return next(iter(answer.records.items()), None)
 
     def control(self, verb: str, name: str) -> str:
         """One shell command that needs nothing else, waits for the outcome, and says why it failed."""
