@@ -29,7 +29,12 @@ class Scheduled:
         return self.fields.get("enabled", True) in (True, "enabled")
 
     def answers_to(self, pattern: str) -> bool:
-        texts = (self.key, self.fields.get("name"), self.fields.get("command"))
+        texts = (
+            self.key,
+            self.key.removesuffix(".timer"),
+            self.fields.get("name"),
+            self.fields.get("command"),
+        )
         return any(text_matches(pattern, text) for text in texts if isinstance(text, str))
 
 
@@ -54,7 +59,9 @@ class AboutJobs(Kind):
     def blind_spot(self, subject: Subject) -> str | None:
         """Why there may be jobs that the snapshot lacks."""
         state = subject.look()
-        for gap in filter(self._could_hide_a_job, state.unknown):
+        # With no `crontab` command there is no crontab; any other source that isn't covered refused us.
+        refused = [gap for gap in state.not_covered if gap.source != CRONTAB]
+        for gap in filter(self._could_hide_a_job, state.unknown + refused):
             return f"could not read {gap.source or 'the jobs'}: {gap.reason}"
         if not any(kind == "cron" and text_matches(self.source, source) for kind, source in state.sections):
             return "no scheduler answers" if self.source == "*" else f"no watched source is `{self.source}`"
@@ -64,5 +71,6 @@ class AboutJobs(Kind):
         # A gap's source may stand for those found in it, whose names start with its own.
         start, star, _ = self.source.partition("*")
         source = gap.source or ""
-        is_related = start.startswith(source) or bool(star and source.startswith(start))
+        is_above = not source or start == source or start.startswith((f"{source}:", f"{source}/"))
+        is_related = is_above or bool(star and source.startswith(start))
         return gap.kind in ("cron", WHOLE_AGENT) and is_related

@@ -62,7 +62,7 @@ class Service(Kind):
         ]
 
     def _not_found(self, state: AgentState) -> Outcome:
-        for gap in state.unknown:
+        for gap in state.unknown + state.not_covered:
             if gap.kind in ("service", WHOLE_AGENT) and (
                 None in (gap.source, self.manager) or gap.source == self.manager
             ):

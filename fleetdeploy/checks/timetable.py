@@ -45,11 +45,11 @@ def timetable(job: Fields) -> Timetable | None:
     counted = job.get("_runs_per_day")
     if isinstance(counted, int | float):
         return Timetable(_EVERY_DAY, math.ceil(counted))
+    if schedule:
+        return _of_cron(_NICKNAMES.get(schedule, schedule))
     if isinstance(every := job.get("every"), int | float) and every > 0:
         return Timetable(_EVERY_DAY, math.ceil(86400 / every))
-    if job.get("at"):
-        return _once(job["at"])
-    return _of_cron(_NICKNAMES.get(schedule, schedule))
+    return _once(job["at"]) if job.get("at") else None
 
 
 def busiest_day(timetables: Iterable[Timetable]) -> int:

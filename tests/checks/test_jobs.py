@@ -37,6 +37,7 @@ def test_the_busiest_day(jobs, runs):
 @pytest.mark.parametrize("schedule", ["0 0 * * * *", "61 * * * *", "Mon *-*-* 03:00", "0~30 * * * *", ""])
 def test_a_schedule_that_we_cannot_read_has_no_timetable(schedule):
     assert timetable({"schedule": schedule}) is None
+    assert timetable({"schedule": schedule or "daily", "every": 60}) is None
 
 
 def test_runs_per_day(local):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetdeploy.model.watch import CronSource, Named, Watch
 from tests.hosts.host import wait_until
+from tests.hosts.systemd import USER_UNITS
 
 ODD = "it's $(odd) -n\nname"
 
@@ -147,19 +148,26 @@ def test_systemd_units_and_what_a_plain_login_cannot_read(shared_lab, connect):
     host = shared_lab.systemd_host("systemd")
     for name in ("web", "stopped"):
         host.add_unit(f"{name}.service", "[Service]\nExecStart=/bin/sleep 3000\n")
-    host.run("touch web.conf; systemctl --user start web")
+    host.add_unit("beat.service", "[Service]\nType=oneshot\nExecStart=/bin/true\n")
+    host.write(f"{USER_UNITS}/beat.timer", "[Timer]\nOnCalendar=*:0/30\n")
+    host.run("touch web.conf; systemctl --user daemon-reload; systemctl --user start web beat beat.timer")
     host.run("mkdir -p app/shut; touch app/shut/file secret.log; chmod 0 app/shut secret.log")
     checker = connect(host)
-    checker.watch = replace(checker.watch, named=Named(services=("web", "stopped", "gone")))
+    checker.watch = replace(checker.watch, timers=True, named=Named(services=("web", "stopped", "gone")))
     current = {"name": "web.service", "started_after": "web.conf"}
 
     checker.expect(
         "service",
         (current, True, "started after its files"),
         ("stopped", False, "`stopped` is not running (inactive)"),
-        ("gone", False, "there is no `gone` in systemd-user"),
-        ({"name": "web", "manager": "systemd"}, None, "does not answer"),
+        ({"name": "gone", "manager": "systemd-user"}, False, "there is no `gone` in systemd-user"),
+        ("gone", None, "could not ask systemd"),
         ({"name": "web", "started_after": "app"}, None, "Permission denied"),
+    )
+    beat = {"match": "beat", "source": "systemd-user"}
+    checker.expect("runs_per_day", (beat | {"max": "48"}, True, "48 runs a day"))
+    checker.expect(
+        "job", (beat | {"script": "true"}, True, "1 job"), ("beat", None, "could not read systemd")
     )
     host.run("touch web.conf")
     checker.expect("service", (current, False, "web.conf changed"))
