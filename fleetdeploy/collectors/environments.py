@@ -30,7 +30,22 @@ fd_environment() {
       -name direct_url.json \) -type f || return 2
   elif [ "${1##*/}" = node_modules ]; then
     echo node_modules
-    fd_heads 4000000 .//. \( -name .cache -prune -o -name package.json \) -type f || return 2
+    for fd_record in .//./.modules.yaml .//./.pnpm/lock.yaml; do
+      [ ! -f "$fd_record" ] || head -c 64000000 /dev/null "$fd_record" || return 2
+    done
+    fd_here=$(pwd -P); fd_project=$(cd .. && pwd -P); set -- .//.
+    for fd_link in .//./* .//./@*/*; do
+      [ -L "$fd_link" ] && fd_target=$(cd -P "$fd_link" 2>/dev/null && pwd) || continue
+      case $fd_target in "$fd_here"/*) continue; esac
+      case ${fd_target#"$fd_project"/} in
+        */node_modules/*) echo 'its packages are links; name the node_modules that holds them' >&2
+          return 2;;
+        /*) ;;
+        # A member of the workspace, which may have versions of its own.
+        *) [ -d .pnpm ] || [ ! -d "$fd_link/node_modules" ] || set -- "$@" "$fd_link/node_modules";;
+      esac
+    done
+    fd_heads 4000000 "$@" \( -name .cache -prune -o -name package.json \) -type f || return 2
   elif [ -n "$(ls -A)" ]; then echo 'it is neither a virtualenv nor a node_modules' >&2; return 2; fi
 }
 fd_system() {

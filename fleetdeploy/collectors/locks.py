@@ -1,13 +1,12 @@
 """Dependency locks, package by package: those that are named, and those among the watched files."""
 
-import posixpath
 from dataclasses import replace
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.collectors.packages import section_of
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.frames import Frames
-from fleetdeploy.formats.locks import is_lock_name, read_lock
+from fleetdeploy.formats.locks import is_lock_path, read_lock
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import FILES, Section
 
@@ -19,7 +18,7 @@ def _unfinished(look: Look) -> list[str]:
     found = [
         paths.path_of(key, look.home)
         for key, (fields,) in (files.records.items() if files else ())
-        if "digest" in fields and is_lock_name(posixpath.basename(key))
+        if "digest" in fields and is_lock_path(key)
     ]
     keys = {path: paths.key_of(path, look.home) for path in sorted({*look.watch.locks, *found})}
     return [

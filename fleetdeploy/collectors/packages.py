@@ -1,24 +1,36 @@
 """A lock's or an environment's packages as records."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
+from fleetdeploy.formats.locks.sources import with_password_escaped
 from fleetdeploy.formats.versions import sort_key
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.model.package import Lock, Package
 from fleetdeploy.model.snapshot import Fields, Section
 
 KIND = "dependency"
 _HASH_CHARACTERS = 40
+# Registries take a token as the user's name, as any parameter, or as a folder with a random name.
+_LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+(?=@)")
+_PARAMETER = re.compile(r"([?&][\w.-]++=)[^&\s]+")
+_RANDOM_FOLDER = re.compile(r"(?<=[^/]/)(?=[\w-]*[a-z][A-Z])(?=[\w-]*\d[A-Za-z])[\w-]{16,}+(?=[/\s]|$)")
+
+
+def masked_source(redactor: Redactor, source: str) -> str:
+    source = _LOGIN.sub(MASK, with_password_escaped(source))
+    source = _PARAMETER.sub(rf"\1{MASK}", source)
+    return redactor.mask(_RANDOM_FOLDER.sub(MASK, source) if "://" in source else source)
 
 
 def section_of(lock: Lock, source: str, redactor: Redactor) -> Section:
     by_name = defaultdict(list)
     for package in lock.packages:
         by_name[package.name].append(package)
-    mask = cache(redactor.mask)
+    mask = cache(partial(masked_source, redactor))
     records = {name: [_fields(copies, lock, mask, redactor)] for name, copies in by_name.items()}
     return Section(KIND, source, records, ecosystem=lock.ecosystem, format=lock.format)
 
@@ -53,6 +65,9 @@ def _build(package: Package, mask: Callable[[str], str]) -> Fields:
         "source": package.source and mask(package.source),
         "commit": package.commit,
         "hashes": sorted([artifact, text[:_HASH_CHARACTERS]] for artifact, text in package.hashes),
+        "downloads": [mask(place) for place in package.downloads],
+        "replaces": package.replaces,
+        "revision": mask(package.requirement) if package.origin == "git" and package.requirement else None,
         "marker": package.marker,
         "may_be_left_out": bool(package.dev or package.optional),
     }

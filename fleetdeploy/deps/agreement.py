@@ -69,6 +69,8 @@ def _problem(ecosystem: str, locked: Fields, installed: Fields, platform: Mappin
             return "lacks one of its locked versions"
     elif ecosystem == "python" and not _within(installed["versions"], locked.get("requirements", ())):
         return "is installed outside the range asked for"
+    if ecosystem == "python" and _origins(applying) == {"registry"} != _origins(installed["_builds"]):
+        return "is installed from another source"
     commits = locked.get("commits", ())
     if (
         commits
@@ -77,6 +79,10 @@ def _problem(ecosystem: str, locked: Fields, installed: Fields, platform: Mappin
     ):
         return "is installed from another commit"
     return None
+
+
+def _origins(builds: Sequence[Fields]) -> set[str]:
+    return {build["origin"] for build in builds}
 
 
 def _applies(build: Fields, platform: Mapping[str, str]) -> bool | None:

@@ -1,23 +1,79 @@
 """`deps diff`: the locks of two trees, through the comparison that a phase uses."""
 
 import posixpath
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
+from fleetdeploy.collectors.packages import KIND
 from fleetdeploy.deps.policy import Policy
-from fleetdeploy.deps.states import NO_AGENT, state_of
+from fleetdeploy.deps.states import NO_AGENT, locks_in, state_of
 from fleetdeploy.deps.trees import Tree
 from fleetdeploy.diff.compare import compare
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import is_lock_path
 from fleetdeploy.model.result import AgentResult, Report
-from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.model.snapshot import AgentState, Gap, Section
+
+# Not locks by convention. Those that can be read are compared, and a change of another is told.
+_MAY_BE_A_LOCK = re.compile(
+    r"(?i)(?:.*(?:requirements|constraints).*\.txt|.*\.(?:lockb?|lockfile|locked)|.*[-.]lock\.(?:json|ya?ml)"
+    r"|Package\.resolved)"
+)
 
 
-def between_trees(before: Tree, after: Tree, subject: str, policy: Policy) -> Report:
+def may_be_a_lock(path: str) -> bool:
+    return is_lock_path(path) or bool(_MAY_BE_A_LOCK.fullmatch(posixpath.basename(path)))
+
+
+def between_trees(
+    before: Tree, after: Tree, subject: str, policy: Policy, submodules: Sequence[str] = ()
+) -> Report:
     same = {
         path for path in set(before.paths).intersection(after.paths) if _is_untouched(path, before, after)
     }
     old, new = (state_of(tree, [path for path in tree.paths if path not in same]) for tree in (before, after))
-    return replace(between(old, new, subject, policy), sources=len({*before.paths, *after.paths}))
+    foreign = sorted({gap.source or "" for gap in old.unknown + new.unknown if _is_foreign(gap.source or "")})
+    for state in (old, new):
+        state.unknown = [gap for gap in state.unknown if gap.source not in foreign]
+        state.sections = {key: each for key, each in state.sections.items() if each.source not in foreign}
+    # An unchanged file may have been read only for its includes.
+    reasons = {path: "is no lock that can be read" for path in foreign if not _is_equal(path, before, after)}
+    reasons |= dict.fromkeys(submodules, "is a submodule, whose locks are not read")
+    new.not_covered += [
+        Gap(NO_AGENT, KIND, f"{path} changed, and {why}", path) for path, why in reasons.items()
+    ]
+    moved = _follow_moves(old, new)
+    report = between(old, new, subject, policy)
+    locks = {*filter(is_lock_path, same), *(lock.source for state in (old, new) for lock in locks_in(state))}
+    return replace(report, sources=len(locks), notes=[*moved, *report.notes])
+
+
+def _is_foreign(path: str) -> bool:
+    return not is_lock_path(path) and posixpath.basename(path) != "bun.lockb"
+
+
+def _follow_moves(old: AgentState, new: AgentState) -> list[str]:
+    """Gives a lock that went the name of a new one with most of its packages, so that no upgrade hides."""
+
+    def alone(state: AgentState, other: AgentState) -> list[Section]:
+        absent = [lock for lock in locks_in(state) if (KIND, lock.source) not in other.sections]
+        return [lock for lock in absent if not other.is_hidden(KIND, lock.source)]
+
+    def likeness(pair: tuple[Section, Section]) -> tuple[float, int]:
+        was, now = (lock.records for lock in pair)
+        shared = was.keys() & now.keys() if pair[0].ecosystem == pair[1].ecosystem else set()
+        return len(shared) / max(len(was), len(now), 1), sum(was[name] == now[name] for name in shared)
+
+    notes = []
+    taken: set[str] = set()
+    for was, now in sorted(product(alone(old, new), alone(new, old)), key=likeness, reverse=True):
+        if likeness((was, now))[0] >= 0.5 and taken.isdisjoint({was.source, now.source}):
+            taken |= {was.source, now.source}
+            old.add(replace(old.sections.pop((KIND, was.source)), source=now.source))
+            notes.append(f"{now.source} is compared with {was.source}, which is gone")
+    return notes
 
 
 def between(old: AgentState, new: AgentState, subject: str, policy: Policy) -> Report:
@@ -36,14 +92,15 @@ def between(old: AgentState, new: AgentState, subject: str, policy: Policy) -> R
 
 def _is_untouched(path: str, before: Tree, after: Tree) -> bool:
     """Equal bytes need no parsing, so a fixture that was always broken fails nothing. Includes may differ."""
+    if not _is_equal(path, before, after):
+        return False
+    may_include = path.endswith((".txt", ".in")) or "requirements" in posixpath.basename(path)
+    content = (before.read(path) or b"").replace(b"\0", b"") if may_include else b""
+    return not re.search(rb"(?m)(?:^|[\s\xbf\xfe\xff])--?[rc]", content)
+
+
+def _is_equal(path: str, before: Tree, after: Tree) -> bool:
     try:
-        content = before.read(path)
-        may_include = posixpath.splitext(path)[1] in (".txt", ".in") or "requirements" in posixpath.basename(
-            path
-        )
-        has_options = may_include and any(
-            option in (content or b"").replace(b"\0", b"") for option in (b"-r", b"-c")
-        )
-        return content is not None and content == after.read(path) and not has_options
+        return (content := before.read(path)) is not None and content == after.read(path)
     except FormatError:
         return False

@@ -36,6 +36,8 @@ class Policy:
         open_moves = [move for move in change.moves if not self._approvals(change, [move])]
         if self._approvals(change, change.moves) and not open_moves:
             return replace(change, status="expected", reason="--allow")
+        if "requirements" in change.fields and not change.moves:  # two ranges can't be ordered
+            open_moves = [Move("changed", None, None, breaking=True)]
         return replace(change, passes=not ("any" in self.fail_on or any(map(self._fails, open_moves))))
 
     def unused(self, changes: Sequence[Change]) -> list[str]:
@@ -53,7 +55,10 @@ class Policy:
         targets = {text for move in moves for text in (move.version, move.after or move.before) if text}
         if not moves:
             targets = {*change.record["versions"], *change.record.get("requirements", ())}
-        targets = {text.removeprefix("v") for text in targets or change.record.get("commits", ["*"])}
+        targets = {
+            text.removeprefix("@").removeprefix("v")
+            for text in targets or change.record.get("commits", ["*"])
+        }
         return [
             (name, version)
             for name, version in self.allowed

@@ -60,7 +60,10 @@ def installed_in(folder: Path) -> Section:
     link = Link(LocalTransport(dict(os.environ)), os.getcwd(), _SILENCE_SECONDS, threading.Event())
     state = collect(NO_AGENT, link, Watch(services=(), environments=(os.path.abspath(folder),)), REDACTOR)
     if state.unknown:
-        raise InputError(Problem(state.unknown[0].reason, hint="name a virtualenv or a node_modules"))
+        reason = state.unknown[0].reason
+        raise InputError(
+            Problem(reason, hint="" if "; " in reason else "name a virtualenv or a node_modules")
+        )
     (section,) = state.sections.values()
     if not section.format:
         raise InputError(

@@ -33,6 +33,8 @@ class Tree:
 def read_file(root: Path, path: str) -> bytes | None:
     file = root / path
     try:
+        if file.is_dir():
+            raise FormatError("it is a folder, where a file is needed")
         if file.exists() and not file.is_file():
             raise FormatError("it is not a regular file")
         return file.read_bytes()
@@ -47,11 +49,23 @@ def folder(root: Path, wanted: Callable[[str], bool], *, heeding_git: bool = Tru
     if not root.is_dir():
         raise InputError(Problem("there is no such folder", str(root)))
     listed = (
-        _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard") if heeding_git else None
+        _git(root, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
+        if heeding_git
+        else None
     )
-    names = from_bytes(listed).split("\0") if listed else _walk(root)
-    present = [name for name in _among(names, wanted) if os.path.lexists(root / name)]
-    return Tree(present, cache(partial(read_file, root)))
+    if not listed:
+        return Tree(_among(_walk(root), wanted), cache(partial(read_file, root)))
+    entries = from_bytes(listed).split("\0")
+    # What a sparse checkout leaves off the disk is not deleted.
+    sparse = frozenset(entry[2:] for entry in entries if entry.startswith("S "))
+    names = _among([entry[2:] for entry in entries], wanted)
+
+    @cache
+    def read(path: str) -> bytes | None:
+        content = read_file(root, path)
+        return _read_at(root, "", sparse, path) if content is None else content
+
+    return Tree([name for name in names if name in sparse or os.path.lexists(root / name)], read)
 
 
 def _walk(root: Path) -> list[str]:
@@ -74,7 +88,7 @@ def _among(names: Sequence[str], wanted: Callable[[str], bool]) -> list[str]:
     return sorted(
         name
         for name, parts in split
-        if wanted(parts[-1]) and _OTHERS_FILES.isdisjoint(parts) and "site-packages" not in parts
+        if wanted(name) and _OTHERS_FILES.isdisjoint(parts) and "site-packages" not in parts
     )
 
 
@@ -99,6 +113,17 @@ def merge_base(root: Path, reference: str, wanted: Callable[[str], bool]) -> tup
     return base_id, Tree(_among(names, wanted), cache(partial(_read_at, root, base_id, frozenset(names))))
 
 
+def is_head(root: Path, commit: str) -> bool:
+    return _git(root, "rev-parse", "HEAD") == f"{commit}\n".encode()
+
+
+def moved_submodules(root: Path, commit: str) -> Tree:
+    listed = _git(root, "diff-index", "-z", "--ignore-submodules=dirty", commit) or b""
+    fields = from_bytes(listed).split("\0")
+    pairs = zip(fields[0::2], fields[1::2], strict=False)
+    return Tree([path for modes, path in pairs if "160000" in modes[1:].split()[:2]], lambda _: None)
+
+
 def _no_base(root: Path, reference: str, *, is_known: bool) -> Problem:
     branch = reference.removeprefix("origin/")
     fetch = f"origin +{branch}:refs/remotes/origin/{branch}"
@@ -118,16 +143,14 @@ def _no_base(root: Path, reference: str, *, is_known: bool) -> Problem:
 
 
 def _read_at(root: Path, commit: str, names: frozenset[str], path: str) -> bytes | None:
+    """With no commit, from the index."""
     if path not in names:
         return None
-    reply = (
-        _git(root, "cat-file", "--batch", "--follow-symlinks", stdin=to_bytes(f"{commit}:{path}\n")) or b""
-    )
+    options = ["--batch", "--follow-symlinks"] if commit else ["--batch"]
+    reply = _git(root, "cat-file", *options, stdin=to_bytes(f"{commit}:./{path}\n")) or b""
     header, _, content = reply.partition(b"\n")
     if header.split()[1:2] != [b"blob"]:
-        raise FormatError(
-            "git has no content for it at the base; in a partial clone, run `git fetch --refetch`"
-        )
+        raise FormatError("git has no content for it; in a partial clone, run `git fetch --refetch`")
     return content[:-1]
 
 

@@ -15,6 +15,9 @@ _IN_NODE_MODULES = re.compile(r"(?:^|/)node_modules/((?:@[^/]+/)?[^./@][^/]*)/pa
 _INSTALL_PATH = re.compile(
     r"(?:\.pnpm/[^/]+/node_modules/)?(?:(?:@[^/]+/)?[^/]+/node_modules/)*(?:@[^/]+/)?[^/]+/package\.json"
 )
+_PNPM_RECORD, _PNPM_SETTINGS = ".pnpm/lock.yaml", ".modules.yaml"
+# Of bun, Deno and Yarn. They too keep what is no longer used, and have no such record.
+_OTHER_STORES = (".bun/", ".deno/", ".store/")
 
 
 def python_name(name: str) -> str:
@@ -25,7 +28,8 @@ def read_virtualenv(files: Mapping[str, str]) -> Lock:
     """`files` are the starts of METADATA, PKG-INFO and direct_url.json files, by path."""
     packages = []
     for path, text in files.items():
-        if path.endswith(("METADATA", "PKG-INFO", ".egg-info")):
+        # pip renames what it is about to remove to `~...`, where an interruption leaves it.
+        if path.endswith(("METADATA", "PKG-INFO", ".egg-info")) and "site-packages/~" not in path:
             headers = dict(
                 reversed(re.findall(r"(?mi)^(name|version): *(\S+)", re.split(r"\r?\n\r?\n", text)[0]))
             )
@@ -34,7 +38,11 @@ def read_virtualenv(files: Mapping[str, str]) -> Lock:
                 raise FormatError(f"{path} names no package and version")
             package = Package(python_name(headers["name"]), headers["version"])
             direct_url = files.get(posixpath.join(posixpath.dirname(path), "direct_url.json"))
-            packages.append(_from_url(package, _json(path, direct_url)) if direct_url else package)
+            told = _json(path, direct_url) if direct_url else {}
+            # conda's own packages name the folder in which they were built.
+            is_condas = "pyvenv.cfg" not in files and str(told.get("url")).startswith("file:")
+            is_elsewhere = told and (not is_condas or "editable" in str(told.get("dir_info")))
+            packages.append(_from_url(package, told) if is_elsewhere else package)
     return Lock("virtualenv", "python", tuple(packages))
 
 
@@ -51,16 +59,44 @@ def _from_url(package: Package, told: dict[str, Any]) -> Package:
 
 
 def read_node_modules(files: Mapping[str, str]) -> Lock:
-    """`files` are package.json files, by their path below node_modules."""
-    packages = []
+    """`files` are package.json files and pnpm's record of what it installed, by path below node_modules."""
+    packages, in_use = [], _pnpm_releases(files)
     for path, text in files.items():
+        if path.startswith(_OTHER_STORES):
+            what = f"its packages are in {path.partition('/')[0]}, a layout that can't be read"
+            raise FormatError(f"{what}; install with the hoisted linker, or watch only the lock")
         place = _IN_NODE_MODULES.search(f"node_modules/{path}")
         if place and _INSTALL_PATH.fullmatch(path):
             told = _json(path, text)
-            packages.append(
-                Package(str(told.get("name") or place[1]), str(told.get("version") or "") or None)
-            )
+            package = Package(str(told.get("name") or place[1]), str(told.get("version") or "") or None)
+            if in_use is None or not path.startswith(".pnpm/") or _is_in_use(path, files, in_use):
+                packages.append(package)
     return Lock("node_modules", "npm", tuple(dict.fromkeys(packages)))
+
+
+def _pnpm_releases(files: Mapping[str, str]) -> set[tuple[str, str | None]] | None:
+    """pnpm keeps the folders of removed and replaced packages for a week. Its record tells them apart."""
+    from fleetdeploy.formats.locks.pnpm import releases
+
+    if _PNPM_RECORD not in files:
+        # It deletes the record once nothing is installed.
+        return set() if _PNPM_SETTINGS in files else None
+    try:
+        return releases(files[_PNPM_RECORD])
+    except FormatError as error:
+        raise FormatError(f"{_PNPM_RECORD}: {error}") from error
+
+
+def _is_in_use(path: str, files: Mapping[str, str], releases: set[tuple[str, str | None]]) -> bool:
+    """A bundled package goes with the one that holds it."""
+    store, _, inside = path.removesuffix("/package.json").partition("/node_modules/")
+    name = inside.partition("/node_modules/")[0]
+    holder = f"{store}/node_modules/{name}/package.json"
+    version = str(_json(holder, files.get(holder, "{}")).get("version", ""))
+    if (name, version) in releases or (name, None) in releases:
+        return True
+    # A registry tidies the version that a package gives itself, as in `v1.0.0` or `1.0.0+build`.
+    return (name, store.removeprefix(f".pnpm/{name.replace('/', '+')}@").partition("_")[0]) in releases
 
 
 def _json(path: str, text: str) -> dict[str, Any]:

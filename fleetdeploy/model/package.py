@@ -8,6 +8,8 @@ Origin = Literal["registry", "git", "url", "path"]
 
 # The artifact of an ecosystem that has one file for each version.
 THE_ARCHIVE = "archive"
+# The artifact of a patch that the project applies to a package.
+A_PATCH = "patch"
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Package:
     marker: str | None = None  # a PEP 508 condition under which it is installed
     # Each artifact's file name, or "" if the format doesn't say, and its hash as ALGORITHM:HEX.
     hashes: tuple[tuple[str, str], ...] = ()
+    downloads: tuple[str, ...] = ()  # where its files are fetched, if the lock says so apart from `source`
+    replaces: str | None = None  # the package that it is put in the place of
     direct: bool | None = None  # None where the format doesn't tell
     dev: bool | None = None  # needed for development only
     optional: bool = False  # a platform, an extra or a group that `marker` doesn't express may leave it out

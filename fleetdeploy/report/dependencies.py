@@ -143,7 +143,12 @@ class DependencyDiff:
         ]
 
     def _notes(self) -> list[str]:
-        return [f"UNKNOWN: {gap.reason}" for gap in self.report.agents[0].unknown] + self.report.notes
+        (result,) = self.report.agents
+        return [
+            *(f"UNKNOWN: {gap.reason}" for gap in result.unknown),
+            *(f"not covered: {gap.reason}" for gap in result.not_covered),
+            *self.report.notes,
+        ]
 
     def _summary(self) -> str:
         (result,) = self.report.agents
@@ -159,6 +164,8 @@ class DependencyDiff:
             parts.append(f"{counted(len(result.changes), 'change')} ({kinds}), {failing:,} failing")
         if result.unknown:
             parts.append(f"{counted(len({gap.source for gap in result.unknown}), 'lock')} UNKNOWN")
+        if result.not_covered:
+            parts.append(f"{counted(len(result.not_covered), 'changed path')} not covered")
         return "; ".join(parts)
 
 

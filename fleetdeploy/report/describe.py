@@ -106,11 +106,22 @@ def use(fields: Fields) -> str:
 
 def package_change(change: Change) -> str:
     if change.before is None or change.after is None:
-        return record(change.kind, change.key, change.record)
+        swaps = [_move(move) for move in change.moves if move.swaps_content]
+        return "; ".join(swaps) or record(change.kind, change.key, change.record) + _unusual_source(change)
     others = [name for name in change.fields if name not in ("versions", "source", "commit", "hash")]
     return "; ".join(
         [*map(_move, change.moves), *(_edit(name, change.before, change.after) for name in others)]
     )
+
+
+def _unusual_source(change: Change) -> str:
+    """A new package that no registry serves deserves a look."""
+    places = {
+        build["source"]
+        for build in (change.after or {}).get("_builds", ())
+        if build["version"] and build["origin"] in ("git", "url")
+    }
+    return f" from {', '.join(sorted(places))}" if places else ""
 
 
 def _move(move: Move) -> str:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 from itertools import pairwise
 
@@ -6,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetdeploy.collectors.packages import section_of
+from fleetdeploy.deps.agreement import disagreements
 from fleetdeploy.diff.dependencies import compare_packages
-from fleetdeploy.formats.installed import read_system
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.installed import read_node_modules, read_system, read_virtualenv
+from fleetdeploy.formats.locks import read_lock
 from fleetdeploy.masking import Redactor
-from fleetdeploy.model.package import THE_ARCHIVE, Lock, Package
+from fleetdeploy.model.package import A_PATCH, THE_ARCHIVE, Lock, Package
 from tests.hosts.requirements import require_programs
 
 
@@ -118,3 +122,115 @@ def test_system_lists():
     assert listed("dpkg", "installed\ta:amd64\t1-1\nconfig-files\tb\t2\n") == [("a:amd64", "1-1")]
     assert listed("rpm", "installed\ta\t(none):1-1\ninstalled\tb\t2:1-1\n") == [("a", "1-1"), ("b", "2:1-1")]
     assert listed("apk", "P:musl\nV:1.2.4-r2\n\nP:b\nV:1-r0\n\n") == [("musl", "1.2.4-r2"), ("b", "1-r0")]
+
+
+def changes(before, after, ecosystem, lock_format):
+    def section(packages):
+        return section_of(Lock(lock_format, ecosystem, tuple(packages)), "lock", Redactor())
+
+    return [move.what for each in compare_packages(section(before), section(after)) for move in each.moves]
+
+
+def release(version="1.0.0", name="p", **told):
+    return Package(name, version, **told)
+
+
+OURS, THEIRS = {"source": "https://ours.example"}, {"source": "https://theirs.example"}
+ARCHIVE, OTHER_ARCHIVE = hashed((THE_ARCHIVE, 1)), hashed((THE_ARCHIVE, 2))
+BRANCH = {"version": None, "origin": "git"}
+
+
+@pytest.mark.parametrize(
+    ("lock_format", "before", "after", "expected"),
+    [
+        ("pnpm-lock.yaml", [release()], [release("1.0.1", **THEIRS)], ["source", "upgraded"]),
+        ("pnpm-lock.yaml", [release(**OURS)], [release()], []),
+        ("package-lock.json", [release()], [release(**OURS)], []),
+        ("package-lock.json", [release(), release(**OURS)], [release(**OURS)], []),
+        ("package-lock.json", [release(), release(**OURS)], [release(), release(**THEIRS)], ["source"]),
+        (
+            "package-lock.json",
+            [release(**OURS)],
+            [release(**OURS), release("2", **THEIRS)],
+            ["source", "added"],
+        ),
+        ("package-lock.json", [release(**ARCHIVE)], [release(**ARCHIVE), release(**OTHER_ARCHIVE)], ["hash"]),
+        ("package-lock.json", [release(**ARCHIVE)], [release(hashes=((THE_ARCHIVE, "sha1:2"),))], ["hash"]),
+        (
+            "pnpm-lock.yaml",
+            [release(**ARCHIVE)],
+            [release(**hashed((THE_ARCHIVE, 1), (A_PATCH, 2)))],
+            ["hash"],
+        ),
+        ("uv.lock", [release(**hashed(("a.whl", 1)))], [release(**hashed(("b.whl", 2)))], ["hash"]),
+        ("uv.lock", [release(downloads=("a",))], [release(downloads=("a", "b"))], ["source"]),
+        ("uv.lock", [release(requirement="@a", **BRANCH)], [release(requirement="@b", **BRANCH)], ["commit"]),
+        (
+            "uv.lock",
+            [release(source="https://i.example/?key=1")],
+            [release("1.0.1", source="https://i.example/?key=2")],
+            ["source", "upgraded"],
+        ),
+        ("go.mod", [release(name="a")], [release(name="b", replaces="a")], ["removed", "source", "added"]),
+    ],
+)
+def test_no_other_content_slips_in(lock_format, before, after, expected):
+    ecosystem = {"uv.lock": "python", "go.mod": "go"}.get(lock_format, "npm")
+
+    assert sorted(changes(before, after, ecosystem, lock_format)) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "p @ git+https://me:pl4nted@git.example/p.git",
+        "p @ git+ssh://me:pl4nted@git.example:team/p.git",
+        "p @ git+https://pl4nted:x-oauth-basic@git.example/p.git@main",
+        "p @ git+https://me:pl4nted/x@git.example/p.git",
+        "p @ git+https://me:pl4nted?x@git.example/p.git@v1",
+        "p @ https://me:pl4nted#x@files.example/p.zip",
+        "p @ https://files.example/p.zip?k=pl4nted",
+        "-i https://pl4nted@index.example\np==1",
+        "-i https://index.example/pl4ntedAb3dE9fG7x/team/simple\np==1",
+    ],
+)
+def test_no_record_holds_a_credential(line):
+    section = section_of(read_lock("requirements.txt", line.encode()), "lock", Redactor())
+
+    assert ".example" in repr(section.records)
+    assert "pl4nted" not in repr(section.records)
+
+
+def test_what_pnpm_and_pip_leave_behind_is_not_installed():
+    def stored(name, version, inside=""):
+        path = f".pnpm/{name}@{version}/node_modules/{name}/{inside}package.json"
+        return {path: json.dumps({"version": version})}
+
+    record = "lockfileVersion: '9.0'\npackages:\n  kit@1.0.1:\n    resolution: {}\n"
+    files = stored("kit", "1.0.0") | stored("kit", "1.0.1") | stored("gone", "1.0.0")
+    files |= stored("kit", "1.0.1", "node_modules/bundled/") | {".modules.yaml": ""}
+
+    found = read_node_modules(files | {".pnpm/lock.yaml": record}).packages
+
+    assert [(each.name, each.version) for each in found] == [("kit", "1.0.1"), ("bundled", "1.0.1")]
+    assert read_node_modules(files).packages == ()
+    assert (
+        read_virtualenv({"lib/p/site-packages/~it-1.dist-info/METADATA": "Name: kit\nVersion: 1"}).packages
+        == ()
+    )
+    with pytest.raises(FormatError, match="layout"):
+        read_node_modules({".bun/kit@1.0.0/node_modules/kit/package.json": "{}"})
+
+
+def test_a_checkout_in_place_of_a_release_disagrees():
+    lock = section_of(Lock("uv.lock", "python", (release(),)), "uv.lock", Redactor())
+    files = {
+        "p-1.dist-info/METADATA": "Name: p\nVersion: 1.0.0",
+        "p-1.dist-info/direct_url.json": '{"url": "file:///p"}',
+    }
+
+    def found(files):
+        return list(disagreements([lock], section_of(read_virtualenv(files), "env", Redactor())))
+
+    assert found(files | {"pyvenv.cfg": ""}) == [("p", "is installed from another source")]
+    assert found(files) == []  # conda

@@ -356,3 +356,51 @@ def test_an_unreadable_environment_is_unknown(project, host):
     for folder in ("venv/lib/python3.12/site-packages/a-1.dist-info", "venv/lib", "venv"):
         host.run(f"chmod 0 {folder}")
         assert project.report("diff", "latest", status=3).changes() == []
+
+
+def test_base_follows_moves_and_tells_what_it_cannot_read(project):
+    for path in ("requirements/prod.txt", "gpu-requirements.txt", "old/requirements.txt"):
+        project.write(path, f"{path[:3]}==1.0\n")
+    project.write("open/requirements.txt", "ranged<2\n")
+    project.write("flake.lock", "{}")
+    link = "git update-index --add --cacheinfo 160000,{},sub"
+    git(
+        project,
+        f"git init -qb main && git add -A && {link.format('1' * 40)} && git commit -qm one && mkdir sub",
+    )
+    assert "only uncommitted edits" in project.run("deps", "diff", "--base", "main").stdout
+    git(project, f"git checkout -qb work && git mv old new && {link.format('2' * 40)} && echo >> flake.lock")
+    git(
+        project, "sed -i s/1.0/2.0/ requirements/* gpu-* new/* && sed -i s/2/3/ open/* && git commit -qam two"
+    )
+    git(project, "git clone -q --sparse . sparse")
+
+    for folder in ("sparse", "."):
+        run = deps(
+            project, "diff", "--base", "HEAD~", "--fail-on", "major", status=1, cwd=project.folder / folder
+        )
+
+        assert run.changes("key", "fails") == [(name, True) for name in ("gpu", "old", "ranged", "req")]
+        assert [gap["source"] for gap in run.json["not_covered"]] == ["flake.lock", "sub"]
+
+
+def test_a_workspaces_members_have_its_lock_and_its_environment(project, any_host):
+    member = {"name": "a", "version": "1.0.0", "dependencies": {"kit": "^1"}}
+    packages = {"": {}, "a": member, "a/node_modules/kit": {"version": "1.0.0"}}
+    project.write("package.json", '{"workspaces": ["a"]}')
+    project.write("a/package.json", json.dumps(member))
+    project.write("package-lock.json", json.dumps({"lockfileVersion": 3, "packages": packages}))
+    git(project, "git init -q")
+    any_host.write("app/a/node_modules/kit/package.json", '{"version": "1.0.0"}')
+    any_host.write("app/node_modules/.pnpm/kit@1/node_modules/kit/package.json", '{"version": "2.0.0"}')
+    any_host.run(
+        "mkdir -p npm/node_modules b/node_modules; mv app/a npm; ln -s ../a npm/node_modules/a;"
+        "ln -s ../../app/node_modules/.pnpm/kit@1/node_modules/kit b/node_modules/kit"
+    )
+    project.inventory("watch: {environments: [npm/node_modules, b/node_modules], services: []}")
+
+    assert deps(project, "check", cwd=project.folder / "a").json["findings"] == []
+    run = deps(project, "fleet", status=3)
+
+    assert run.json["disagreements"] == []
+    assert [gap["source"] for gap in run.json["unknown"]] == ["b/node_modules"]

@@ -1,20 +1,17 @@
 """`deps list`, `deps diff`, `deps check` and `deps fleet`."""
 
-import os
-import posixpath
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
 from fleetdeploy.cli.invocation import Invocation
-from fleetdeploy.collectors.packages import section_of
+from fleetdeploy.collectors.packages import masked_source, section_of
 from fleetdeploy.deps import changes, trees
 from fleetdeploy.deps.policy import Policy
-from fleetdeploy.deps.states import NO_AGENT, REDACTOR, installed_in, locks_in, state_of
+from fleetdeploy.deps.states import NO_AGENT, REDACTOR, state_of
 from fleetdeploy.errors import Exit, FormatError, InputError, Problem
-from fleetdeploy.formats.locks import is_lock_name, read_lock
-from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.formats.locks import is_lock_path, read_lock
 from fleetdeploy.model.package import Lock
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report, Verdict
@@ -29,7 +26,7 @@ def list_packages(invocation: Invocation, file: Path) -> Exit:
     packages = [
         asdict(package)
         | {
-            name: text and REDACTOR.mask(text)
+            name: text and masked_source(REDACTOR, text)
             for name, text in (("source", package.source), ("requirement", package.requirement))
         }
         | {"hashes": [{"artifact": artifact or None, "hash": text} for artifact, text in package.hashes]}
@@ -62,7 +59,7 @@ def diff(
         report = _against_base(base, policy, exclude)
     elif sides[0].is_dir() and sides[1].is_dir():
         before, after = (
-            trees.folder(side, is_lock_name, heeding_git=False).without(exclude) for side in sides
+            trees.folder(side, changes.may_be_a_lock, heeding_git=False).without(exclude) for side in sides
         )
         if not (before.paths or after.paths):
             raise InputError(
@@ -79,11 +76,17 @@ def _against_base(reference: str, policy: Policy, exclude: Sequence[str]) -> Rep
     if root is None:
         hint = "run it in a checkout that git trusts, or give two folders"
         raise InputError(Problem("git finds no repository here", "--base", hint))
-    commit, before = trees.merge_base(root, reference, is_lock_name)
-    after = trees.folder(root, is_lock_name)
-    return changes.between_trees(
-        before.without(exclude), after.without(exclude), f"{reference} ({commit[:8]}) -> working tree", policy
+    commit, before = trees.merge_base(root, reference, changes.may_be_a_lock)
+    after = trees.folder(root, changes.may_be_a_lock)
+    submodules = trees.moved_submodules(root, commit).without(exclude).paths
+    subject = f"{reference} ({commit[:8]}) -> working tree"
+    report = changes.between_trees(
+        before.without(exclude), after.without(exclude), subject, policy, submodules
     )
+    if reference != "HEAD" and not report.agents[0].changes and trees.is_head(root, commit):
+        note = f"{reference} holds every commit of this checkout, so only uncommitted edits were compared"
+        return replace(report, notes=[*report.notes, note])
+    return report
 
 
 def _between_files(first: Path, second: Path, policy: Policy) -> Report:
@@ -110,49 +113,13 @@ def _between_files(first: Path, second: Path, policy: Policy) -> Report:
 
 
 def check(invocation: Invocation, folder: Path, exclude: Sequence[str], environments: Sequence[Path]) -> Exit:
-    from fleetdeploy.deps.manifests import check as manifests
+    from fleetdeploy.deps.checking import check_folder
 
-    tree = trees.folder(folder, lambda name: is_lock_name(name) or manifests.is_manifest_name(name)).without(
-        exclude
-    )
-
-    def read(path: str) -> bytes | None:
-        try:
-            return tree.read(path)
-        except FormatError:
-            return None
-
-    findings = manifests.check(tree.paths, read)
-    findings += [finding for each in environments for finding in _against_lock(each, folder, tree)]
-    shown = [replace(finding, path=os.path.relpath(folder / finding.path)) for finding in findings]
-    result = LintResult(sorted(shown), checked=len(tree.paths))
+    result = check_folder(folder, exclude, environments)
     verdict: Verdict = "failed" if result.has_errors else "clean"
-    return invocation.emit(LintReport(result, title="deps check"), verdict, is_the_point=bool(findings))
-
-
-def _against_lock(environment: Path, folder: Path, tree: trees.Tree) -> list[Finding]:
-    from fleetdeploy.deps.agreement import disagreements, locks_for
-
-    installed = replace(
-        installed_in(environment), source=Path(os.path.relpath(environment, folder)).as_posix()
+    return invocation.emit(
+        LintReport(result, title="deps check"), verdict, is_the_point=bool(result.findings)
     )
-    state = state_of(tree, [path for path in tree.paths if is_lock_name(posixpath.basename(path))])
-    locks = locks_for(installed, locks_in(state))
-    if not locks:
-        what = "no readable lock stands beside or above it" + "".join(
-            f"; {gap.reason}" for gap in state.unknown[:1]
-        )
-        raise InputError(Problem(what, f"--installed {environment}", "name the project's folder as DIR"))
-    findings = []
-    for name, problem in disagreements(locks, installed):
-        locked, has = (
-            ", ".join(each.records[name][0]["versions"]) if name in each.records else ""
-            for each in (locks[0], installed)
-        )
-        versions = f"locked: {locked or 'none'}; in {environment}: {has or 'none'}"
-        message = f"`{name}` {problem} ({versions}); install from the lock again"
-        findings.append(Finding(locks[0].source, 1, 1, "not-as-locked", "error", message))
-    return findings
 
 
 def fleet(invocation: Invocation, exclude: Sequence[str]) -> Exit:
@@ -171,7 +138,7 @@ def fleet(invocation: Invocation, exclude: Sequence[str]) -> Exit:
         for home in homes
         if root.resolve() in home.parents
     ]
-    tree = trees.folder(root, is_lock_name).without([*exclude, *inside])
+    tree = trees.folder(root, is_lock_path).without([*exclude, *inside])
     states: dict[str, AgentState] = {}
     with invocation.progress() as progress, invocation.connected(agents, progress, stores=False) as connected:
         progress.stage(f"looking at {counted(len(agents), 'agent')}")

@@ -13,6 +13,7 @@ from fleetdeploy.model.finding import Finding
 
 _NAMES = {
     *("pyproject.toml", "Pipfile", "Cargo.toml", "go.mod", "Gemfile", "composer.json", PACKAGE_JSON),
+    *("setup.py", "setup.cfg"),
     *("go.sum", "go.work.sum", PNPM_WORKSPACE, YARN_SETTINGS, *MANAGERS),
 }
 

@@ -29,6 +29,7 @@ class Dependency:
     group: str | None = None  # the extra or group; None for what every install needs
     marker: str | None = None
     pythons: Range | None = None  # Poetry's other way to write a marker
+    extras: frozenset[str] = frozenset()
 
     def is_met_by(self, package: Package) -> bool:
         if self.origin == "git" and package.origin == "registry":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fleetdeploy.deps.manifests.dependency import Dependency
 from fleetdeploy.deps.manifests.folders import is_within, resolve
 from fleetdeploy.deps.manifests.node_manifest import Declaration, declarations
+from fleetdeploy.deps.manifests.node_record import hold_against_record
 from fleetdeploy.deps.manifests.node_workspace import (
     PACKAGE_JSON,
     PNPM_WORKSPACE,
@@ -112,6 +113,7 @@ def _hold(
     root, manager = posixpath.dirname(lock_path), manager_of(lock_path)
     locked, mend = by_name(lock.packages), f"run `{manager} install`"
     overrides = overrides_of(tree, projects[root].root if root in projects else root, manager)
+    hold_against_record(tree, lock_path, folders, {override.name for override in overrides})
     for folder, declared in folders.items():
         for declaration in declared:
             # A name may stand in two sections, and the package managers differ on which one wins.

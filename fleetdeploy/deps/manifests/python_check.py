@@ -25,9 +25,16 @@ from fleetdeploy.deps.manifests.python_manifest import (
     range_at,
 )
 from fleetdeploy.deps.manifests.python_range import poetry_range
+from fleetdeploy.deps.manifests.python_record import hold_against_record, hold_extras, hold_production
 from fleetdeploy.deps.manifests.python_workspace import PYPROJECT, overridden, with_uv_source, workspace_root
 from fleetdeploy.deps.manifests.requirement_files import ADD_A_CEILING, check_requirement_files
 from fleetdeploy.deps.manifests.tree import Tree, by_name
+from fleetdeploy.formats.locks.shape import lock_text
+
+# Of setup.py and setup.cfg, which is all that can be told without running a build.
+_INSTALL_REQUIRES = re.compile(
+    r"(?m)^[^#\n]*\binstall_requires[\"']?\s*[=:](?![ \t]*(?:\[\s*\]|\(\s*\)|None|\n\S|\n*\Z|\n\n))"
+)
 
 
 def check_python(tree: Tree) -> None:
@@ -39,6 +46,31 @@ def check_python(tree: Tree) -> None:
     for path in tree.named("Pipfile"):
         with tree.reading(path):
             _check_pipfile(tree, path)
+    locked = {*installers, *map(project_folder, compiled)}
+    for path in (*tree.named("setup.py"), *tree.named("setup.cfg"), *tree.named(PYPROJECT)):
+        with tree.reading(path):
+            _check_unlisted(tree, path, locked)
+
+
+def _check_unlisted(tree: Tree, path: str, locked: set[str]) -> None:
+    """Dependencies that only a build would list still need a lock."""
+    folder, name = posixpath.split(path)
+    places = {folder, workspace_root(tree, folder)}
+    if folder in locked or any(tree.present(place, (*UNIVERSAL_LOCKS, "Pipfile.lock")) for place in places):
+        return
+    top = tree.document(folder, PYPROJECT)
+    if any(
+        finding.path == posixpath.join(folder, PYPROJECT)
+        for finding in tree.findings
+        if finding.severity == "error"
+    ):
+        return
+    if name == PYPROJECT:
+        dynamic = top.at("project", "dynamic")
+        if "dependencies" in dynamic.texts() and not tree.present(folder, ("setup.py", "setup.cfg")):
+            tree.no_lock(path, dynamic.line, "uv lock")
+    elif found := _INSTALL_REQUIRES.search(text := lock_text(tree.content(path))):
+        tree.no_lock(path, text.count("\n", 0, found.start()) + 1, f"pip-compile {path}")
 
 
 def _check_pipfile(tree: Tree, path: str) -> None:
@@ -51,7 +83,12 @@ def _check_pipfile(tree: Tree, path: str) -> None:
             tree.no_lock(path, dependencies[0].line, "pipenv lock")
     elif lock := tree.lock(lock_path):
         named = [dependency for dependency in dependencies if dependency.origin != "path"]
-        hold(tree, named, Scope(lock_path, "run `pipenv lock`"), lock.packages)
+        scope = Scope(lock_path, "run `pipenv lock`")
+        hold(tree, named, scope, lock.packages)
+        hold_production(tree, named, scope, lock)
+        locked = by_name(lock.packages).items()
+        extras = {name: {extra for one in copies for extra in one.extras} for name, copies in locked}
+        hold_extras(tree, named, scope, extras)
 
 
 def _check_pyproject(tree: Tree, path: str, compiled: list[str], installers: dict[str, list[str]]) -> None:
@@ -60,12 +97,16 @@ def _check_pyproject(tree: Tree, path: str, compiled: list[str], installers: dic
     root = workspace_root(tree, folder)
     own_name = canonicalize_name(top.at("project", "name").text())
     declared = [one for one in pyproject_dependencies(path, top) if one.name != own_name]
+    universal = tree.present(root, UNIVERSAL_LOCKS) or tree.present(folder, UNIVERSAL_LOCKS)
+    for lock_path in (
+        universal if declared or top.at("project").exists or top.at("tool", "poetry").exists else ()
+    ):
+        hold_against_record(tree, path, declared, universal_scope(tree, lock_path))
     if not declared:
         return
     for dependency in declared:
         if with_uv_source(tree, dependency, folder, root).versions:
             tree.warn_if_unbounded(dependency, ADD_A_CEILING)
-    universal = tree.present(root, UNIVERSAL_LOCKS) or tree.present(folder, UNIVERSAL_LOCKS)
     for lock_path in universal:
         _hold_universal(tree, declared, universal_scope(tree, lock_path))
     beside = [file for file in compiled if project_folder(file) == folder]

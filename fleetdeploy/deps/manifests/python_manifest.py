@@ -76,7 +76,8 @@ def range_at(node: Node, parse: Callable[[str], PythonRange]) -> PythonRange:
 
 def _specified(requirement: Requirement, place: Dependency) -> Dependency:
     marker = str(requirement.marker) if requirement.marker else None
-    dependency = replace(place, name=canonicalize_name(requirement.name), marker=marker)
+    extras = frozenset(map(canonicalize_name, requirement.extras))
+    dependency = replace(place, name=canonicalize_name(requirement.name), marker=marker, extras=extras)
     if not requirement.url:
         return replace(dependency, versions=pep440_range(str(requirement.specifier)))
     if requirement.url.startswith("git+"):
@@ -132,6 +133,7 @@ def _detailed(dependency: Dependency, details: Node) -> Dependency:
     return replace(
         with_source(dependency, details),
         marker=marker or None,
+        extras=frozenset(map(canonicalize_name, details.at("extras").texts())),
         pythons=range_at(details.at("python"), poetry_range) if details.at("python").exists else None,
         group=dependency.group or ("(optional)" if details.at("optional").value else None),
     )

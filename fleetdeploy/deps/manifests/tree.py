@@ -88,6 +88,9 @@ class Tree:
         if shortfall := dependency.shortfall(locked, lock_path):
             self.report(dependency.path, dependency.line, "stale-lock", f"{shortfall}; {mend}")
 
+    def left_over(self, path: str, name: str, lock_path: str, mend: str) -> None:
+        self.report(path, 1, "stale-lock", f"`{name}` is no longer asked for, but {lock_path} has it; {mend}")
+
     def warn_if_unbounded(self, dependency: Dependency, mend: str) -> None:
         if dependency.versions and not dependency.versions.is_bounded:
             message = f"`{dependency.name}` has no upper bound ({dependency.versions.text}); {mend}"

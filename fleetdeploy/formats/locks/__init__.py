@@ -45,7 +45,7 @@ _FORMATS = (
     _Format("bun.lock", "npm", "bun"),
     _Format("Cargo.lock", "cargo", "cargo"),
     _Format("go.mod", "go", "go"),
-    _Format("Gemfile.lock", "ruby", "gemfile"),
+    _Format("Gemfile.lock", "ruby", "gemfile", r"gems\.locked"),
     _Format("composer.lock", "composer", "composer"),
     _REQUIREMENTS,
 )
@@ -54,6 +54,14 @@ _FORMATS = (
 def is_lock_name(file_name: str) -> bool:
     """Whether a file that nobody named as a lock is one by convention."""
     return any(re.fullmatch(known.names, file_name) for known in _FORMATS)
+
+
+def is_lock_path(path: str) -> bool:
+    """As `is_lock_name`, and also the likes of `requirements/prod.txt`."""
+    folder, name = posixpath.split(path)
+    if posixpath.basename(folder) == "requirements" and name.lower() not in ("readme.txt", "license.txt"):
+        return is_lock_name(name) or (name.endswith(".txt") and is_lock_name(f"requirements-{name}"))
+    return is_lock_name(name)
 
 
 def read_lock(path: str, data: bytes, include: Include | None = None) -> Lock:
@@ -89,7 +97,8 @@ def _distinct(packages: Iterable[Package]) -> tuple[Package, ...]:
     copies: dict[tuple[object, ...], list[Package]] = {}
     for package in packages:
         release = (package.name, package.version, package.requirement, package.source, package.commit)
-        copies.setdefault((*release, package.extras, package.marker, package.hashes), []).append(package)
+        files = (package.hashes, package.downloads, package.replaces)
+        copies.setdefault((*release, package.extras, package.marker, *files), []).append(package)
     return tuple(same[0] if len(same) == 1 else _merged(same) for same in copies.values())
 
 

@@ -26,8 +26,12 @@ _FOLDER = re.compile(r"(?:@[^/]+/)?[^/]+")
 _SECTIONS = ("dependencies", "optionalDependencies", "peerDependencies")
 
 
+def parse(text: str) -> Table:
+    return parse_json(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
+
+
 def read(text: str) -> list[Package]:
-    lock = parse_json(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)))
+    lock = parse(text)
     if required(lock, "lockfileVersion", int) not in (0, 1, 2, 3):
         raise unknown_version("`lockfileVersion` 0 to 3")
     required(lock, "workspaces", dict)

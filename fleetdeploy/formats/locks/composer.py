@@ -38,6 +38,7 @@ def _package(entry: Table, *, dev: bool) -> Package:
         checked_name(required(entry, "name", str), _NAME).lower(),
         required(entry, "version", str),
         hashes=hashes.of_archive("sha1", optional(dist, "shasum", str)),
+        downloads=sources.places([optional(dist, "url", str)]),
         dev=dev,
     )
     revision = optional(source, "reference", str) or optional(dist, "reference", str)

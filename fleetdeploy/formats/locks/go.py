@@ -82,7 +82,8 @@ def _replaced(package: Package, replacements: dict[tuple[str, ...], list[str]]) 
     if not target:
         return package
     if len(target) == 2:
-        return replace(_module(*target), direct=package.direct, line=package.line)
+        replaces = package.name if target[0] != package.name else None
+        return replace(_module(*target), replaces=replaces, direct=package.direct, line=package.line)
     if not re.match(r"\.\.?(?:[/\\]|$)|[/\\]|[A-Za-z]:", target[0]):
         raise FormatError("a replacement lacks its version; the file may be truncated")
     return sources.from_location(replace(package, version=None, requirement=None), target[0])

@@ -27,6 +27,7 @@ def package(name: str, version: str | None, location: str | None, hashes: Hashes
     found = Package(checked_name(name, _NAME), version or None, hashes=hashes)
     if not location:
         return found
+    location = sources.with_password_escaped(location)
     if version and (registry := _registry_of(location, name, version)):
         return sources.from_registry(found, registry)
     if archive := _FORGE_ARCHIVE.fullmatch(location):

@@ -67,6 +67,7 @@ def _package(entry: Table, old_files: Table) -> Package:
         version,
         marker=python.marker_of(optional(entry, "marker", str)),
         hashes=python.file_hashes(files),
+        downloads=python.downloads(files),
         # Any other group may be an extra as well as a development group.
         dev=False if "default" in groups else groups == ["dev"] or None,
         optional=bool(groups) and "default" not in groups and groups != ["dev"],

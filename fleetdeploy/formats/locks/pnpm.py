@@ -16,11 +16,12 @@ from fleetdeploy.formats.locks.shape import (
     table,
     unknown_version,
 )
-from fleetdeploy.model.package import Package
+from fleetdeploy.model.package import A_PATCH, Package
 
 _TOOL_SECTIONS = ("configDependencies", "packageManagerDependencies")
 _PROJECT_KEYS = ("importers", "specifiers", "dependencies", "devDependencies", "optionalDependencies")
 _WHOLE_KEY = re.compile(r"[/@]|[a-z][\w.-]*@")
+_PATCH = re.compile(r"[^(]*\(patch_hash=([0-9a-z]+)\)")
 _OLD_KEY = re.compile(r"[^/]*/(?P<name>(?:@[^/]+/)?[^/@]+)[/@](?P<version>\d[^_(/]*)(?:[_(].*)?")
 
 
@@ -29,6 +30,16 @@ def read(text: str) -> list[Package]:
     if all(map(_is_for_tools, locks)):
         raise FormatError("describes no project; the file may be truncated")
     return [package for lock in locks for package in _packages(lock)]
+
+
+def releases(text: str) -> set[tuple[str, str | None]]:
+    """The names and versions alone, of a lock that need not be whole."""
+    found = set()
+    for document in plain_yaml.documents(text):
+        lock = table(document, "a document")
+        is_split = required(lock, "lockfileVersion", str).partition(".")[0] not in ("5", "6")
+        found |= {_release(key, entry, is_split) for key, entry in named_tables(lock, "packages").items()}
+    return found
 
 
 def _is_for_tools(lock: Table) -> bool:
@@ -66,7 +77,13 @@ def _packages(lock: Table) -> list[Package]:
         raise FormatError("`dependencies` is missing; the file may be truncated")
     if is_split:
         graph.packages = {key: _of_snapshot(key, graph) for key in (*snapshots, *sorted(unused))}
+    graph.packages = {key: _with_patch(str(key), package) for key, package in graph.packages.items()}
     return graph.classified()
+
+
+def _with_patch(key: str, package: Package) -> Package:
+    patch = _PATCH.match(key)
+    return replace(package, hashes=(*package.hashes, (A_PATCH, f"pnpm:{patch[1]}"))) if patch else package
 
 
 def _of_snapshot(key: str, graph: Graph) -> Package:

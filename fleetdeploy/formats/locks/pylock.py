@@ -43,6 +43,7 @@ def _package(entry: Table) -> Package:
     }
     name = python.name_of(required(entry, "name", str))
     package = Package(name, optional(entry, "version", str), hashes=tuple(sorted(digests)))
+    package = replace(package, downloads=python.downloads(artifacts))
     if vcs := mapping(entry, "vcs"):
         return sources.from_repository(package, _location(vcs), required(vcs, "commit-id", str))
     if place := mapping(entry, "directory") or mapping(entry, "archive"):

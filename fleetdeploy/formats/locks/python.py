@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import hashes
+from fleetdeploy.formats.locks import hashes, sources
 from fleetdeploy.formats.locks.shape import Table, checked_name, optional
 
 VERSION_CONTROL = ("git", "hg", "svn", "bzr")
@@ -42,3 +42,7 @@ def file_hashes(artifacts: Iterable[Table]) -> hashes.Hashes:
         if (digest := optional(artifact, "hash", str))
     }
     return tuple(sorted(found))
+
+
+def downloads(artifacts: Iterable[Table]) -> tuple[str, ...]:
+    return sources.places(optional(artifact, "url", str) for artifact in artifacts)

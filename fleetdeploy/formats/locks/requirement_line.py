@@ -22,7 +22,7 @@ _RELEASE = re.compile(
 )
 _EGG = re.compile(rf"[#&]egg=(?P<name>{_NAME})(?P<extras>\[[^\]]*\])?")
 _VCS = re.compile(r"(?:git|hg|svn|bzr)(?:\+|://)")
-_REVISION = re.compile(r"(?P<repository>(?:[^/]*//)?[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
+_REVISION = re.compile(r"(?P<repository>(?:[^/]*//)?+[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
 _URL_HASH = re.compile(r"[#&](md5|sha\d+)=([0-9a-fA-F]+)(?:&|$)")
 _UNNAMED = "(unnamed)"
 
@@ -82,6 +82,7 @@ def _unnamed(location: str, condition: str) -> Package:
 
 
 def _located(package: Package, location: str) -> Package:
+    location = sources.with_password_escaped(location)
     if _VCS.match(location):
         pinned = _REVISION.fullmatch(location)
         repository, revision = (pinned["repository"], pinned["revision"]) if pinned else (location, None)

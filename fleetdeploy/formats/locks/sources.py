@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from fleetdeploy.model.package import Package
@@ -12,6 +13,21 @@ _SHORTHAND = re.compile(r"(?:ssh://)?(github|gitlab|bitbucket):(?!\d+/)")
 _SCP_STYLE = re.compile(r"(?:ssh://)?([\w.-]+@[\w.-]+):(?!\d+/)/?")
 # npm writes ssh for a forge's repository however it was asked for; the others write https.
 _FORGE_ADDRESS = re.compile(r"(?:(?:ssh|git|https)://)(?:git@)?(github\.com|gitlab\.com|bitbucket\.org)/")
+# A colon that starts no port starts a password.
+_PASSWORD = re.compile(r"(https?://[^/:@\s\[]*:)(?!\d*(?:[/?#]|$))([^@\s]*@)")
+# A forge's host serves anyone's code, so there the repository belongs to the place.
+_PLACE = re.compile(r"://(?:[^/]*@)?([^/?#]+(?:/repos/[^/]+/[^/]+(?=/(?:zip|tar)ball/))?)")
+
+
+def with_password_escaped(url: str) -> str:
+    """Else a cut at its `/`, `?` or `#` would leave the start of it where no mask looks."""
+    escapes = str.maketrans({"/": "%2F", "?": "%3F", "#": "%23"})
+    return _PASSWORD.sub(lambda found: found[1] + found[2].translate(escapes), url) if "@" in url else url
+
+
+def places(urls: Iterable[str | None]) -> tuple[str, ...]:
+    found = (_PLACE.search(with_password_escaped(url)) for url in urls if url)
+    return tuple(sorted({place[1].lower() for place in found if place}))
 
 
 def from_registry(package: Package, url: str | None) -> Package:
@@ -20,7 +36,8 @@ def from_registry(package: Package, url: str | None) -> Package:
 
 def from_repository(package: Package, url: str, revision: str | None) -> Package:
     """A branch or tag is no commit: it is kept as the requirement `@NAME`."""
-    address = re.split(r"[#?]", url.removeprefix("git+"))[0].rstrip("/").removesuffix(".git")
+    address = re.split(r"[#?]", with_password_escaped(url).removeprefix("git+"))[0]
+    address = address.rstrip("/").removesuffix(".git")
     if short := _SHORTHAND.match(address):
         address = f"https://{_FORGES[short[1]]}/{address[short.end() :]}"
     elif scp := _SCP_STYLE.match(address):
@@ -35,6 +52,6 @@ def from_repository(package: Package, url: str, revision: str | None) -> Package
 def from_location(package: Package, location: str) -> Package:
     """An archive's URL, or a local file or folder."""
     if "://" in location and not location.startswith("file:"):
-        return replace(package, origin="url", source=location.partition("#")[0])
+        return replace(package, origin="url", source=with_password_escaped(location).partition("#")[0])
     path = re.sub(r"^file:(?://)?", "", location).partition("#")[0]
     return replace(package, origin="path", source=posixpath.normpath(path))

@@ -100,7 +100,8 @@ def _package(entry: Table) -> Package:
     )
     # The sdist of a URL or path is named by the source alone.
     sdist = {**source, **mapping(entry, "sdist")}
-    package = replace(package, hashes=python.file_hashes([sdist, *tables(entry, "wheels")]))
+    artifacts = [sdist, *tables(entry, "wheels")]
+    package = replace(package, hashes=python.file_hashes(artifacts), downloads=python.downloads(artifacts))
     if kind == "registry":
         return sources.from_registry(package, location)
     if kind == "git":

@@ -17,7 +17,7 @@ from fleetdeploy.formats.locks.shape import (
     table,
     unknown_version,
 )
-from fleetdeploy.model.package import Package
+from fleetdeploy.model.package import A_PATCH, Package
 
 _NEWEST = 10
 
@@ -83,7 +83,9 @@ def _unpatched(reference: str) -> str:
 def _package(name: str, reference: str, entry: Table, cache_key: str) -> Package:
     # The checksum is of Yarn's own zip file, which differs with the cache's key and with a patch.
     prefix, _, digest = (optional(entry, "checksum", str) or "").rpartition("/")
-    algorithm = f"yarn-{prefix or cache_key}" + ("-patched" if _unpatched(reference) else "")
+    digests = hashes.of_archive(f"yarn-{prefix or cache_key}", digest)
+    if _unpatched(reference):
+        digests = tuple((A_PATCH, text) for _, text in digests)
     while original := _unpatched(reference):
         reference = node.split_name(original)[1]
     location, _, parameters = reference.partition("::")
@@ -91,5 +93,5 @@ def _package(name: str, reference: str, entry: Table, cache_key: str) -> Package
         archive = re.search(r"__archiveUrl=([^&]+)", parameters)
         location = unquote(archive[1]) if archive else ""
     version = required(entry, "version", str).removesuffix("0.0.0-use.local")
-    package = node.package(name, version, location, hashes.of_archive(algorithm, digest))
+    package = node.package(name, version, location, digests)
     return replace(package, optional="conditions" in entry)

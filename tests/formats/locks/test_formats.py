@@ -1,6 +1,8 @@
 """Most samples lock one project: it needs `kit`, which needs `tool` from git and on Windows `win`,
 and its developers need `lint`."""
 
+import json
+
 import pytest
 
 from fleetdeploy.errors import FormatError
@@ -123,7 +125,7 @@ def test_a_project_may_need_nothing(name, text):
 def test_go_applies_replacements(samples):
     assert list(read("go.mod", samples["go.mod"]).values()) == [
         Package("go.example/kit", "v1.0.0", direct=True, line=5),
-        Package("go.example/fork/v2", "v2.0.0", direct=False, line=8),
+        Package("go.example/fork/v2", "v2.0.0", replaces="go.example/old", direct=False, line=8),
         Package("go.example/local", None, origin="path", source="../local", direct=True, line=9),
     ]
 
@@ -162,3 +164,32 @@ def test_what_only_a_projects_extra_needs_is_optional(samples):
     text = samples["uv.lock"].replace("package.dev-dependencies", "package.optional-dependencies")
     lint = read("uv.lock", text)["lint"]
     assert (lint.direct, lint.dev, lint.optional) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("uv.lock", 'version = 1\n[[package]]\nsource = { registry = "i" }'),
+        ("pylock.toml", 'lock-version = "1.0"\n[[packages]]'),
+    ],
+)
+def test_the_hosts_of_files_are_kept(name, start):
+    lock = start + '\nname = "kit"\nversion = "1"\nwheels = [{ url = "https://me:a/b@Files.example/k.whl" }]'
+
+    assert read(name, lock)["kit"].downloads == ("files.example",)
+
+
+def test_composer_keeps_the_repository_of_an_archive():
+    dist = {"url": "https://api.forge.example/repos/team/kit/zipball/abc"}
+    lock = json.dumps({"packages": [{"name": "team/kit", "version": "1", "dist": dist}]})
+
+    assert read("composer.lock", lock)["team/kit"].downloads == ("api.forge.example/repos/team/kit",)
+
+
+def test_pnpm_keeps_a_patch():
+    lock = (
+        "lockfileVersion: '9.0'\npackages:\n  kit@1.0.0:\n    resolution: {}\n"
+        "snapshots:\n  kit@1.0.0(patch_hash=ab12): {}\n"
+    )
+
+    assert read("pnpm-lock.yaml", lock)["kit"].hashes == (("patch", "pnpm:ab12"),)
