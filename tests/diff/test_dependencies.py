@@ -206,7 +206,14 @@ def test_what_pnpm_and_pip_leave_behind_is_not_installed():
         path = f".pnpm/{name}@{version}/node_modules/{name}/{inside}package.json"
         return {path: json.dumps({"version": version})}
 
-    record = "lockfileVersion: '9.0'\npackages:\n  kit@1.0.1:\n    resolution: {}\n"
+    record = json.dumps(
+        {
+            "lockfileVersion": "9.0",
+            "importers": {".": {"dependencies": {"kit": {"version": "1.0.1"}, "skipped": {"version": "1"}}}},
+            "packages": {key: {"resolution": {}} for key in ("kit@1.0.0", "kit@1.0.1")},
+            "snapshots": {"kit@1.0.0": {}, "kit@1.0.1": {}},
+        }
+    )
     files = stored("kit", "1.0.0") | stored("kit", "1.0.1") | stored("gone", "1.0.0")
     files |= stored("kit", "1.0.1", "node_modules/bundled/") | {".modules.yaml": ""}
 

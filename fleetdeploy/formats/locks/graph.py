@@ -50,6 +50,10 @@ class Graph:
         self.production += [(key, False) for key in in_cycles]
         return [replace(found, direct=found.direct or None) for found in self.classified(tells_dev=False)]
 
+    def needed(self) -> list[Package]:
+        reached = self._reach([*self.production, *self.development])
+        return [package for key, package in self.packages.items() if key in reached]
+
     def _reach(self, roots: list[Edge], *, surely: bool = False) -> set[Hashable]:
         reached: set[Hashable] = set()
         pending = list(roots)

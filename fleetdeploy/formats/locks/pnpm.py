@@ -29,17 +29,14 @@ def read(text: str) -> list[Package]:
     locks = [table(document, "a document") for document in plain_yaml.documents(text)]
     if all(map(_is_for_tools, locks)):
         raise FormatError("describes no project; the file may be truncated")
-    return [package for lock in locks for package in _packages(lock)]
+    return [package for lock in locks for package in _graph(lock, is_whole=True).classified()]
 
 
 def releases(text: str) -> set[tuple[str, str | None]]:
-    """The names and versions alone, of a lock that need not be whole."""
-    found = set()
-    for document in plain_yaml.documents(text):
-        lock = table(document, "a document")
-        is_split = required(lock, "lockfileVersion", str).partition(".")[0] not in ("5", "6")
-        found |= {_release(key, entry, is_split) for key, entry in named_tables(lock, "packages").items()}
-    return found
+    """What the projects lead to in pnpm's record of an install, which may lack some and keep others."""
+    locks = (table(document, "a document") for document in plain_yaml.documents(text))
+    graphs = (_graph(lock, is_whole=False) for lock in locks)
+    return {(package.name, package.version) for graph in graphs for package in graph.needed()}
 
 
 def _is_for_tools(lock: Table) -> bool:
@@ -48,7 +45,7 @@ def _is_for_tools(lock: Table) -> bool:
     return bool(root and root.keys() <= set(_TOOL_SECTIONS))
 
 
-def _packages(lock: Table) -> list[Package]:
+def _graph(lock: Table, *, is_whole: bool) -> Graph:
     major = required(lock, "lockfileVersion", str).partition(".")[0]
     if major not in ("5", "6", "7", "9"):
         raise unknown_version("`lockfileVersion` 5 to 9")
@@ -72,13 +69,14 @@ def _packages(lock: Table) -> list[Package]:
             graph.add_roots(edges, dev=section not in ("dependencies", "optionalDependencies"))
     referred_to = graph.direct.union(target for edges in graph.edges.values() for target, _ in edges)
     unused = entries.keys() - snapshots.keys() - {key.partition("(")[0] for key in snapshots}
-    refuse_lost_tail(list(snapshots), [*map(str, referred_to), *unused])
-    if mapping(lock, "specifiers") and not any(key in lock for key in _PROJECT_KEYS[2:]):
+    if is_whole:
+        refuse_lost_tail(list(snapshots), [*map(str, referred_to), *unused])
+    if is_whole and mapping(lock, "specifiers") and not any(key in lock for key in _PROJECT_KEYS[2:]):
         raise FormatError("`dependencies` is missing; the file may be truncated")
     if is_split:
         graph.packages = {key: _of_snapshot(key, graph) for key in (*snapshots, *sorted(unused))}
     graph.packages = {key: _with_patch(str(key), package) for key, package in graph.packages.items()}
-    return graph.classified()
+    return graph
 
 
 def _with_patch(key: str, package: Package) -> Package:
