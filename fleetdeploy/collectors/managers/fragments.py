@@ -18,7 +18,7 @@ _TICKS_A_SECOND = 100  # /proc's unit on every current Linux
 # A login without a terminal often lacks these folders. `fd_daemons PATTERN FUNCTION` calls the function with
 # the id and arguments of each matching process; one with two ids in NSpid is a container's, and not ours.
 _FINDING = r"""
-case $PATH in *:/command) ;; *) PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:/usr/sbin:/sbin:/command;; esac
+PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:/snap/bin:/usr/sbin:/sbin:/command
 fd_soon() { if fd_has timeout; then timeout 20 "$@"; else "$@"; fi; }
 fd_fail() { printf '%s\n' "$*" >&2; exit 1; }
 fd_daemons() (

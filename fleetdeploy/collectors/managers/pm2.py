@@ -50,7 +50,8 @@ fd_pm2_homes() {
 }
 fd_use_pm2() {
   fd_pm2_lives "$1" && [ -w "$1/rpc.sock" ] || fd_fail "this login may not use its socket"
-  [ "$1" = "$fd_pm2_own" ] || [ "$(fd_owner "$fd_pid")" = "$(id -u)" ] || fd_fail "it is another user's"
+  [ "$1" = "$fd_pm2_own" ] || [ "$(fd_owner "$fd_pid")" = "${SUDO_UID:-$(id -u)}" ] ||
+    fd_fail "it is another user's"
   fd_node=$(readlink "/proc/$fd_pid/exe" 2>/dev/null) && PATH=${fd_node%/*}:$PATH
   PATH=$PATH:$HOME/.local/bin:$HOME/.npm-global/bin:$HOME/.local/share/pnpm:$HOME/.yarn/bin:$HOME/.bun/bin
   fd_has pm2 || fd_fail 'its daemon runs, but there is no `pm2` command on the PATH'

@@ -38,7 +38,7 @@ fd_supervisord() {
     fd_default=$(fd_absolute "$fd_pid" "${fd_default}supervisord.conf")
     [ ! -e "$fd_default" ] || fd_config=$fd_default
   done
-  case $(fd_owner "$fd_pid") in 0|"$(id -u)") ;; '') return;; *) fd_bin=-;; esac
+  case $(fd_owner "$fd_pid") in '') return;; 0|"$(id -u)"|"$SUDO_UID") ;; *) fd_bin=-;; esac
   printf '%s\t%s\n' "$(fd_absolute "$fd_pid" "${fd_config:-supervisord.conf}")" "$fd_bin"
 }
 fd_supervisords() { fd_daemons 'superviso[r]d' fd_supervisord; }
@@ -93,7 +93,11 @@ fd_all_are() {
   [ -n "$fd_listed" ] && ! printf '%s\n' "$fd_listed" | grep -qvE "^[^ ]+ +($1)"
 }
 fd_settled() { fd_all_are 'RUNNING|STOPPED|EXITED|FATAL' || fd_all_are 'ERROR'; }
-fd_stop() { fd_ctl stop "$fd_target"; fd_all_are 'STOPPED|EXITED|FATAL' || fd_fail "$fd_listed"; }
+fd_stop() {
+  fd_ctl stop "$fd_target"
+  fd_all_are 'STOPPED|EXITED|FATAL' || fd_ctl reread | grep -qxF "$fd_group: available" ||
+    fd_fail "$fd_listed"
+}
 fd_start() {
   fd_said=$(fd_ctl update "$fd_group") || fd_fail "$fd_said"
   fd_ctl start "$fd_target"

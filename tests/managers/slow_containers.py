@@ -1,0 +1,148 @@
+"""Real Docker and Podman, each inside a test host, with no network and no cgroups."""
+
+import json
+
+import pytest
+
+from tests.hosts.host import wait_until
+from tests.hosts.managers import add_managers
+from tests.managers.support import SECRET, control, edited_fields, find, look, refusal, traces, wait_for, walk
+
+FILES = {
+    "/etc/containers/containers.conf": """
+[containers]
+cgroups = "disabled"
+default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+runtime = "crun"
+""",
+    "/etc/containers/storage.conf": """
+[storage]
+driver = "vfs"
+runroot = "/run/containers/storage"
+graphroot = "/var/lib/containers/storage"
+""",
+    "/etc/containers/policy.json": '{"default": [{"type": "insecureAcceptAnything"}]}',
+    "/usr/local/bin/bare": '#!/bin/sh\nexec crun --cgroup-manager=disabled "$@"\n',
+    "/etc/docker/daemon.json": json.dumps({
+        "bridge": "none", "iptables": False, "ip-forward": False, "storage-driver": "vfs",
+        "exec-opts": ["native.cgroupdriver=cgroupfs"], "oom-score-adjust": 0,
+        "runtimes": {"bare": {"path": "/usr/local/bin/bare"}}, "default-runtime": "bare",
+    }),
+}  # fmt: skip
+SERVING = 'tiny sh -c \'trap "exit 1" TERM; trap "exit 2" USR1; sleep 3000 & wait\''
+CRASH = "sleep 0.2; (sleep 0.2; kill -USR1 1) &"
+CHECKED = "--health-cmd 'test ! -e /sick' --health-interval 1s --health-retries 1"
+
+
+@pytest.fixture
+def host(lab, project):
+    host = project.ssh(lab, add_managers(lab.host("a"), "containers"), user="root")
+    for path, text in FILES.items():
+        host.write(path, text, user="root")
+    host.run(
+        """chmod +x /usr/local/bin/bare; mount -n -t cgroup2 -o ro none /sys/fs/cgroup
+        mount -n -t tmpfs tmpfs /dev/shm; mkdir -p image/bin; cp /bin/busybox image/bin
+        for name in sh sleep test touch; do ln -s busybox image/bin/$name; done""",
+        user="root",
+    )
+    return host
+
+
+@pytest.fixture(params=["docker", "podman"])
+def engine(request, host):
+    if request.param == "docker":
+        host.run("setsid unshare --net dockerd >/var/log/docker 2>&1 &", user="root")
+        wait_for(host, "docker", "root")
+    host.run(f"tar -C image -c . | {request.param} import - tiny", user="root")
+    return request.param
+
+
+def run(engine, name, options=""):
+    named = f"--name {name}" if name else ""
+    return f"{engine} run -d --pull never --network none {named} -e TOKEN={SECRET} {options} {SERVING}\n"
+
+
+def test_every_kind_of_change_shows_and_nothing_else(project, host, engine):
+    plain = ("calm", "stopped", "restarted", "again", "edited", "upgraded")
+    options = dict.fromkeys(plain, "") | {"crashed": "--restart always", "sick": CHECKED, "removed": "--rm"}
+    options["mounted"] = "-v data:/data -v /srv:/srv:ro"
+    host.run("".join(run(engine, *each) for each in options.items()), user="root")
+    control(host, engine, "start", "sick", "root")
+    was = wait_for(host, engine, "root", **dict.fromkeys(options, "active"))
+    project.inventory()
+    project.run("snapshot", "--name", "before")
+
+    host.run(
+        f"""{engine} stop stopped removed; {engine} restart restarted; {engine} exec sick touch /sick
+        {engine} rm -f again edited upgraded mounted; {engine} exec crashed sh -c '{CRASH}'
+        {run(engine, "again")}{run(engine, "edited", "-e TOKEN=changed")}{run(engine, "", "--rm")}
+        {run(engine, "mounted", "-v /srv:/srv:ro")}
+        touch image/new; tar -C image -c . | {engine} import - tiny; {run(engine, "upgraded")}""",
+        user="root",
+    )
+    assert "sick is unhealthy" in refusal_once_sick(host, engine)
+    wait_for(host, engine, "root", was, crashed="active")
+    report = project.report("diff", "before", status=1)
+
+    assert edited_fields(report, engine) == {
+        "stopped": ["active", "invocation"],
+        "restarted": ["invocation"],
+        "again": ["invocation"],
+        "crashed": ["invocation", "restarts"],
+        "edited": ["definition", "invocation"],
+        "upgraded": ["image_id", "invocation"],
+        "mounted": ["invocation", "mounts"],
+        "sick": ["health"],
+        "removed": "removed",
+    }
+    assert (was["mounted"]["mounts"], was["crashed"]["enabled"]) == (
+        ["/srv:/srv:ro", "data:/data"],
+        "enabled",
+    )
+    assert SECRET not in report.stdout + project.stored_text()
+
+
+def refusal_once_sick(host, engine):
+    # Podman leaves the timing of health checks to systemd, which this host lacks.
+    probe = "podman healthcheck run sick" if engine == "podman" else ":"
+    host.run(f"until {engine} ps | grep -q unhealthy; do {probe}; sleep 0.1; done", user="root")
+    return refusal(host, engine, "start", "sick", "root")
+
+
+def test_controls_keep_their_promises_and_fail_aloud(host, engine):
+    broken = f"{engine} create --network none --name broken tiny sh -c 'exit 1'"
+    host.run(run(engine, "web", CHECKED).replace(" run -d", " create") + broken, user="root")
+
+    changed = walk(host, engine, "web", ("start", "start", "restart", "stop", "stop"), "root")
+
+    assert changed == ["active health invocation", "", "invocation", "active health invocation", ""]
+    host.run(
+        run(engine, "crashed", "--restart always") + f"{engine} exec crashed sh -c '{CRASH}'", user="root"
+    )
+    wait_until(lambda: find(host, engine, "crashed", "root")[1]["restarts"])
+    wait_for(host, engine, "root", crashed="active")
+    assert walk(host, engine, "crashed", ("restart",), "root") == ["invocation restarts"]
+    assert "broken did not" in refusal(host, engine, "start", "broken", "root")
+    assert "wbe" in refusal(host, engine, "stop", "wbe", "root")
+
+
+def test_an_engine_that_is_not_in_use_is_left_alone(host):
+    untouched = traces(host)
+
+    for user in ("root", "deploy"):
+        seen = look(host, user=user)
+        assert (seen.sections, seen.unknown, seen.not_covered) == ({}, [], [])
+
+    assert traces(host) == untouched
+
+
+def test_looking_leaves_no_trace_and_a_closed_socket_is_not_covered(host, engine):
+    host.run(run(engine, "web"), user="root")
+    untouched = [line.split()[0] for line in traces(host).splitlines()]
+
+    assert list(wait_for(host, engine, "root", web="active")) == ["web"]
+    assert [gap.source for gap in look(host).not_covered] == (["docker"] if engine == "docker" else [])
+    assert [line.split()[0] for line in traces(host).splitlines()] == untouched

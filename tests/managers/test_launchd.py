@@ -1,0 +1,48 @@
+"""launchd, against a stand-in."""
+
+import plistlib
+
+from fleetdeploy.collectors.managers.fragments import Starts
+from fleetdeploy.diff.compare import compare
+from tests.managers.mac import add_job, pretend_mac
+from tests.managers.support import SECRET, look, records
+
+
+def test_state_enablement_and_definition_count(lab):
+    host = pretend_mac(lab)
+    for label in ("calm", "crashed", "unloaded", "disabled", "edited", "restarted"):
+        add_job(host, label, "1 -", KeepAlive=True, EnvironmentVariables={"TOKEN": SECRET})
+    add_job(host, "hourly", "0 0", StartInterval=3600)
+    host.write("Library/LaunchAgents/damaged.plist", "<plist><dict>")
+    before = look(host)
+
+    add_job(host, "calm", form=plistlib.FMT_BINARY, KeepAlive=True, EnvironmentVariables={"TOKEN": SECRET})
+    add_job(host, "edited", KeepAlive=True, EnvironmentVariables={"TOKEN": "changed"})
+    host.run("""cd /run/launchd; echo 0 78 >crashed; rm unloaded; echo $$ -9 >restarted; echo 1 1 >hourly
+        launchctl disable gui/0/disabled""")
+    changes = compare(before, look(host)).changes
+
+    assert {each.key: (each.fields, each.after["active"], each.is_loss) for each in changes} == {
+        "crashed": (("active", "invocation"), "failed", True),
+        "unloaded": (("active", "invocation"), "inactive", True),
+        "disabled": (("enabled",), "active", True),
+        "edited": (("definition",), "active", False),
+        "restarted": (("invocation",), "active", False),
+    }
+    assert records(before, "launchd-user")["damaged"]["active"] == "inactive"
+    assert records(before, "launchd") == {}
+    assert list(records(look(host, names=("com.apple.lskdd",)), "launchd-user")) == ["com.apple.lskdd"]
+    assert SECRET not in repr(before)
+
+
+def test_a_layout_that_we_do_not_know_is_unknown(lab):
+    host = pretend_mac(lab)
+    host.run("sed -i 's/services = {/jobs: [/' /bin/launchctl")
+
+    assert [gap.source for gap in look(host).unknown] == ["launchd-user", "launchd"]
+
+
+def test_bsds_ps_tells_when_a_process_started():
+    starts = Starts.read(b"  412 Fri Dec  4 14:05:37 2026    \n")
+
+    assert starts.fields(["412"])["_started"] == 1796393137
