@@ -28,7 +28,7 @@ agents:
     vars: {workspace: "{{ agent.home }}/clawd"}
   harvey: {host: harvey.example, user: harvey, groups: [coordinators]}
 
-# The user's crontab and systemd are watched by default, and so is whatever a step names.
+# The user's crontab and services are watched by default, and so is whatever a step names.
 watch:
   files: ["{{ workspace }}", bin]
   ignore: ["*.log", .pulled]

@@ -20,7 +20,9 @@ case $verb:$1 in
         echo '}';;
     print:*)
         printf '%s = {\n\ttype = login\n\tservices = {\n\t\t   58793   (pe) \tcom.apple.lskdd\n' "$1"
-        for job in "$jobs"/*; do printf '\t\t%8s %6s \t%s\n' $(cat "$job") "${job##*/}"; done
+        for job in "$jobs"/*; do
+            [ ! -f "$job" ] || printf '\t\t%8s %6s \t%s\n' $(cat "$job") "${job##*/}"
+        done
         printf '\t}\n\n\tattractive services = {\n\t\tcom.apple.dock\n\t}\n}\n';;
     print-disabled:*) printf 'disabled services = {\n'; cat "$jobs/.overrides"; echo '}';;
     enable:*|disable:*)

@@ -59,7 +59,9 @@ def test_looking_never_starts_a_daemon(project, host):
     assert [gap.source for gap in look(host, user="root").not_covered] == ["pm2"]
 
     # Its socket and its pid file stay behind.
-    host.run("pid=$(cat .pm2/pm2.pid); kill -KILL $pid; while kill -0 $pid; do :; done")
+    host.run("""for pid in $(cat .pm2/pm2.pid) $(cat .pm2/pids/*); do
+        kill -KILL $pid; while kill -0 $pid; do :; done
+    done""")
     untouched = traces(host)
     run = project.report("diff", "before", status=3)
 
