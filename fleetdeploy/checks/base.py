@@ -54,13 +54,13 @@ def overall(outcomes: list[Outcome]) -> Outcome:
 class Kind(Options):
     """One test's options, rendered for one agent. Its `subject.look` is free for a whole round."""
 
-    SHORTHAND: ClassVar[str | None] = None  # the option that a bare string sets
+    SHORTHAND: ClassVar[str | None] = None  # the option that a bare value sets
     RUNS_A_COMMAND: ClassVar[bool] = False  # so what was probed before it may no longer hold
 
     @model_validator(mode="wrap")
     @classmethod
     def _shorthand(cls, data: Any, validate: Callable[[Any], Any]) -> Any:
-        return validate({cls.SHORTHAND: data} if cls.SHORTHAND and isinstance(data, str) else data)
+        return validate({cls.SHORTHAND: data} if cls.SHORTHAND and isinstance(data, str | list) else data)
 
     def names(self) -> Named:
         """What must be watched for the snapshot to answer."""

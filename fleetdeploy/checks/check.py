@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from fleetdeploy.checks.base import Kind
 from fleetdeploy.checks.registry import Kinds
-from fleetdeploy.checks.values import Seconds
+from fleetdeploy.checks.values import Pause, Seconds
 from fleetdeploy.formats.options import Line, Many, Text
 from fleetdeploy.model.watch import Named
 
@@ -41,7 +41,7 @@ class Check(Kinds):
     during: Annotated[Many[Occasion], Field(min_length=1)] = ["phase", "check", "drift"]
     timeout: Seconds = 30
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
-    delay: Seconds = 2
+    delay: Pause = 2
     optional: bool = False
     recover: Many[Any] = []
     expect: Many[Any] = []

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from fleetdeploy.checks.base import Kind, Subject
 from fleetdeploy.formats.options import Line, Many
+from fleetdeploy.masking import MASK
 from fleetdeploy.model.patterns import text_matches
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, Fields, Gap
 from fleetdeploy.model.watch import Named
@@ -22,7 +23,9 @@ class Scheduled:
 
     @property
     def label(self) -> str:
-        return f"`{self.key}`" if len(self.key) <= _LONGEST_LABEL else f"`{self.key[:_LONGEST_LABEL]}...`"
+        # A detail is masked again, and a mask in it would swallow the punctuation behind it.
+        start = self.key.split()[0] if MASK in self.key else self.key[:_LONGEST_LABEL]
+        return f"`{start}`" if start == self.key else f"`{start} ...`"
 
     @property
     def is_enabled(self) -> bool:
@@ -52,15 +55,16 @@ class AboutJobs(Kind):
             if kind == "cron" and text_matches(self.source, source)
             for key, records in section.records.items()
             for fields in records
-            if "variable" not in fields and "invalid" not in fields
+            if "variable" not in fields and "invalid" not in fields and not fields.get("_has_ended")
         )
         return [job for job in found if any(map(job.answers_to, self.match))]
 
     def blind_spot(self, subject: Subject) -> str | None:
         """Why there may be jobs that the snapshot lacks."""
         state = subject.look()
-        # With no `crontab` command there is no crontab; any other source that isn't covered refused us.
-        refused = [gap for gap in state.not_covered if gap.source != CRONTAB]
+        # With no `crontab` command there is no crontab; any other source that gave nothing refused us.
+        answered = {CRONTAB, *(source for kind, source in state.sections if kind == "cron")}
+        refused = [gap for gap in state.not_covered if gap.source not in answered]
         for gap in filter(self._could_hide_a_job, state.unknown + refused):
             return f"could not read {gap.source or 'the jobs'}: {gap.reason}"
         if not any(kind == "cron" and text_matches(self.source, source) for kind, source in state.sections):

@@ -25,6 +25,7 @@ def _compiles(pattern: str) -> str:
 
 
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+Pause = Annotated[float, BeforeValidator(lambda text: 0 if str(text) in ("0", "0s") else parse_seconds(text))]
 Count = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Sought = Annotated[Text, AfterValidator(searchable)]

@@ -78,11 +78,17 @@ def test_job(local):
         "0 11 * * 6,0 shift",
         "0 */3 * * 1 sweep",
     ]
-    install(local, "\n".join([*lines, "0 9 * * 6 weekly", "0 1 * * * windows\r\n"]))
+    install(
+        local,
+        "\n".join(
+            [*lines, "0 9 * * 6 weekly", "@daily /no/sync --token abcdef123456", "0 1 * * * windows\r\n"]
+        ),
+    )
     jobs = {
         "digest": [{"schedule": "0 9 * * *", "timezone": "Asia/Tokyo", "_last_status": "ok"}],
         "broken": [{"every": 60, "_last_status": "error"}],
         "paused": [{"every": 60, "enabled": "disabled"}],
+        "reminder": [{"at": "2026-01-01T09:00:00Z", "enabled": "disabled", "_has_ended": True}],
         "cloned": [{"every": 60}, {"every": 120}],
     }
     local.state.add(Section("cron", "hermes:default", jobs))
@@ -93,8 +99,10 @@ def test_job(local):
     local.expect(
         "job",
         ("shift", True, "2 jobs, enabled"),
-        ({"match": ["shift", "email"]}, False, "no job matches `email`"),
+        (["shift", "email"], False, "no job matches `email`"),
         ("paused", False, "`paused` is disabled"),
+        ("reminder", False, "no job matches"),
+        ("*--token*", False, "`/no/sync ...` runs /no/sync, which does not exist"),
         ("windows", False, "carriage return"),
         ("twice", False, "`twice` is scheduled 2 times"),
         ("cloned", False, "`cloned` is scheduled 2 times"),

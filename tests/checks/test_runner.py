@@ -68,7 +68,7 @@ def test_probes_share_a_script_but_never_across_a_command(local):
 
 
 def test_only_what_has_not_passed_is_tried_again(local, tmp_path):
-    again = {"retries": "2", "delay": "0.01"}
+    again = {"retries": "2", "delay": "0"}
 
     results = local.run(
         {"run": "echo >>once", **again},
@@ -89,7 +89,7 @@ def test_a_retry_gets_a_fresh_snapshot_though_the_first_try_needed_none(local):
     local.state.add(Section("service", "pm2", {"web": [{"active": "active"}]}))
     links = [{"run": "test -e second || ! touch second"}, {"service": "web"}]
 
-    (result,) = local.run({"cascade": links, "retries": "1", "delay": "0.01"})
+    (result,) = local.run({"cascade": links, "retries": "1", "delay": "0"})
 
     assert (result.passed, local.looks) == (True, 2)
 
