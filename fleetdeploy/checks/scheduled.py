@@ -9,6 +9,7 @@ from fleetdeploy.checks.base import Kind, Subject
 from fleetdeploy.formats.options import Line, Many
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.patterns import text_matches
+from fleetdeploy.model.runtime import RUNTIMES
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, Fields, Gap
 from fleetdeploy.model.watch import Named
 
@@ -62,8 +63,8 @@ class AboutJobs(Kind):
     def blind_spot(self, subject: Subject) -> str | None:
         """Why there may be jobs that the snapshot lacks."""
         state = subject.look()
-        # With no `crontab` command there is no crontab; any other source that gave nothing refused us.
-        answered = {CRONTAB, *(source for kind, source in state.sections if kind == "cron")}
+        # A cron or a runtime that isn't installed has no jobs. Any other source that gave none refused us.
+        answered = {CRONTAB, *RUNTIMES, *(source for kind, source in state.sections if kind == "cron")}
         refused = [gap for gap in state.not_covered if gap.source not in answered]
         for gap in filter(self._could_hide_a_job, state.unknown + refused):
             return f"could not read {gap.source or 'the jobs'}: {gap.reason}"

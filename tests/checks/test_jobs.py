@@ -50,6 +50,7 @@ def test_runs_per_day(local):
         "odd": [{"schedule": "whenever"}],
     }
     local.state.add(Section("cron", "hermes:default", jobs))
+    local.state.not_covered.append(Gap("a", "cron", "openclaw was not found", "openclaw"))
 
     local.expect(
         "runs_per_day",
