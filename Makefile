@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-managers install
+.PHONY: demo test test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -21,6 +21,14 @@ test-managers: .venv/.dev-installed
 	sh tests/hosts/install-packages.sh
 	sh tests/hosts/unpack-managers.sh pm2 containers
 	$(BIN)/pytest tests/managers/test_*.py tests/managers/slow_*.py
+
+# The real Hermes and OpenClaw, which take 2 GB. They run with no network but their own loopback.
+RUNTIMES ?= $(CURDIR)/.venv/runtimes
+test-runtimes: .venv/.dev-installed
+	sh tests/hosts/install-packages.sh
+	sh tests/runtimes/install.sh '$(RUNTIMES)' $(BIN)/python
+	RUNTIMES='$(RUNTIMES)' PATH='$(RUNTIMES)/node/node_modules/.bin':"$$PATH" \
+		$(BIN)/pytest tests/runtimes/test_sqlite.py tests/runtimes/slow_*.py
 
 install: .venv/.installed
 

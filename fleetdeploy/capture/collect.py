@@ -5,15 +5,21 @@ from collections.abc import Sequence
 from fleetdeploy.capture.link import Link
 from fleetdeploy.collectors.base import Collector, Look
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
+from fleetdeploy.collectors.runtimes import Runtimes
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
 from fleetdeploy.model.watch import Watch
 
 _MOST_SCRIPTS = 10
+_MOST_RUNTIME_SCRIPTS = 30
 
 
 def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup: bool = False) -> AgentState:
     look = Look(link.home, watch, redactor, AgentState(name, link.home, redactor.key_id))
+    if watch.runtimes:
+        look = _with_runtimes(look, link, cleanup)
+        if any(gap.kind == WHOLE_AGENT for gap in look.state.unknown):
+            return look.state
     _ask(FIRST, look, link, cleanup)
     asking: Sequence[Collector] = FOLLOWING
     for _ in range(_MOST_SCRIPTS):
@@ -22,6 +28,21 @@ def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup:
         look.unknown(collector.KIND, f"its includes go more than {_MOST_SCRIPTS} deep")
     look.state.unknown = list(dict.fromkeys(look.state.unknown))
     return look.state
+
+
+def _with_runtimes(look: Look, link: Link, cleanup: bool) -> Look:
+    runtimes = Runtimes(look)
+    for _ in range(_MOST_RUNTIME_SCRIPTS):
+        if not (script := runtimes.script()):
+            return runtimes.result()
+        frames = link.ask(script, cleanup=cleanup)
+        if frames.problem and not frames.by_name:
+            look.unknown(WHOLE_AGENT, frames.problem)
+            return look
+        if frames.problem:
+            return runtimes.failed(frames.problem)
+        runtimes.learn(frames)
+    return runtimes.failed(f"its files lead to others more than {_MOST_RUNTIME_SCRIPTS} deep")
 
 
 def _ask(collectors: Sequence[Collector], look: Look, link: Link, cleanup: bool) -> Sequence[Collector]:

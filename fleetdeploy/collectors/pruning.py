@@ -43,4 +43,11 @@ def _test(pattern: PathPattern, root: str) -> list[str]:
         # In `-path`, a star also matches `/`.
         one_level = [] if pattern.glob.endswith("**") else ["!", "-path", f"{path}/*/*"]
         return [*only_folders, "-path", f"{path}/*", *one_level]
-    return []
+    prefix = root.rstrip("/") + "/"
+    below = pattern.glob.removeprefix(prefix)
+    if not (pattern.anchored and pattern.glob.startswith(prefix) and _ONLY_STARS.fullmatch(pattern.glob)):
+        return []
+    if below.startswith("**/") and "/" not in below[3:]:
+        return [*only_folders, "-name", below[3:]]
+    too_deep = PREFIX + "*/" * (below.count("/") + 1) + "*"
+    return [] if "**" in below else [*only_folders, "-path", PREFIX + below, "!", "-path", too_deep]

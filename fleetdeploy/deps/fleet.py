@@ -40,7 +40,9 @@ def join(repository: AgentState, agents: Sequence[AgentState]) -> FleetDependenc
 def _add_copies(
     state: AgentState, ours: dict[str, Section], projects: dict[str, list[_Copy]], result: FleetDependencies
 ) -> None:
-    sections = [section for section in state.sections.values() if section.kind == KIND]
+    sections = [
+        section for section in state.sections.values() if section.kind == KIND and not section.runtime
+    ]
     copies = {}
     for lock in (section for section in sections if not section.is_installed):
         reference = _counterpart(lock, list(ours.values()))

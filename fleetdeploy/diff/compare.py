@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+from fleetdeploy.diff.config_files import without_bytes_of_configs
 from fleetdeploy.diff.configs import compare_configs
 from fleetdeploy.diff.cron import compare_crontabs
 from fleetdeploy.diff.dependencies import compare_packages, with_moved_locks
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
 from fleetdeploy.diff.records import Difference, by_key
+from fleetdeploy.diff.runtimes import compare_runtime
 from fleetdeploy.diff.services import compare_services, defining_files, is_from_a_manager, silent_places
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.change import Change, ChangeType
@@ -69,6 +71,7 @@ def compare(before: AgentState, after: AgentState) -> Comparison:
                 )
         elif not _is_explained(after if old else before, seen, later if old else earlier):
             _note_one_sided(result, after, seen, is_gone=old is not None)
+    result.changes = without_bytes_of_configs(result.changes, before, after)
     return result
 
 
@@ -113,6 +116,8 @@ def _differences(old: Section, new: Section, earlier: FileSight, later: FileSigh
         return ()
     if new.kind == "file":
         return compare_files(old, new, earlier, later)
+    if new.runtime and new.kind != "config":
+        return compare_runtime(old, new)
     if is_from_a_manager(new):
         return compare_services(old, new)
     if new.kind == "dependency":
@@ -137,7 +142,9 @@ def _change(agent: str, section: Section, difference: Difference) -> Change:
     old, new = difference.before, difference.after
     change: ChangeType = "added" if old is None else "removed" if new is None else "changed"
     origins = (section.origin, *section.includes) if section.origin else ()
-    if is_from_a_manager(section):
+    if section.runtime and "_files" in (new or old or {}):
+        origins = tuple(sorted({*(old or {}).get("_files", ()), *(new or {}).get("_files", ())}))
+    elif is_from_a_manager(section):
         origins = defining_files(difference)
     return Change(
         agent,

@@ -4,10 +4,28 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+from fleetdeploy.diff.services import state_fields
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.snapshot import FILES, AgentState
 
 _CONTENT = ("size", "digest")
+
+
+def without_bytes_of_configs(changes: list[Change], before: AgentState, after: AgentState) -> list[Change]:
+    """A runtime rewrites its own configs, and it is their keys that count."""
+    kept = []
+    for change in changes:
+        sections = (state.sections.get(("config", change.key)) for state in (before, after))
+        if (
+            change.kind == "file"
+            and change.fields
+            and all(each and each.stands_for_file for each in sections)
+        ):
+            change = replace(change, fields=tuple(name for name in change.fields if name not in _CONTENT))
+            if not change.fields:
+                continue
+        kept.append(change)
+    return kept
 
 
 def with_files_of_declared_keys(changes: list[Change]) -> list[Change]:
@@ -43,13 +61,14 @@ def with_keys_of_declared_files(
     }
     judged = []
     for change in changes:
-        causes = [implied.get(origin) for origin in change.origins]
+        causes = [implied[origin] for origin in change.origins if origin in implied]
+        is_explained = causes and not state_fields(change) and not told.intersection(change.origins)
         if (
             change.status == "unexpected"
-            and causes
-            and all(each and each.status == "expected" for each in causes)
+            and is_explained
+            and all(each.status == "expected" for each in causes)
         ):
-            cause = implied[change.origins[0]]
+            cause = causes[0]
             change = replace(change, status="expected", reason=f"with {cause.key}", tolerated=cause.tolerated)
         judged.append(change)
     return judged

@@ -7,7 +7,7 @@ from fleetdeploy.diff.records import Difference, Records, changed_fields
 from fleetdeploy.formats.crontab import essence
 from fleetdeploy.model.snapshot import Fields
 
-_Line = tuple[str, Fields]
+Line = tuple[str, Fields]
 
 
 def _text(fields: Fields) -> str:
@@ -36,9 +36,9 @@ def compare_crontabs(before: Records, after: Records) -> Iterator[Difference]:
     old, new = (
         [(key, fields) for key, lines in records.items() for fields in lines] for records in (before, after)
     )
-    pairs: list[tuple[_Line, _Line]] = []
+    pairs: list[tuple[Line, Line]] = []
     for pairing in _PAIRINGS:
-        old, new = _pair_off(old, new, pairing, pairs)
+        old, new = pair_off(old, new, pairing, pairs)
     edited = {fields["variable"] for _, fields in old + new if "variable" in fields}
     edited |= {a["variable"] for (_, a), (_, b) in pairs if "variable" in a and _meaning(a) != _meaning(b)}
     for (_, was), (key, now) in pairs:
@@ -53,14 +53,14 @@ def compare_crontabs(before: Records, after: Records) -> Iterator[Difference]:
     yield from (Difference(key, None, fields) for key, fields in new)
 
 
-def _pair_off(
-    old: list[_Line],
-    new: list[_Line],
+def pair_off(
+    old: list[Line],
+    new: list[Line],
     pairing: Callable[[str, Fields], Hashable],
-    pairs: list[tuple[_Line, _Line]],
-) -> tuple[list[_Line], list[_Line]]:
+    pairs: list[tuple[Line, Line]],
+) -> tuple[list[Line], list[Line]]:
     """Adds to `pairs`, and returns the lines that are left."""
-    waiting: dict[Hashable, deque[_Line]] = defaultdict(deque)
+    waiting: dict[Hashable, deque[Line]] = defaultdict(deque)
     for line in old:
         waiting[pairing(*line)].append(line)
     unpaired = []

@@ -85,7 +85,10 @@ def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[s
         if one:
             keys = [paths.key_of(path, one.home) for path in one.exact]
             if alone := [key for key in keys if not (other and other.covers(key, is_folder=True))]:
-                shown = ", ".join(alone[:5]) + (f" and {len(alone) - 5} more" if len(alone) > 5 else "")
-                yield f"only the {which} snapshot watches {shown}"
-    if before and after and before.ignore != after.ignore:
-        yield f"only one snapshot ignores {', '.join(sorted(set(before.ignore) ^ set(after.ignore)))}"
+                yield f"only the {which} snapshot watches {_few(alone)}"
+    if before and after and set(before.ignore) != set(after.ignore):
+        yield f"only one snapshot ignores {_few(sorted(set(before.ignore) ^ set(after.ignore)))}"
+
+
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -20,6 +20,7 @@ COMPANIONS = {
     "active": {"invocation", "count", "health"},
     "count": {"active"},
     "restarts": {"invocation"},
+    "every": {"configured_every", "stored_every"},
     "enabled": {"runlevels"},
     "image": {"image_id", "definition", "invocation"},
     "image_id": {"image", "definition", "invocation"},

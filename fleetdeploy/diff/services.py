@@ -45,7 +45,7 @@ def defining_files(difference: Difference) -> tuple[str, ...]:
 
 def state_fields(change: Change) -> tuple[str, ...]:
     """The changed fields that no edit of a file accounts for."""
-    is_managed = change.kind == "service" or (change.kind == "cron" and "_files" in change.record)
+    is_managed = change.kind == "service" or (change.source in SERVICE_MANAGERS and "_files" in change.record)
     return tuple(name for name in change.fields if is_managed and name not in _DEFINED)
 
 

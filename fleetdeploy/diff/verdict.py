@@ -10,6 +10,7 @@ from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
 from fleetdeploy.diff.config_files import with_files_of_declared_keys, with_keys_of_declared_files
 from fleetdeploy.diff.effects import Promises, is_plain_new_folder
+from fleetdeploy.diff.runtimes import with_finished_jobs, with_gateways_of_declared_units
 from fleetdeploy.diff.services import state_fields
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change, ChangeType
@@ -30,6 +31,7 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     changes = _with_new_folders(changes)
     changes = with_files_of_declared_keys(changes)
     changes = with_keys_of_declared_files(changes, before, after, declare)
+    changes = with_gateways_of_declared_units(with_finished_jobs(changes, after))
     result.changes = _with_origins(changes, declare)
     if declared.all_steps_ran:
         for broken in promises.broken():
@@ -43,10 +45,12 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
 
 def _guarding_crontab(change: Change, declared: Declared, home: str) -> Change:
     """A broad rule for files doesn't excuse lost jobs just because a file stands for the crontab."""
-    if (change.kind, change.source) != ("cron", CRONTAB):
+    is_in_a_job_store = "_id" in change.record and "_files" not in change.record
+    if change.kind != "cron" or not (change.source == CRONTAB or is_in_a_job_store):
         return change
     named = {effect.key for effect in declared.effects if effect.kind == "file"}
-    written = (*declared.expect, *declared.tolerate)
+    # A runtime's store changes at every run, so to tolerate that says nothing of its jobs.
+    written = (*declared.expect, *(() if is_in_a_job_store else declared.tolerate))
     named |= {paths.key_of(paths.absolute(rule.match, home), home) for rule in written if rule.match}
     return replace(change, origins=tuple(named.intersection(change.origins)))
 

@@ -12,7 +12,7 @@ Kind = Literal["cron", "file", "service", "dependency", "config"]
 
 # The fields that `to` may name.
 _FIELDS = {
-    "cron": ("schedule", "every", "enabled", "command", "user", "value"),
+    "cron": ("schedule", "every", "at", "enabled", "command", "user", "value", "agent", "model"),
     "file": ("type", "mode", "owner", "group", "uid", "gid", "size", "target"),
     "service": ("active", "enabled", "restarts", "count", "health", "image", "image_id"),
     "dependency": ("version", "versions"),

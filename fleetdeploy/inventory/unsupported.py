@@ -10,7 +10,7 @@ from fleetdeploy.inventory.mistakes import Mistakes
 def note_unsupported(
     inventory: Inventory, agents: Iterable[Agent], phases: Iterable[Phase], mistakes: Mistakes
 ) -> None:
-    routes = [route for agent in agents for route in _of_agent(inventory, agent)]
+    routes = [route for agent in agents for route in _of_agent(agent)]
     routes += [route for phase in phases for route in _of_phase(phase)]
     for route in routes:
         note(route, mistakes)
@@ -26,12 +26,9 @@ def note(route: Route, mistakes: Mistakes) -> None:
     mistakes.add(route, "this version of fleetdeploy can't act on this, and won't pretend to", "remove it")
 
 
-def _of_agent(inventory: Inventory, agent: Agent) -> Iterator[Route]:
+def _of_agent(agent: Agent) -> Iterator[Route]:
     if agent.options.container:
         yield "agents", agent.name, "container"
-    for route, level in inventory.levels(agent):
-        if level.watch.runtimes:
-            yield *route, "watch", "runtimes"
 
 
 def _of_phase(phase: Phase) -> Iterator[Route]:

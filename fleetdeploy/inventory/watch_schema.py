@@ -6,7 +6,8 @@ from pydantic import AfterValidator, BeforeValidator
 
 from fleetdeploy.collectors.managers.registry import MANAGERS
 from fleetdeploy.errors import did_you_mean
-from fleetdeploy.formats.options import Line, Many, Options, Text
+from fleetdeploy.formats.options import Line, Many, Options, Text, as_list
+from fleetdeploy.model.runtime import RUNTIMES
 
 
 class CronFile(Options):
@@ -42,6 +43,20 @@ def _manager(name: str) -> str:
     return name
 
 
+class RuntimeEntry(Options):
+    home: Text | None = None
+    code: Text | None = None
+
+
+def _runtime_entries(written: Any) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for entry in as_list(written):
+        entries |= entry if isinstance(entry, dict) else {str(entry): {}}
+    for name in entries.keys() - RUNTIMES:
+        raise ValueError(f"`{name}` is no runtime; {did_you_mean(name, RUNTIMES)}")
+    return {name: {"home": entry} if isinstance(entry, str) else entry for name, entry in entries.items()}
+
+
 class WatchOptions(Options):
     files: Many[Text] = []
     ignore: Many[Text] = []
@@ -55,4 +70,4 @@ class WatchOptions(Options):
     processes: dict[Line, Line] = {}
     locks: Many[Text] = []
     environments: Many[Text] = []
-    runtimes: Any = None
+    runtimes: Annotated[dict[str, RuntimeEntry], BeforeValidator(_runtime_entries)] = {}

@@ -15,6 +15,7 @@ from fleetdeploy.model.watch import (
     ConfigFile,
     CronSource,
     Named,
+    RuntimeSource,
     Watch,
 )
 
@@ -45,11 +46,23 @@ class WatchView:
             configs=tuple({config.path: config for config in self._configs()}.values()),
             show_values=tuple(self._watched("show_values", self._config_key)),
             line_diffs=tuple(self._watched("line_diffs", self._texts.pattern)),
+            runtimes=self._runtimes(),
             named=named,
         )
 
     def agent_owned(self) -> tuple[str, ...]:
         return tuple(self._watched("agent_owned", self._texts.pattern))
+
+    def _runtimes(self) -> tuple[RuntimeSource, ...]:
+        """An agent's `home` for one wins over its group's."""
+        places: dict[str, dict[str, str]] = {}
+        for route, level in self._inventory.levels(self._agent):
+            for name, entry in level.watch.runtimes.items():
+                told = places.setdefault(name, {})
+                for option, written in entry.model_dump(exclude_none=True).items():
+                    at = (*route, "watch", "runtimes", name, option)
+                    told |= dict.fromkeys([option], *self._texts.each([written], at, self._texts.path))
+        return tuple(RuntimeSource(name, **told) for name, told in sorted(places.items()))
 
     def _configs(self) -> Iterator[ConfigFile]:
         for route, level in self._inventory.levels(self._agent):

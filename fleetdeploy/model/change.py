@@ -53,12 +53,12 @@ class Change:
 
     @property
     def is_loss(self) -> bool:
-        """Removed, disabled, stopped, or changed type."""
+        """Removed, disabled, stopped, changed type, lost its owner, or swapped for another's."""
         if self.before is None or self.after is None:
             return self.change == "removed"
         before, after = self.before, self.after
         return (
-            bool({"type", "leads_to"}.intersection(self.fields))
+            bool({"type", "leads_to", "sources"}.intersection(self.fields))
             or (
                 "active" in self.fields
                 and (before.get("active") == "active" or after.get("active") == "failed")
@@ -67,6 +67,7 @@ class Change:
                 "enabled" in self.fields and (before["enabled"] == "enabled" or after["enabled"] != "enabled")
             )
             or ("health" in self.fields and after.get("health") == "unhealthy")
+            or ("agent" in self.fields and "agent" not in after)
             or ("count" in self.fields and after["count"] < before["count"])
             or ("problem" in self.fields and "problem" in after)
         )

@@ -7,6 +7,7 @@ from fleetdeploy.model.change import Change, Move
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
+_TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _MOST_LINES, _WIDEST_LINE = 4, 100  # of a line diff
 
 
@@ -29,13 +30,16 @@ def record(kind: str, key: str, fields: Fields) -> str:
             else fields["type"].replace("directory", "folder")
         )
         return f"{fields['mode']}, {what}"
+    if kind == "dependency" and "_files" in fields:  # a skill or a plugin
+        notes = [fields["enabled"] == "disabled" and "disabled", fields.get("problem")]
+        return ", ".join(filter(None, [*fields["versions"], *fields["sources"], *notes]))
     if kind == "dependency":
         return ", ".join(
             fields["versions"] or fields.get("requirements") or fields.get("sources") or ["unpinned"]
         )
     if kind == "config":
         return _setting(fields["value"])
-    return ", ".join(str(fields[name]) for name in ("active", "enabled") if name in fields)
+    return ", ".join(str(fields[name]) for name in ("active", "enabled", "problem") if name in fields)
 
 
 def _cron_line(key: str, fields: Fields) -> str:
@@ -44,9 +48,27 @@ def _cron_line(key: str, fields: Fields) -> str:
         return "  ".join([f"{key}={fields['value']}", *problem])
     if "invalid" in fields:
         return "(neither a job nor a variable)"
-    command = [fields["command"]] if fields["command"] != key else []
-    when = fields.get("schedule") or f"every {fields['every']}s"
-    return "  ".join([when, *([fields["user"]] if "user" in fields else []), *command, *problem])
+    words = [
+        _when(fields),
+        fields.get("user"),
+        fields.get("command") if fields.get("command") != key else None,
+        fields.get("script"),
+        "disabled" if "_id" in fields and fields["enabled"] == "disabled" else None,
+    ]
+    return "  ".join([*filter(None, words), *problem])
+
+
+def _when(fields: Fields) -> str | None:
+    if fields.get("schedule"):
+        return str(fields["schedule"])
+    if "every" in fields:
+        return f"every {_length_of_time(fields['every'])}"
+    return f"at {fields['at']}" if "at" in fields else fields.get("event")
+
+
+def _length_of_time(seconds: float) -> str:
+    unit, scale = next((each for each in _TIME_UNITS if seconds and seconds % each[1] == 0), ("s", 1))
+    return f"{seconds / scale:.10g}{unit}"
 
 
 def summary(change: Change) -> str:
@@ -108,7 +130,8 @@ def package_change(change: Change) -> str:
     if change.before is None or change.after is None:
         swaps = [_move(move) for move in change.moves if move.swaps_content]
         return "; ".join(swaps) or record(change.kind, change.key, change.record) + _unusual_source(change)
-    others = [name for name in change.fields if name not in ("versions", "source", "commit", "hash")]
+    told = ("versions", "source", "commit", "hash") if change.moves else ()
+    others = [name for name in change.fields if name not in told]
     return "; ".join(
         [*map(_move, change.moves), *(_edit(name, change.before, change.after) for name in others)]
     )
@@ -160,8 +183,17 @@ def _edit(name: str, before: Fields, after: Fields) -> str:
     }
     if name in fixed:
         return fixed[name]
+    if name == "prompt":
+        lengths = dict.fromkeys(str(fields.get("prompt_length", 0)) for fields in (before, after))
+        return f"another prompt, {' -> '.join(lengths)} characters"
+    if name == "problem" and (name in before) != (name in after):
+        return new if name in after else f"no longer: {old}"
+    if name not in before and name not in after:
+        return f"{name} changed"
+    if name.endswith("every"):
+        old, new = (_length_of_time(each[name]) if name in each else "none" for each in (before, after))
     if old == new:
-        return f"a masked part of: {new}"
+        return f"{name} changed" if "_id" in after else f"a masked part of: {new}"
     label = "" if name in ("schedule", "command", "value", "versions", "active", "enabled") else f"{name} "
     return f"{label}{old} -> {new}"
 

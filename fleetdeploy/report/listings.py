@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from fleetdeploy.inventory.inventory import Agent
@@ -183,7 +183,7 @@ def _agent_json(state: AgentState) -> dict[str, Any]:
             {
                 "key": key,
                 "source": section.source,
-                **({"user": None} if name == "cron" else {}),
+                **(dict.fromkeys(("schedule", "user", "command")) if name == "cron" else {}),
                 **public(fields),
             }
         )
@@ -192,6 +192,7 @@ def _agent_json(state: AgentState) -> dict[str, Any]:
     ]
     return {
         "home": state.home,
+        "profiles": [asdict(profile) for profile in state.profiles],
         **lists,
         "sources": sources,
         "unknown": [gap_json(gap) for gap in state.unknown],

@@ -8,6 +8,7 @@ from fleetdeploy.model.patterns import PathPatterns
 from tests.diff.states import Home
 
 PATTERNS = ["w/a/*", "w/a/**", "w/a", "w/a/*/", "w/a/b/", "a", "b/", "*.log", "**/b", "w/*/f", "?", "*", "f*"]
+PATTERNS += ["w/*.log", "w/**/f", "w/*/b/", "w/a*", "w/*"]
 
 
 @pytest.fixture(scope="module")

@@ -80,12 +80,11 @@ def test_keys_that_this_version_cannot_act_on_are_refused_and_never_ignored(proj
     project.phase(
         {"run": "true"},
         on_failure="rollback",
-        top="watch: {runtimes: [hermes]}\nchecks: {name: up, run: 'true'}",
+        top="checks: {name: up, run: 'true'}",
     )
 
     errors = project.run("phase", "go", "--apply", status=2).stderr
 
-    assert "watch.runtimes: this version" in errors
     assert "on_failure: this version" in errors
     assert "checks: this version" in errors
     assert "checks: this version" in project.run("wrap", "--", "true", status=2).stderr
