@@ -1,10 +1,12 @@
 """Runtimes and configs through the command, on real hosts."""
 
+import base64
 import hashlib
 import json
 import os
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -31,7 +33,7 @@ def test_nothing_private_is_written_anywhere_and_every_change_to_it_is_told(proj
         path.write_bytes(path.read_bytes().replace(b"CANARY-", b"CANARY+").replace(b"thing 1", b"thing 8"))
     project.inventory("watch: {runtimes: [hermes, openclaw]}")
 
-    reports = ["--report", "out.json", "--report", "out.md"]
+    reports = ["--report", "out.json", "--report", "out.txt"]
     runs = [
         project.run("wrap", "--fail-on", "unexpected", *reports, "--", "sh", "update.sh", status=1),
         project.report("show", "latest"),
@@ -57,8 +59,8 @@ def test_both_runtimes_on_a_real_host(project, any_host, tmp_path):
     Hermes(tmp_path / "layout").skill(".hermes/skills/tools/tides")
     openclaw = OpenClaw(tmp_path / "layout", "2026.5.28")
     openclaw.skill(".openclaw/workspace/skills/bins")
-    for path in filter(os.path.isfile, openclaw.folder.rglob("*")):
-        any_host.write(str(path.relative_to(openclaw.folder)), path.read_text())
+    archive = subprocess.check_output(["tar", "-C", openclaw.folder, "-c", *os.listdir(openclaw.folder)])
+    any_host.run("base64 -d | tar -x", stdin=base64.b64encode(archive).decode())
     any_host.run(
         "ln -s .. .hermes/skills/loop; ln -s nowhere .hermes/skills/dangling; mkdir .hermes/logs .openclaw/state\n"
         'sleep 600 >/dev/null 2>&1 & echo "{\\"pid\\": $!}" > .hermes/gateway.pid'
