@@ -68,7 +68,7 @@ class Change:
             )
             or ("health" in self.fields and after.get("health") == "unhealthy")
             or ("agent" in self.fields and "agent" not in after)
-            or ("count" in self.fields and after["count"] < before["count"])
+            or ("count" in self.fields and after.get("count", 0) < before.get("count", 0))
             or ("problem" in self.fields and "problem" in after)
         )
 

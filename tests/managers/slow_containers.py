@@ -146,3 +146,18 @@ def test_looking_leaves_no_trace_and_a_closed_socket_is_not_covered(host, engine
     assert list(wait_for(host, engine, "root", web="active")) == ["web"]
     assert [gap.source for gap in look(host).not_covered] == (["docker"] if engine == "docker" else [])
     assert [line.split()[0] for line in traces(host).splitlines()] == untouched
+
+
+def test_docker_is_not_woken_by_its_socket_nor_confused_with_podman(lab):
+    host = lab.systemd_host("b")
+    host.add_unit("docker.service", "[Service]\nExecStart=/bin/sleep 3000\n", user="root")
+    host.add_unit("docker.socket", "[Socket]\nListenStream=/run/docker.sock\n", user="root")
+    host.write("/usr/local/bin/docker", "#!/bin/sh\necho asked >>/run/asked\n", user="root")
+    host.run("chmod +x /usr/local/bin/docker; systemctl start docker.socket", user="root")
+
+    assert ("service", "docker") in look(host, user="root").not_running
+    assert not host.path("/run/asked").exists()
+    host.run("systemctl start docker.service", user="root")
+    assert ("service", "docker") in look(host, user="root").sections
+    host.write("/usr/local/bin/docker", '#!/bin/sh\nexec /usr/bin/podman "$@"\n', user="root")
+    assert ("service", "docker") in look(host, user="root").not_running

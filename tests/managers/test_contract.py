@@ -121,3 +121,9 @@ def test_a_container_that_turns_unhealthy_is_a_loss():
 
     assert Change("a", "service", "changed", "web", "docker", well, sick, ("health",)).is_loss
     assert not Change("a", "service", "changed", "web", "docker", sick, well, ("health",)).is_loss
+
+
+def test_an_app_that_runs_on_demand_has_no_count_to_lose():
+    job, app = {"active": "on demand"}, {"active": "active", "count": 1}
+
+    assert not Change("a", "service", "changed", "web", "pm2", job, app, ("active", "count")).is_loss
