@@ -17,6 +17,7 @@ serverurl=unix://%(here)s/socket
 [include]
 files = conf.d/*.conf ; a comment
 """
+FOLDERS = {"runit": "/srv/runit services", "s6": "/srv/s6"}
 SCANNERS = {"runit": "runsvdir", "s6": "s6-svscan"}
 
 

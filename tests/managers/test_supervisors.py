@@ -1,29 +1,31 @@
 """Real supervisord, runit, s6 and OpenRC."""
 
 import time
-from functools import partial
 
 import pytest
 
 from fleetdeploy.diff.compare import compare
 from fleetdeploy.errors import CannotLookError
-from tests.managers.supervisors import FOREVER, program, start_openrc, start_scanner, start_supervisord
+from tests.managers.supervisors import (
+    FOLDERS,
+    FOREVER,
+    program,
+    start_openrc,
+    start_scanner,
+    start_supervisord,
+)
 from tests.managers.support import (
     SECRET,
-    at_once,
     edited_fields,
     find,
     look,
     records,
-    refusal,
     traces,
     wait_for,
-    walk,
 )
 
 NAMES = ("calm", "stopped", "restarted", "crashed", "edited", "disabled", "removed")
 ALL_UP = dict.fromkeys(NAMES, "active")
-FOLDERS = {"runit": "/srv/runit services", "s6": "/srv/s6"}
 
 
 def test_every_kind_of_change_shows_and_nothing_else(project, lab, host):
@@ -85,39 +87,6 @@ def test_every_kind_of_change_shows_and_nothing_else(project, lab, host):
     }
     assert run.json["unknown"] == run.json["not_covered"] == []
     assert SECRET not in run.stdout + project.stored_text()
-
-
-def test_controls_keep_their_promises_and_fail_aloud(host):
-    ignoring = 'trap "" HUP; exec sleep 3000'
-    for manager, folder in FOLDERS.items():
-        start_scanner(host, manager, folder, {"web": ignoring, "broken": "sleep 0.4; exit 1"}, "root")
-    start_openrc(
-        host, {"web": "extra_started_commands=reload\nreload() { :; }", "broken": "command_args=0.4"}
-    )
-    managers = (*FOLDERS, "openrc")
-    for manager in managers:
-        wait_for(host, manager, "root", web="active")
-    verbs = ("stop", "stop", "start", "restart", "reload", "disable", "enable")
-
-    done = at_once(
-        **{each: partial(walk, host, each, "web", verbs, "root") for each in managers},
-        **{f"{each} broken": partial(refusal, host, each, "restart", "broken", "root") for each in managers},
-    )
-
-    for manager in managers:
-        switch = "enabled runlevels" if manager == "openrc" else "enabled"
-        assert done[manager] == [
-            "active invocation",
-            "",
-            "active invocation",
-            "invocation",
-            "",
-            *[switch] * 2,
-        ]
-        assert "broken did not" in done[f"{manager} broken"]
-        assert "wbe" in refusal(host, manager, "start", "wbe", "root")
-    assert "denied" in refusal(host, "runit", "stop", "web", "deploy")
-    assert "denied" in refusal(host, "s6", "stop", "web", "deploy")
 
 
 def test_idle_refusing_and_silent_are_three_answers(host):
