@@ -38,7 +38,7 @@ def test_timers_are_jobs(project, host):
         "Fri *-*-* 09:00:00; Mon..Fri *-*-* 09,17:00/30:00; Sat *-*-* 01:00:00"
     )
     assert (jobs["often.timer"]["every"], jobs["often.timer"]["command"]) == (5400, "/bin/echo --token=***")
-    assert "every 5400s" in project.run("show", "before").stdout
+    assert "every 90m" in project.run("show", "before").stdout
 
     host.run(f"""cd {USER_UNITS}; systemctl --user start calm failing
         systemctl --user stop stopped.timer removed.timer
