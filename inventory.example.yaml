@@ -34,6 +34,11 @@ watch:
   ignore: ["*.log", .pulled]
   agent_owned: ["{{ workspace }}/memory/"]   # an edit here is for review; a loss still fails
 
+# These run before and after every phase, and by `fleetdeploy check`.
+checks:
+  - {name: memory-pulled, fresh: {path: "{{ workspace }}/.pulled", within: 1h}}
+  - {name: worker-heartbeat, agents: workers, runs_per_day: {match: "*heartbeat*", max: 3}}
+
 phases:
   - name: sync
     description: every agent pulls the shared memory, and beats at its group's pace
@@ -49,5 +54,6 @@ phases:
     batches: [1, "50%"]
     steps:
       - run: mkdir -p {{ workspace | quote }}/kb && ls {{ workspace | quote }}/memory > {{ workspace | quote }}/kb/index.txt
+    backup: ["{{ workspace }}/kb"]   # so that `rollback` can put back what the command changes
     expect:
       - {kind: file, change: [added, changed], match: "{{ workspace }}/kb/**"}

@@ -11,6 +11,7 @@ class Exit(IntEnum):
     FINDINGS = 1
     BAD_INPUT = 2
     UNKNOWN = 3
+    LOCKED = 4
     BUG = 70
     INTERRUPTED = 130
     TERMINATED = 143
@@ -59,6 +60,12 @@ class CannotLookError(FleetError):
 
 class UnreachableError(CannotLookError):
     """No connection to an agent. The message is one line that says why and what to try."""
+
+
+class LockedError(InputError):
+    """Another run holds agents that this one needs. Nothing was touched."""
+
+    exit_code = Exit.LOCKED
 
 
 class Interrupted(BaseException):

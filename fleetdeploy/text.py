@@ -43,6 +43,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def age(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(int(seconds // size), unit)
+    return counted(int(seconds), "second")
+
+
 def joined(names: Sequence[str], most: int = 8) -> str:
     """`a, b and c`, with a count in place of a long tail."""
     shown = [*names[: most - 1], f"{len(names) - most + 1} others"] if len(names) > most else list(names)

@@ -11,6 +11,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start the installed command for every run")
+    parser.addoption("--every-fault", action="store_true", help="try each fault in each scenario")
 
 
 def pytest_configure(config):

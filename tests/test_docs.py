@@ -37,13 +37,17 @@ def test_the_readmes_first_host_works_as_written(project, lab):
     host = lab.host("myhost")
     (inventory,) = blocks(PAGES[0], "yaml")
     project.write("inventory.yaml", f"{inventory}ssh_config: {lab.ssh_config}\n")
-    *clean, last = [line.partition("#")[0].split()[1:] for line in blocks(PAGES[0], "sh")[1].splitlines()]
+    *clean, diff, undo = [
+        line.partition("#")[0].split()[1:] for line in blocks(PAGES[0], "sh")[1].splitlines()
+    ]
 
     for arguments in clean:
         project.run(*arguments)
 
-    assert re.search(r"first +cron +added +hello", project.run(*last, status=1).stdout)
+    assert re.search(r"first +cron +added +hello", project.run(*diff, status=1).stdout)
     assert "date >> hello.log" in host.run("crontab -l")
+    project.run(*undo)
+    assert "no crontab" in host.run("crontab -l 2>&1 || true")
 
 
 def test_the_example_inventory_passes_lint(project):

@@ -1,12 +1,14 @@
 """The connections of one command, one to each agent."""
 
 import os
+import posixpath
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import quote
 
 from fleetdeploy.capture.collect import collect
 from fleetdeploy.capture.link import Link
@@ -23,7 +25,7 @@ from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.model.watch import Watch
-from fleetdeploy.text import counted
+from fleetdeploy.text import counted, to_bytes
 from fleetdeploy.transport.base import Transport
 from fleetdeploy.transport.local import LocalTransport
 
@@ -53,10 +55,17 @@ class Member:
     declared: Declared = field(default_factory=Declared)
     redactor: Redactor = field(default_factory=Redactor)
     unwatched: list[str] = field(default_factory=list)
+    crontab_file: str | None = None
 
     @property
     def name(self) -> str:
         return self.agent.name
+
+    @property
+    def records(self) -> str:
+        """The folder on the agent that holds its lock, journals and backups."""
+        name = quote(to_bytes(self.name), safe="").replace(".", "%2E")
+        return f"{paths.absolute(self.agent.options.state_dir or '.fleetdeploy', self.home)}/agents/{name}"
 
     def look(self, *, cleanup: bool = False) -> AgentState:
         if self.unreachable:
@@ -91,13 +100,15 @@ class Fleet:
         for_each(members, work, self.settings.jobs, self.cancel)
 
     def connect(self) -> None:
-        """Connects to every agent, then renders its `watch` with the home that it gave."""
         members = list(self.members.values())
         self.progress.stage(f"connecting to {counted(len(members), 'agent')}")
         self.for_each(members, self._open)
+
+    def render(self, members: Sequence[Member], keys: Mapping[str, bytes] = {}) -> None:
+        """Renders each `watch` with the home that the agent gave. `keys` are those of a recorded run."""
         mistakes = self.view.inventory.mistakes()
         for member in members:
-            self._render(member, mistakes)
+            self._render(member, keys.get(member.name) or self.settings.agent_key(member.name), mistakes)
         mistakes.raise_if_any()
 
     def look(self, members: Sequence[Member], then: Callable[[AgentState], None]) -> None:
@@ -118,20 +129,21 @@ class Fleet:
             member.unreachable = None
         except UnreachableError as error:
             member.unreachable = str(error)
+        member.home = member.link.home or placeholder_home(member.agent)
         self.progress.finished(
             member.name, "unreachable" if member.unreachable and not self.cancel.is_set() else None
         )
 
-    def _render(self, member: Member, mistakes: Mistakes) -> None:
-        member.home = member.link.home or placeholder_home(member.agent)
+    def _render(self, member: Member, key: bytes, mistakes: Mistakes) -> None:
         view = self.agent_view(member, mistakes)
-        member.redactor = Redactor(
-            self.settings.agent_key(member.name), view.secret_values(), self.settings.remembered
-        )
+        member.redactor = Redactor(key, view.secret_values(), self.settings.remembered)
+        member.crontab_file = view.crontab_file()
         member.watch, member.declared, member.unwatched = view.watch(), view.declared(), view.unwatched
+        ours = [posixpath.dirname(member.records)] if member.agent.options.state_dir else []
         state_folder = os.path.abspath(self.settings.state_folder)
         if member.agent.is_local and any(paths.is_under(state_folder, root) for root in member.watch.files):
-            member.watch = replace(member.watch, ignore=(*member.watch.ignore, escape_path(state_folder)))
+            ours.append(state_folder)
+        member.watch = replace(member.watch, ignore=(*member.watch.ignore, *map(escape_path, ours)))
 
     def _link(self, transport: Transport, home: str | None) -> Link:
         return Link(transport, home, self.settings.silence, self.cancel)

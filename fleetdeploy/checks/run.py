@@ -14,7 +14,8 @@ from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.options import Many, Text
 from fleetdeploy.model.runtime import Profile
-from fleetdeploy.steps.commands import Finished, run_command
+from fleetdeploy.steps.commands import run_command
+from fleetdeploy.steps.target import Finished
 from fleetdeploy.text import counted
 
 _NUMBER = re.compile(

@@ -10,6 +10,7 @@ from fleetdeploy.checks.scheduled import AboutJobs
 from fleetdeploy.checks.timetable import busiest_day, timetable
 from fleetdeploy.checks.values import Count
 from fleetdeploy.formats.frames import Frames
+from fleetdeploy.model.result import MATCHES_NOTHING
 from fleetdeploy.text import counted
 
 
@@ -36,7 +37,7 @@ class RunsPerDay(AboutJobs):
             return Outcome(None, doubt)
         outcome = within(runs, f"{counted(runs, 'run')} a day", self.min, self.max)
         notes = [
-            f"no job matches `{pattern}`"
+            f"{MATCHES_NOTHING} `{pattern}`"
             for pattern in self.match
             if not (doubt or any(job.answers_to(pattern) for job in jobs))
         ]

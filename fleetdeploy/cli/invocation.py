@@ -7,7 +7,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from fleetdeploy.cli.progress import progress_display
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
-from fleetdeploy.model.result import Report, Verdict, worst
+from fleetdeploy.model.result import Report, Verdict, overall_verdict
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
 from fleetdeploy.resources import INVENTORY_NAME
 from fleetdeploy.store.store import Store, agent_key
@@ -98,18 +98,18 @@ class Invocation:
     def progress(self) -> contextlib.AbstractContextManager[Progress]:
         return progress_display(quiet=self.quiet)
 
-    def check_offline(
-        self, agents: Sequence[Agent], phases: Sequence[Phase] = (), *, runs_checks: bool = False
-    ) -> None:
+    def assuming(self, assignments: Sequence[str]) -> Invocation:
+        """With a recorded run's --var values beneath those given now."""
+        return replace(self, assignments=[*assignments, *self.assignments]) if assignments else self
+
+    def check_offline(self, agents: Sequence[Agent], phases: Sequence[Phase] = ()) -> None:
         """Raises every mistake that can be found without contacting these agents."""
         from fleetdeploy.inventory.offline import render_offline
-        from fleetdeploy.inventory.unsupported import note_checks, note_unsupported
+        from fleetdeploy.inventory.unsupported import note_unsupported
 
         inventory = self.view.inventory
         mistakes = inventory.mistakes()
-        note_unsupported(inventory, agents, phases, mistakes)
-        if runs_checks:
-            note_checks(inventory, mistakes)
+        note_unsupported(inventory, agents, mistakes)
         if (
             inventory.ssh_config
             and not inventory.ssh_config.exists()
@@ -121,7 +121,7 @@ class Invocation:
 
     @contextlib.contextmanager
     def connected(
-        self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True
+        self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True, renders: bool = True
     ) -> Iterator[Fleet]:
         """A command that stores nothing leaves no state folder behind."""
         from fleetdeploy.capture.fleet import Fleet, Settings
@@ -134,10 +134,11 @@ class Invocation:
         )
         with Fleet(self.view, agents, settings) as fleet:
             fleet.connect()
+            fleet.render(list(fleet.members.values()) if renders else [])
             yield fleet
 
     def finish(self, reports: Sequence[Report]) -> Exit:
-        return self.emit(Reports(reports), worst([report.verdict for report in reports]))
+        return self.emit(Reports(reports), overall_verdict(reports))
 
     def emit(self, result: Printable, verdict: Verdict, *, is_the_point: bool = False) -> Exit:
         """--quiet doesn't hide a listing that `is_the_point` of its command."""

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from fleetdeploy import __version__
-from fleetdeploy.cli import signals
+from fleetdeploy.cli import rollouts, signals
 from fleetdeploy.cli.deps import deps
 from fleetdeploy.cli.options import fleet_options, invocation, shared_options
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
@@ -31,7 +31,7 @@ def cli() -> None:
 
     \b
     Exit codes:
-      0 clean    1 findings    2 bad input    3 could not look    70 our bug    130, 143 interrupted
+      0 clean   1 findings   2 bad input   3 could not look   4 locked   70 our bug   130, 143 interrupted
     """
 
 
@@ -123,29 +123,6 @@ def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
     return diff(invocation(shared), first, second)
 
 
-@cli.command()
-@click.argument("names", metavar="NAME...", nargs=-1)
-@click.option("--apply", is_flag=True, help="Change the agents. Without this, only the plan is printed.")
-@click.option("--all", "every", is_flag=True, help="Every phase, in the inventory's order.")
-@click.option("--no-lint", is_flag=True, help="Skip lint. The run records that it did.")
-@fleet_options
-def phase(names: tuple[str, ...], apply: bool, every: bool, no_lint: bool, **shared: Any) -> Exit:
-    """Print a phase's plan, or roll it out with --apply.
-
-    For each batch, canary first: snapshot, steps, snapshot, diff. A change that the phase did not
-    declare stops the rollout.
-
-    \b
-    Examples:
-      fleetdeploy phase sync
-      fleetdeploy phase sync --apply --limit workers
-      fleetdeploy phase --all --apply --var release=1.4 --report run.json
-    """
-    from fleetdeploy.cli.commands.phase import phase
-
-    return phase(invocation(shared), names, every=every, apply=apply, no_lint=no_lint)
-
-
 @cli.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option(
@@ -215,7 +192,8 @@ def lint(explain: str | None, **options: Any) -> Exit:
     return lint(invocation(options), LintOptions(**own))
 
 
-cli.add_command(deps)
+for command in (deps, *rollouts.COMMANDS):
+    cli.add_command(command)
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
-"""Builds the scratch fleet: the example inventory with local agents, and two faulty phases added."""
+"""Builds the scratch fleet: the example inventory with local agents, and three faulty phases added."""
 
+import os
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 from fleetdeploy.errors import InputError, Problem
@@ -28,6 +30,12 @@ _FAULTY_PHASES = """
       - run: bin/install-backup.sh
     expect:
       - {kind: cron, change: added, match: "*backup-workspace*"}
+
+  - name: tune-heartbeat
+    description: faulty on purpose; it gives every agent the coordinator's pace
+    on_failure: rollback
+    steps:
+      - cron: {name: heartbeat, schedule: "*/30 * * * *", command: "{{ agent.home }}/bin/heartbeat.sh"}
 """
 
 _FAULTY_FILES = {
@@ -58,6 +66,12 @@ def build(folder: Path | None) -> Path:
             Problem(f"cannot build the demo: {error.strerror}", error.filename, "try --dir")
         ) from error
     return folder
+
+
+def stop_pulling(folder: Path) -> None:
+    """As if one agent's sync had been failing in silence since yesterday."""
+    yesterday = time.time() - 26 * 3600
+    os.utime(folder / "agents/li/workspace/.pulled", (yesterday, yesterday))
 
 
 def _empty_folder(folder: Path | None) -> Path:
@@ -93,6 +107,7 @@ def _furnish_homes(inventory_path: Path) -> None:
             home / "bin/send-digest": "#!/bin/sh\necho 'the day in brief'\n",
             workspace / "MEMORY.md": f"You are {agent.name}. Search before you act.\n",
             workspace / "memory/notes.md": "Nothing yet.\n",
+            workspace / ".pulled": "",
         }
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)

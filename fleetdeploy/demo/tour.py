@@ -4,23 +4,50 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from fleetdeploy import shell
-from fleetdeploy.demo.scratch import build
+from fleetdeploy.demo.scratch import build, stop_pulling
 from fleetdeploy.errors import Exit
 
+
+@dataclass(frozen=True)
+class _Act:
+    story: str
+    command: str
+    expected: Exit
+    stage: Callable[[Path], None] | None = None
+
+
 _ACTS = (
-    (
+    _Act(
         "A script holds one agent's key path. Lint refuses it before any agent is touched.",
-        "push-notes",
+        "phase push-notes --apply",
         Exit.FINDINGS,
     ),
-    ("A good phase. Each change that it causes was declared, so it lands everywhere.", "sync", Exit.CLEAN),
-    (
+    _Act(
+        "A good phase. Each change that it causes was declared, so it lands everywhere.",
+        "phase sync --apply",
+        Exit.CLEAN,
+    ),
+    _Act(
         "An installer exits 0, but drops a cron job. The diff names it, and the rollout stops at the canary.",
-        "nightly-backup",
+        "phase nightly-backup --apply",
         Exit.FINDINGS,
+    ),
+    _Act("A rollback brings the job back, and a third snapshot proves it.", "rollback --apply", Exit.CLEAN),
+    _Act(
+        "A worker inherits the coordinator's heartbeat. A check stops it, and the phase rolls itself back.",
+        "phase tune-heartbeat --apply",
+        Exit.FINDINGS,
+    ),
+    _Act(
+        "One agent's sync fails in silence. Its stamp has stopped moving.",
+        "check",
+        Exit.FINDINGS,
+        stop_pulling,
     ),
 )
 
@@ -30,6 +57,8 @@ Try:
 
   cd {quoted}
   {program} lint --fix
+  {program} status
+  {program} log
   {program} show --limit sith
   {program} phase knowledge-base
   {program} phase knowledge-base --apply
@@ -44,17 +73,19 @@ def tour(folder: Path | None) -> Exit:
     folder = build(folder)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("FLEETDEPLOY_")}
     print("Five agents, each a folder on this machine with a crontab file of its own.")
-    for number, (story, phase, expected) in enumerate(_ACTS, 1):
-        print(f"\n{number}. {story}\n\n$ fleetdeploy phase {phase} --apply", flush=True)
-        command = [sys.executable, "-m", "fleetdeploy", "phase", phase, "--apply"]
-        # Progress would bury the three reports, so it is kept for when something goes wrong.
+    for number, act in enumerate(_ACTS, 1):
+        if act.stage:
+            act.stage(folder)
+        print(f"\n{number}. {act.story}\n\n$ fleetdeploy {act.command}", flush=True)
+        command = [sys.executable, "-m", "fleetdeploy", *act.command.split()]
+        # Progress would bury the reports, so it is kept for when something goes wrong.
         run = subprocess.run(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
-        if run.returncode != expected:
+        if run.returncode != act.expected:
             sys.stderr.write(run.stderr.decode(errors="replace"))
             print(
-                f"error: that should have exited {expected:d}, not {run.returncode}; see {folder}",
+                f"error: that should have exited {act.expected:d}, not {run.returncode}; see {folder}",
                 file=sys.stderr,
             )
             return Exit.UNKNOWN if run.returncode == Exit.UNKNOWN else Exit.BUG

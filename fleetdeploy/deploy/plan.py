@@ -2,28 +2,62 @@
 
 from collections.abc import Sequence
 
-from fleetdeploy.capture.fleet import Fleet, Member
-from fleetdeploy.deploy.runner import OnceOnly, StepRunner
-from fleetdeploy.deploy.work import PhaseWork
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.guards import Overrides, refusals
+from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.work import AgentWork, PhaseWork
+from fleetdeploy.model.declared import Effect
 from fleetdeploy.model.result import Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.restarts import OwedRestarts
+from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps.target import Pretended
+from fleetdeploy.text import age
 
 
-def plan(fleet: Fleet, phases: Sequence[PhaseWork]) -> list[Report]:
-    once = {work.phase.name: OnceOnly() for work in phases}
+def plan(session: Session, phases: Sequence[PhaseWork], overrides: Overrides) -> list[Report]:
+    """The agents must have been surveyed. A report that names a run plans what is left of that one."""
+    fleet, once = session.fleet, {work.phase.name: OnceOnly() for work in phases}
 
     def plan_for(member: Member) -> None:
         fleet.progress.working(member.name, "taking a snapshot")
-        state, pretended = member.look(), Pretended()
-        for phase in phases:
-            if work := phase.agents.get(member.name):
-                work.result.unknown, work.result.not_covered = list(state.unknown), list(state.not_covered)
+        state, pretended, folder = member.look(), Pretended(), session.folders[member.name]
+        for phase in (phase for phase in phases if member.name in phase.agents):
+            work, run = phase.agents[member.name], folder.ledger.runs.get(phase.report.run or "")
+            work.result.unknown, work.result.not_covered = list(state.unknown), list(state.not_covered)
+            if folder.holder:
+                work.result.notes.append(f"locked by {folder.holder.owner.by}, {age(folder.holder.age)} ago")
+            try:
                 if not phase.blocking(state.unknown):
-                    runner = StepRunner(fleet, member, once[phase.phase.name], pretended)
-                    runner.run(work.steps, work.result.steps)
-                    runner.run(work.after_success, work.result.after_success)
+                    record = RunRecord(folder, run.id) if run and run.has_touched else None
+                    work.result.refusals = [] if record else refusals(session, work, state, overrides)
+                    dry_run(session, work, state, pretended, once[phase.phase.name], record)
+            except RecordError as error:
+                work.result.unknown.append(Gap(member.name, WHOLE_AGENT, str(error)))
         fleet.progress.finished(member.name)
 
     fleet.progress.stage("planning")
-    fleet.for_each(list(fleet.members.values()), plan_for)
+    names = {name for phase in phases for name in phase.agents}
+    fleet.for_each([member for name, member in fleet.members.items() if name in names], plan_for)
     return [phase.report for phase in phases]
+
+
+def dry_run(
+    session: Session,
+    work: AgentWork,
+    state: AgentState,
+    pretended: Pretended,
+    once: OnceOnly,
+    record: RunRecord | None = None,
+) -> list[Effect]:
+    """Fills in the work's result, and returns what its steps would promise."""
+    restarts = OwedRestarts(session.folders[work.member.name], work.member.watch, pretended)
+    restarts.tie(work.triggers, work.member.redactor.key)
+    runner = StepRunner(
+        session.fleet, work.member, once, Setting(state, restarts, record, pretended=pretended)
+    )
+    runner.run(work.steps, work.result.steps)
+    runner.run(work.after_success, work.result.after_success)
+    return runner.effects

@@ -1,34 +1,40 @@
 """What a run leaves in the state folder: its two snapshots and its lines in the journal."""
 
-import getpass
-import socket
 from collections.abc import Callable
 from typing import Any
 
+from fleetdeploy.deploy.controller import operator
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.log import encoded
 from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.store import Store, new_id
 
 
 class Recording:
     def __init__(self, store: Store, report: Report) -> None:
+        """A report that already names a run adds to that one."""
         self._store, self._report = store, report
-        self._entries: dict[str, dict[str, Any]] = {"before": {}, "after": {}}
-        report.run = new_id()
+        self.run_id = report.run = report.run or new_id()
+        self._entries: dict[str, dict[str, Any]] = {
+            when: store.entries_of(f"{report.run}-{when}") if report.command == "resume" else {}
+            for when in ("before", "after")
+        }
         self._record(
             "run-started",
-            by=_operator(),
+            by=operator(),
             agents=[agent.name for agent in report.agents if not agent.protected],
         )
 
-    def add(self, when: str, state: AgentState) -> None:
-        self._guarded(lambda: self._entries[when].update({state.name: self._store.put_agent(state)}))
+    def add(self, when: str, state: AgentState | None) -> None:
+        if state:
+            self._guarded(lambda: self._entries[when].update({state.name: self._store.put_agent(state)}))
 
     def commit(self, when: str) -> None:
         """Makes the agents added so far a snapshot, which is then safe from a kill."""
         order = [agent.name for agent in self._report.agents]
-        if entries := {name: self._entries[when][name] for name in order if name in self._entries[when]}:
+        known = self._entries[when]
+        if entries := {name: known[name] for name in [*order, *known] if name in known}:
             snapshot_id = f"{self._report.run}-{when}"
             if self._guarded(lambda: self._store.put_snapshot(snapshot_id, None, entries)):
                 setattr(self._report, when, snapshot_id)
@@ -36,8 +42,15 @@ class Recording:
     def finish(self) -> None:
         report = self._report
         agents = {agent.name: self._summary(agent) for agent in report.agents if not agent.protected}
-        outcome = {"verdict": report.verdict, "interrupted": report.interrupted, "agents": agents}
-        self._guarded(lambda: self._record("run-ended", before=report.before, after=report.after, **outcome))
+        outcome: dict[str, Any] = {
+            "verdict": report.verdict,
+            "interrupted": report.interrupted,
+            "agents": agents,
+        }
+        outcome |= {"before": report.before, "after": report.after}
+        self._guarded(
+            lambda: self._record("run-ended", report=self._store.put_object(encoded(report)), **outcome)
+        )
 
     def _summary(self, agent: AgentResult) -> dict[str, Any]:
         steps = [
@@ -70,10 +83,3 @@ class Recording:
                 )
             return False
         return True
-
-
-def _operator() -> str:
-    try:
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    except (KeyError, OSError):  # a container's user may have no name
-        return socket.gethostname()

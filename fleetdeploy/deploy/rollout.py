@@ -1,29 +1,40 @@
 """Rolls one phase out, batch by batch, and stops on what nobody declared."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import time
+from collections.abc import Callable, Mapping, Sequence
 
-from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy.agent_run import AgentRun
+from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.recording import Recording
-from fleetdeploy.deploy.runner import OnceOnly, StepRunner, not_run
+from fleetdeploy.deploy.rollback import Rollback
+from fleetdeploy.deploy.runner import OnceOnly, not_run
+from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import PhaseWork
-from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Interrupted
-from fleetdeploy.model.result import AgentResult, Report
-from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.records.entries import Roster, Run
+from fleetdeploy.records.keeper import Decision
+from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.store.disk import StoreError
-from fleetdeploy.store.store import Store
 from fleetdeploy.text import counted, joined
 
 
-def roll_out(fleet: Fleet, store: Store, phases: Sequence[PhaseWork]) -> list[Report]:
-    """Runs the phases in order, as far as they go well."""
-    store.remember({secret for member in fleet.members.values() for secret in member.redactor.spellings})
-    reports: list[Report] = []
+def roll_out(
+    session: Session, phases: Sequence[PhaseWork], overrides: Overrides, *, is_whole: bool = False
+) -> bool:
+    """Runs the phases in order, as far as they go well, and tells whether all did."""
+    members = session.fleet.members.values()
+    session.store.remember({secret for member in members for secret in member.redactor.spellings})
     for number, phase in enumerate(phases, 1):
-        reports.append(phase.report)
+        report, following = phase.report, [later.phase.name for later in phases[number:]]
+        batches = [[member.name for member in batch] for batch in phase.batches]
+        roster = Roster(
+            batches, report.lint, following, list(overrides.overwrite), overrides.allow_older, report.fail_on
+        )
+        session.reports.append(phase.report)
         try:
-            may_go_on = _Rollout(fleet, store, phase).run()
+            may_go_on = Rollout(session, phase, roster, is_part_of_whole=is_whole).run()
         except Interrupted:
             phase.report.interrupted, may_go_on = True, False
         except StoreError as error:
@@ -34,18 +45,34 @@ def roll_out(fleet: Fleet, store: Store, phases: Sequence[PhaseWork]) -> list[Re
             first.unknown.append(Gap(first.name, WHOLE_AGENT, f"the run can't be recorded: {error}"))
             may_go_on = False
         if not may_go_on:
-            phase.report.not_started = [later.phase.name for later in phases[number:]]
-            break
-    return reports
+            phase.report.not_started = following
+            return False
+    return True
 
 
-class _Rollout:
-    def __init__(self, fleet: Fleet, store: Store, phase: PhaseWork) -> None:
-        self._fleet, self._phase, self._report = fleet, phase, phase.report
-        self._recording = Recording(store, phase.report)
-        self._once = OnceOnly()
-        self._before: dict[str, AgentState] = {}
+class Rollout:
+    """Its agents must be locked. A report that already names a run goes on with that one."""
+
+    def __init__(
+        self,
+        session: Session,
+        phase: PhaseWork,
+        roster: Roster,
+        decisions: Mapping[str, Decision] = {},
+        *,
+        is_part_of_whole: bool = False,
+    ) -> None:
+        self._session, self._fleet, self._phase, self._report = session, session.fleet, phase, phase.report
+        self._roster, self._decisions, self._is_part_of_whole = roster, decisions, is_part_of_whole
+        self._recording = Recording(session.store, phase.report)
+        self._id, self._started = self._recording.run_id, time.time()
+        self._rollback: Rollback | None = None
         self._queued: set[str] = set()
+        self.once = OnceOnly()
+        self.agents = {
+            name: AgentRun(session, phase, work, RunRecord(session.folders[name], self._id, is_new=True))
+            for name, work in phase.agents.items()
+        }
         for work in phase.agents.values():
             work.result.after_success = [not_run(work.member, ready) for ready in work.after_success]
 
@@ -53,100 +80,174 @@ class _Rollout:
         """Whether a later phase may follow."""
         try:
             self._batches()
+            self._roll_back_failures()
         except Interrupted:
             self._report.interrupted = True
         finally:
             for result in self._report.agents:
-                if result.touched and not result.compared:
+                if result.touched and not (result.compared or result.unknown):
                     result.unknown.append(
                         Gap(result.name, WHOLE_AGENT, "it was not looked at after its steps")
                     )
+            self._close()
             self._recording.commit("after")
+            if self._rollback:
+                self._rollback.finish()
             self._recording.finish()
         return not self._report.interrupted and not self._failures()
 
+    def each(self, agents: Sequence[AgentRun], work: Callable[[AgentRun], object]) -> None:
+        def run(name: str) -> None:
+            with self.agents[name].noting_errors():
+                work(self.agents[name])
+
+        self._fleet.for_each([agent.member for agent in agents], lambda member: run(member.name))
+
     def _batches(self) -> None:
-        name, batches = self._phase.phase.name, self._phase.batches
-        everyone = [work.member for work in self._phase.agents.values()]
+        name = self._phase.phase.name
+        batches = [[self.agents[member.name] for member in batch] for batch in self._phase.batches]
+        self._finish_those_begun()
+        batches = [[agent for agent in batch if not agent.result.touched] for batch in batches]
+        everyone = self._sound([agent for batch in batches for agent in batch])
+        first = next((batch for batch in batches if batch), [])
+        if not everyone or self._must_stop():
+            return
         # An agent that we can't see may stop the rollout, and the time to learn that is before it starts.
         self._fleet.progress.stage(f"phase {name}: looking at {counted(len(everyone), 'agent')}")
-        self._look(everyone, keep=batches[0])
+        self._size_up(everyone, first)
+        if not self._must_stop():
+            self.each(
+                [agent for agent in self._sound(everyone) if not self._is_recorded(agent)], self._announce
+            )
         for number, batch in enumerate(batches, 1):
             if self._must_stop():
                 return
-            canary = " (canary)" if self._phase.agents[batch[0].name].result.canary else ""
-            names = joined([member.name for member in batch])
+            if not batch:
+                continue
+            canary = " (canary)" if batch[0].result.canary else ""
+            names = joined([agent.member.name for agent in batch])
             self._fleet.progress.stage(f"phase {name}: batch {number} of {len(batches)}{canary}: {names}")
-            if number > 1:
+            if batch is not first:
                 # Afresh, or what happened while earlier batches ran would be blamed on the phase.
-                self._look(self._sound(batch), keep=batch)
-                if self._must_stop():
-                    return
-            self._apply_to(self._sound(batch))
+                self._size_up(self._sound(batch), batch)
+            if not self._must_stop():
+                self._apply_to(self._sound(batch))
 
-    def _look(self, members: Sequence[Member], keep: Sequence[Member]) -> None:
-        kept = {member.name for member in keep}
+    def _finish_those_begun(self) -> None:
+        """Whatever else has gone wrong, an agent is not left halfway."""
+        begun = self._sound([agent for agent in self.agents.values() if agent.has_begun])
+        if begun:
+            self._fleet.progress.stage(f"going on with {joined([agent.member.name for agent in begun])}")
+        # Only the agent that began a `once` step can learn how it ended.
+        leaders = [
+            agent
+            for agent in begun
+            for ready in agent.work.steps + agent.work.after_success
+            if ready.once and agent.record.progress(ready.name) and not agent.record.outcome(ready.name)
+        ]
+        self._apply_to(leaders)
+        self._apply_to([agent for agent in begun if agent not in leaders])
 
-        def note(state: AgentState) -> None:
-            result = self._phase.agents[state.name].result
-            if not self._fleet.cancel.is_set():
-                result.unknown, result.not_covered = list(state.unknown), list(state.not_covered)
-            if state.name in kept:
-                self._before[state.name] = state
+    def _size_up(self, agents: Sequence[AgentRun], batch: Sequence[AgentRun]) -> None:
+        overrides, is_next = Overrides(self._roster.overwrite, self._roster.allow_older), set(batch)
+        self.each(agents, lambda agent: agent.size_up(overrides, is_next=agent in is_next))
 
-        self._fleet.look(members, note)
+    def _is_recorded(self, agent: AgentRun) -> bool:
+        return self._id in agent.record.folder.ledger.runs
 
-    def _apply_to(self, members: Sequence[Member]) -> None:
-        for member in members:
-            self._recording.add("before", self._before[member.name])
-        self._recording.commit("before")
-        if not self._must_stop():
-            self._queued = {member.name for member in members[self._fleet.settings.jobs :]}
-            self._fleet.for_each(members, self._apply)
-            self._recording.commit("after")
+    def _announce(self, agent: AgentRun) -> None:
+        """Every agent learns of the run before the first is touched, so that any can tell a deputy."""
+        work, key = agent.work, agent.member.redactor.key
+        run = Run(
+            self._id,
+            work.phase.name,
+            self._session.owner,
+            self._started,
+            key.hex(),
+            work.steps_digest(key),
+            work.plan_digest(key),
+            self._report.variables,
+            self._session.checkout.revision,
+        )
+        agent.record.announce(run, self._roster)
+        agent.result.is_unfinished = True
+        agent.record.folder.flush()
+        agent.result.is_unfinished = False
 
-    def _apply(self, member: Member) -> None:
-        work, before = self._phase.agents[member.name], self._before.pop(member.name)
-        result, progress = work.result, self._fleet.progress
-        if member.name in self._queued and self._must_stop():
+    def _apply_to(self, agents: Sequence[AgentRun]) -> None:
+        if not agents:
             return
-        result.touched = True
-        runner = StepRunner(self._fleet, member, self._once)
-        all_steps_ran = runner.run(work.steps, result.steps)
-        progress.working(member.name, "taking a snapshot")
-        after = self._look_after(member)
-        expect = (*runner.side_effects, *work.declared.expect)
-        declared = replace(
-            work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
-        )
-        judge(before, after, declared).report_to(result, member.redactor)
-        self._recording.add("after", after)
-        if all_steps_ran and not self._has_failed(result):
-            runner.run(work.after_success, result.after_success)
-        progress.finished(member.name, self._report.verdict_of(result))
+        for agent in agents:
+            self._recording.add("before", agent.before)
+        self._recording.commit("before")
+        self.each(agents, AgentRun.begin)
+        if agents[0].has_begun or not self._must_stop():
+            agents = self._sound(agents)
+            self._queued = {agent.member.name for agent in agents[self._fleet.settings.jobs :]}
+            self.each(agents, self._apply)
+            self._recording.commit("after")
+            self._roll_back_failures()
 
-    def _look_after(self, member: Member) -> AgentState:
-        """Even after Ctrl-C, the user should learn what the steps did."""
-        cancel = self._fleet.cancel
-        if not cancel.is_set():
-            state = member.look()
-            if not (cancel.is_set() and state.unknown):
-                return state
-        return member.look(cleanup=True)
+    def _apply(self, agent: AgentRun) -> None:
+        name, ledger = agent.member.name, agent.record.folder.ledger
+        if agent.has_begun or name not in self._queued or not self._must_stop():
+            if self._is_part_of_whole and ledger.rollout_start not in ledger.runs:
+                ledger.set_rollout_start(self._id)
+            agent.apply(self.once, self._recording, self._decisions.get(name))
 
-    def _has_failed(self, result: AgentResult) -> bool:
-        return (
-            self._report.verdict_of(replace(result, unknown=self._phase.blocking(result.unknown))) != "clean"
-        )
+    def _roll_back_failures(self) -> None:
+        if self._phase.phase.options.on_failure != "rollback":
+            return
+        recorded = [agent for agent in self.agents.values() if self._is_recorded(agent)]
+        tried = {result.name for result in self._rollback.report.agents} if self._rollback else set()
+        failed = [
+            agent.member
+            for agent in recorded
+            if agent.record.run.state in ("failed", "rolling back") and agent.member.name not in tried
+        ]
+        if failed:
+            self._rollback = self._rollback or Rollback(self._session, self._id, self._phase.phase.name)
+            self._report.rollback = self._rollback.report
+            stay = [
+                agent
+                for agent in recorded
+                if agent.record.run.state in ("started", "done") and agent.result.touched
+            ]
+            self._rollback.apply(failed, leaves_others=bool(stay) or not self._must_stop())
 
-    def _sound(self, members: Sequence[Member]) -> list[Member]:
-        return [member for member in members if not self._has_failed(self._phase.agents[member.name].result)]
+    def _close(self) -> None:
+        """The lines go out with the next write, at the latest when the lock is released."""
+        agents = [agent for agent in self.agents.values() if self._is_recorded(agent)]
+        is_cut_short = self._report.interrupted or any(each.result.is_unfinished for each in agents)
+        is_cut_short |= any(each.result.unknown and not each.result.touched for each in self._failed_agents())
+        for agent in agents:
+            ledger = agent.record.folder.ledger
+            if (
+                agent.record.run.state == "started"
+                and not agent.result.touched
+                and not agent.result.is_unfinished
+            ):
+                ledger.update(self._id, state="waiting")
+                agent.record.forget_backup()
+            if not is_cut_short:
+                ledger.close(self._id)
+        if is_cut_short and agents:
+            for agent in agents:
+                agent.result.is_unfinished |= agent.record.run.state in ("waiting", "started")
+
+    def _failed_agents(self) -> list[AgentRun]:
+        return [agent for agent in self.agents.values() if self._phase.has_failed(agent.result)]
+
+    def _sound(self, agents: Sequence[AgentRun]) -> list[AgentRun]:
+        return [agent for agent in agents if not self._phase.has_failed(agent.result)]
 
     def _failures(self) -> list[AgentResult]:
-        return [result for result in self._report.agents if self._has_failed(result)]
+        return [agent.result for agent in self._failed_agents()]
 
     def _must_stop(self) -> bool:
         failures = self._failures()
-        return len(failures) > self._phase.phase.options.max_failures or any(
-            result.canary for result in failures
+        return (
+            len(failures) > self._phase.phase.options.max_failures
+            or any(result.canary for result in failures)
+            or any(agent.record.folder.is_lost for agent in self.agents.values())
         )

@@ -1,14 +1,20 @@
 """A phase made ready for its agents: every step rendered, before any of them is touched."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.batches import split
-from fleetdeploy.inventory.agent_view import ReadyStep
-from fleetdeploy.inventory.inventory import Phase
+from fleetdeploy.deploy.checking import PhaseChecks
+from fleetdeploy.inventory.agent_view import AgentView, ReadyStep
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.inventory import Inventory, Phase
 from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Declared
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.text import joined
@@ -26,10 +32,50 @@ class Choice:
 @dataclass(frozen=True)
 class AgentWork:
     member: Member
+    phase: Phase
     steps: list[ReadyStep]
     after_success: list[ReadyStep]
     declared: Declared
+    checks: PhaseChecks
+    backup: list[str]
     result: AgentResult
+
+    @cached_property
+    def footprints(self) -> list[Footprint]:
+        return [ready.action.footprint(self.member.home) for ready in self.steps + self.after_success]
+
+    @property
+    def triggers(self) -> dict[str, tuple[str, ...]]:
+        """The files that each restart is tied to."""
+        tied: dict[str, tuple[str, ...]] = {}
+        for index, footprint in enumerate(self.footprints):
+            if footprint.restarts:
+                written = [path for earlier in self.footprints[:index] for path in earlier.paths]
+                own = written if footprint.triggers is None else footprint.triggers
+                tied[footprint.restarts] = tuple(sorted({*tied.get(footprint.restarts, ()), *own}))
+        return tied
+
+    def steps_digest(self, key: bytes) -> str:
+        """Stands for what the steps would do. A later release must get the same for the same steps."""
+        steps = []
+        for ready, footprint in zip(self.steps + self.after_success, self.footprints, strict=True):
+            options = json.dumps(ready.step.model_dump(exclude_defaults=True), sort_keys=True)
+            # The agent has the key, and must not be able to guess at the controller's own secrets.
+            options = self.member.redactor.mask(options) if footprint.runs_locally else options
+            steps.append([ready.name, ready.entry.kind, options, footprint.files, footprint.others])
+        return Redactor(key).digest(json.dumps(steps, sort_keys=True))
+
+    def plan_digest(self, key: bytes) -> str:
+        """Also stands for how the outcome is judged."""
+        options = self.phase.options.model_dump(
+            include={"fail_on", "on_failure", "allow_unknown", "requires"}, exclude_defaults=True
+        )
+        expect = [
+            {name: value for name, value in asdict(rule).items() if value} for rule in self.declared.expect
+        ]
+        checks = [ready.check.model_dump(exclude_defaults=True) for ready in self.checks.own]
+        parts = [self.steps_digest(key), options, expect, checks, self.backup]
+        return Redactor(key).digest(json.dumps(parts, sort_keys=True, default=str))
 
 
 @dataclass(frozen=True)
@@ -42,24 +88,35 @@ class PhaseWork:
     def blocking(self, gaps: Sequence[Gap]) -> list[Gap]:
         return [gap for gap in gaps if gap.kind not in self.phase.options.allow_unknown]
 
+    def has_failed(self, result: AgentResult) -> bool:
+        """Or is unknown, in a way that the phase doesn't allow."""
+        return self.report.verdict_of(replace(result, unknown=self.blocking(result.unknown))) != "clean"
 
-def prepare(fleet: Fleet, choices: Sequence[Choice], blank: Report) -> list[PhaseWork]:
+
+def render(fleet: Fleet, choices: Sequence[Choice]) -> list[list[AgentWork]]:
     """Raises InputError with every mistake, for every phase and agent."""
     mistakes = fleet.view.inventory.mistakes()
-    prepared = [_phase_work(fleet, choice, blank, mistakes) for choice in choices]
+    rendered = [
+        [agent_work(fleet.view, fleet.members[name], choice.phase, mistakes) for name in choice.agents]
+        for choice in choices
+    ]
     mistakes.raise_if_any()
-    return prepared
+    return rendered
 
 
-def _phase_work(fleet: Fleet, choice: Choice, blank: Report, mistakes: Mistakes) -> PhaseWork:
+def arrange(
+    choice: Choice, agents: Sequence[AgentWork], blank: Report, recorded: Sequence[Sequence[str]] = ()
+) -> PhaseWork:
+    """Puts the agents in batches: the `recorded` ones, if the run has begun."""
     options = choice.phase.options
-    agents = [_agent_work(fleet, fleet.members[name], choice.phase, mistakes) for name in choice.agents]
     # An agent that no step applies to would be a canary that proves nothing.
-    agents.sort(key=lambda work: not work.steps)
-    batches = split(agents, options.batches)
+    by_name = {work.member.name: work for work in sorted(agents, key=lambda work: not work.steps)}
+    names = recorded or split(list(by_name), options.batches)
+    batches = [[by_name[name] for name in batch if name in by_name] for batch in names]
     for number, batch in enumerate(batches, 1):
         for work in batch:
             work.result.batch, work.result.canary = number, number == 1 and len(batches) > 1
+    agents = [work for batch in batches for work in batch]
     tried = {ready.name for work in batches[0] for ready in work.steps}
     untried = list({ready.name: None for work in agents for ready in work.steps if ready.name not in tried})
     report = replace(
@@ -75,10 +132,21 @@ def _phase_work(fleet: Fleet, choice: Choice, blank: Report, mistakes: Mistakes)
     return PhaseWork(choice.phase, {work.member.name: work for work in agents}, members, report)
 
 
-def _agent_work(fleet: Fleet, member: Member, phase: Phase, mistakes: Mistakes) -> AgentWork:
-    view = fleet.agent_view(member, mistakes)
+def agent_work(fleet: FleetView, member: Member, phase: Phase, mistakes: Mistakes) -> AgentWork:
+    view = AgentView(fleet, member.agent, member.home, mistakes)
     steps, after_success = view.steps(phase.steps, "step"), view.steps(phase.after_success, "after_success")
     secrets = [value for ready in steps + after_success for value in ready.step.secret_values]
     member.redactor = member.redactor.knowing(secrets)
     declared = view.declared(phase.options.expect, (*phase.route, "expect"))
-    return AgentWork(member, steps, after_success, declared, AgentResult(member.name, member.home))
+    checks = _checks(fleet.inventory, view, phase)
+    result = AgentResult(member.name, member.home)
+    return AgentWork(member, phase, steps, after_success, declared, checks, view.backup(phase), result)
+
+
+def _checks(inventory: Inventory, view: AgentView, phase: Phase) -> PhaseChecks:
+    required = frozenset(phase.options.requires)
+    shared = [entry for entry in inventory.checks if entry.runs_during("phase") or entry.name in required]
+    if phase.recovers:
+        cured = view.checks([phase.recovers])
+        return PhaseChecks(view.checks([entry for entry in shared if entry is not phase.recovers]), cured)
+    return PhaseChecks(view.checks(shared), view.checks(phase.checks), required)

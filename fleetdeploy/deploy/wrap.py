@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
@@ -21,7 +22,12 @@ _SECONDS_TO_STOP = 10
 
 
 def wrap(
-    fleet: Fleet, store: Store, report: Report, declared: Mapping[str, Declared], command: Callable[[], int]
+    fleet: Fleet,
+    store: Store,
+    report: Report,
+    declared: Mapping[str, Declared],
+    checks: Mapping[str, PhaseChecks],
+    command: Callable[[], int],
 ) -> None:
     members = list(fleet.members.values())
     results = {member.name: AgentResult(member.name, member.home) for member in members}
@@ -29,14 +35,17 @@ def wrap(
     recording, before = Recording(store, report), {}
 
     def keep(state: AgentState) -> None:
-        before[state.name] = state
-        recording.add("before", state)
+        member, its_checks = fleet.members[state.name], checks[state.name]
+        results[state.name].checks = its_checks.before(member, state, fleet.cancel)
+        before[state.name] = member.look() if its_checks.may_change_the_agent else state
+        recording.add("before", before[state.name])
 
     def look_again(member: Member) -> None:
         fleet.progress.working(member.name, "taking a snapshot")
         after, result = member.look(), results[member.name]
         judge(before[member.name], after, declared[member.name]).report_to(result, member.redactor)
         recording.add("after", after)
+        result.checks += checks[member.name].after(member, after, result.checks, fleet.cancel)
         fleet.progress.finished(member.name)
 
     fleet.progress.stage(f"looking at {counted(len(members), 'agent')}")

@@ -1,11 +1,14 @@
 """The inventory rendered for one agent. Mistakes are noted, for the caller to raise together."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from fleetdeploy.checks.check import Check
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.agent_texts import AgentTexts
+from fleetdeploy.inventory.check_entries import OF_THE_RECOVERY, CheckEntry
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent, Phase
 from fleetdeploy.inventory.mistakes import Mistakes
@@ -30,6 +33,20 @@ class ReadyStep:
     step: Step
     action: Action
 
+    @property
+    def key(self) -> str:
+        return self.name
+
+    @property
+    def once(self) -> bool:
+        return self.step.runs_once
+
+
+@dataclass(frozen=True)
+class ReadyCheck:
+    entry: CheckEntry
+    check: Check
+
 
 def placeholder_home(agent: Agent) -> str:
     return agent.home or f"/home-of/{agent.name}"
@@ -50,7 +67,7 @@ class AgentView:
         return {*self._fleet.secret_values, *self._scope.secret_values()}
 
     def watch(self) -> Watch:
-        return self._watch.watch(self._named_by_steps())
+        return self._watch.watch(self._named_by_steps() | self._named_by_checks())
 
     def declared(self, expect: Sequence[RuleOptions] = (), route: Route = ()) -> Declared:
         return Declared(
@@ -78,10 +95,49 @@ class AgentView:
                     )
         return ready
 
+    def checks(self, entries: Sequence[CheckEntry]) -> list[ReadyCheck]:
+        ready = []
+        for entry in self._applying(entries):
+            with self._mistakes.catching(entry.route, self._agent.name):
+                ready.append(ReadyCheck(entry, self._check(entry)))
+        return ready
+
+    def backup(self, phase: Phase) -> list[str]:
+        return list(self._texts.each(phase.options.backup, (*phase.route, "backup"), self._texts.path))
+
+    def crontab_file(self) -> str | None:
+        written, at = self._agent.options.crontab, ("agents", self._agent.name, "crontab")
+        return next(self._texts.each([written] if written else [], at, self._texts.path), None)
+
+    def _applying(self, entries: Sequence[CheckEntry]) -> list[CheckEntry]:
+        return [entry for entry in entries if self._agent.name in self._fleet.chosen(entry.agents)]
+
+    def _check(self, entry: CheckEntry) -> Check:
+        return Check.model_validate(
+            {
+                name: value if name in OF_THE_RECOVERY else self._texts.rendered(value)
+                for name, value in entry.options.items()
+            }
+        )
+
+    def _named_by_checks(self) -> Named:
+        phases = (phase for phase in self._inventory.phases.values() if self._is_in(phase))
+        named = Named()
+        for entry in self._applying(
+            [*self._inventory.checks, *(own for phase in phases for own in phase.checks)]
+        ):
+            # Whoever runs the check is told.
+            with contextlib.suppress(RenderError, ValueError):
+                named |= self._check(entry).names()
+        return named
+
+    def _is_in(self, phase: Phase) -> bool:
+        return self._agent.name in self._fleet.chosen(phase.options.agents)
+
     def _named_by_steps(self) -> Named:
         """From every phase, so that all snapshots of an agent cover the same things."""
         named = Named()
-        for phase in self._inventory.phases.values():
+        for phase in self._inventory.all_phases.values():
             for entry in self._entries(phase):
                 try:
                     named |= STEPS[entry.kind].names(partial(self._option, entry), self._sources)
@@ -91,7 +147,7 @@ class AgentView:
 
     def _entries(self, phase: Phase) -> list[StepEntry]:
         name = self._agent.name
-        if name not in self._fleet.chosen(phase.options.agents):
+        if not self._is_in(phase):
             return []
         return [
             entry for entry in phase.steps + phase.after_success if name in self._fleet.chosen(entry.agents)

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.formats.yaml import Document, Route
+from fleetdeploy.inventory.check_entries import CheckEntry
 from fleetdeploy.inventory.mistakes import Mistakes
 from fleetdeploy.inventory.schema import AgentOptions, GroupOptions, InventoryOptions, PhaseOptions
 from fleetdeploy.inventory.step_entries import StepEntry
@@ -31,6 +33,8 @@ class Phase:
     options: PhaseOptions
     steps: list[StepEntry]
     after_success: list[StepEntry]
+    checks: list[CheckEntry]  # its own
+    recovers: CheckEntry | None = None
 
     @property
     def name(self) -> str:
@@ -46,6 +50,7 @@ class Inventory:
     agents: Mapping[str, Agent]
     groups: Mapping[str, list[str]]  # the agents of each, in inventory order
     phases: Mapping[str, Phase]
+    checks: list[CheckEntry]
     extra_variables: Mapping[str, Any]  # from --var
     renderer: Renderer
 
@@ -67,6 +72,28 @@ class Inventory:
         """Those that any agent has."""
         levels = (level for agent in self.agents.values() for _, level in self.levels(agent))
         return {*self.extra_variables, *(name for level in levels for name in level.vars)}
+
+    @cached_property
+    def recoveries(self) -> dict[str, Phase]:
+        """Each check's `recover` as a phase. No phase of the user's has a `:` in its name."""
+        phases: dict[str, Phase] = {}
+        for check in (check for check in self.checks if check.recover):
+            name = f"recover:{check.name}"
+            name += f":{len(phases) + 1}" if name in phases else ""
+            options = PhaseOptions.model_construct(
+                name=name,
+                agents=check.agents,
+                batches=["100%"],
+                max_failures=len(self.agents),
+                steps=[],
+                expect=check.expect,
+            )
+            phases[name] = Phase(check.route, options, check.recover, [], [], recovers=check)
+        return phases
+
+    @property
+    def all_phases(self) -> dict[str, Phase]:
+        return {**self.phases, **self.recoveries}
 
     def mistakes(self) -> Mistakes:
         return Mistakes(self.shown_path, self.document)

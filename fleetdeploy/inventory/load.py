@@ -8,6 +8,7 @@ from typing import Any
 from fleetdeploy.errors import FormatError, InputError, Problem
 from fleetdeploy.formats.yaml import Document, Unquoted, read_yaml
 from fleetdeploy.inventory import unsupported
+from fleetdeploy.inventory.check_entries import read_checks
 from fleetdeploy.inventory.inventory import Agent, Inventory, Phase
 from fleetdeploy.inventory.mistakes import Mistakes
 from fleetdeploy.inventory.references import check_references, group_members, items
@@ -34,17 +35,22 @@ def load_inventory(path: Path, assignments: Sequence[str] = (), *, may_be_partia
         (route, [read_steps(phase.get(key), (*route, key), mistakes) for key in ("steps", "after_success")])
         for route, phase in items(data.get("phases"), ("phases",))
     ]
+    checks = read_checks(data.get("checks"), ("checks",), mistakes)
+    own_checks = [
+        read_checks(phase.get("checks"), (*route, "checks"), mistakes)
+        for route, phase in items(data.get("phases"), ("phases",))
+    ]
     check_references(data, renderer, set(extra_variables), mistakes)
     if data.get("ansible_inventory") and not may_be_partial:
         unsupported.note(("ansible_inventory",), mistakes)
     mistakes.raise_if_any()
     agents = {name: _agent(name, agent, path.parent) for name, agent in options.agents.items()}
     phases = {
-        phase.name: Phase(route, phase, main, after_success)
-        for phase, (route, (main, after_success)) in zip(options.phases, steps, strict=True)
+        phase.name: Phase(route, phase, main, after_success, own)
+        for phase, (route, (main, after_success)), own in zip(options.phases, steps, own_checks, strict=True)
     }
     return Inventory(
-        path, shown, document, options, agents, group_members(data), phases, extra_variables, renderer
+        path, shown, document, options, agents, group_members(data), phases, checks, extra_variables, renderer
     )
 
 

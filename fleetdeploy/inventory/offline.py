@@ -16,7 +16,10 @@ def render_offline(
         view = AgentView(fleet, agent, placeholder_home(agent), mistakes)
         view.watch()
         view.declared()
+        view.checks(fleet.inventory.checks)
         for phase in phases:
             if agent.name in fleet.chosen(phase.options.agents):
                 view.declared(phase.options.expect, (*phase.route, "expect"))
                 view.steps(phase.steps + phase.after_success, "step")
+                view.checks(phase.checks)
+                view.backup(phase)

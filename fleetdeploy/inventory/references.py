@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from fleetdeploy.errors import did_you_mean
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.mistakes import Mistakes
@@ -50,6 +51,7 @@ def check_references(
     _check_agents(agents, mapping(data.get("groups")), groups, mistakes)
     _check_phase_names(data, mistakes)
     _check_rules(data, mistakes)
+    _check_requirements(data, mistakes)
     is_whole = not data.get("ansible_inventory")
     if is_whole and data.get("agents") in (None, {}):
         mistakes.add(("agents",), "there are none", "add one, as in `agents: {NAME: {host: HOST}}`")
@@ -100,7 +102,7 @@ def _check_phase_names(data: dict[str, Any], mistakes: Mistakes) -> None:
 
 def _check_rules(data: dict[str, Any], mistakes: Mistakes) -> None:
     tolerate = list(items(data.get("tolerate"), ("tolerate",)))
-    phases = items(data.get("phases"), ("phases",))
+    phases = [*items(data.get("phases"), ("phases",)), *items(data.get("checks"), ("checks",))]
     expect = [rule for route, phase in phases for rule in items(phase.get("expect"), (*route, "expect"))]
     for route, rule in tolerate + expect:
         for key in [
@@ -116,11 +118,22 @@ def _check_rules(data: dict[str, Any], mistakes: Mistakes) -> None:
             )
 
 
-def _selections(data: dict[str, Any]) -> Iterator[tuple[Route, list[str]]]:
-    holders = [*items(data.get("tolerate"), ("tolerate",)), *items(data.get("checks"), ("checks",))]
+def _check_requirements(data: dict[str, Any], mistakes: Mistakes) -> None:
     for route, phase in items(data.get("phases"), ("phases",)):
+        checks = [*items(data.get("checks"), ()), *items(phase.get("checks"), ())]
+        names = {str(check.get("name")).strip() for _, check in checks}
+        for at, name in strings(phase.get("requires"), (*route, "requires")):
+            if name not in names:
+                mistakes.add(
+                    at, f"there is no check `{name}`", did_you_mean(name, names) or "add it under `checks`"
+                )
+
+
+def _selections(data: dict[str, Any]) -> Iterator[tuple[Route, list[str]]]:
+    holders = list(items(data.get("tolerate"), ("tolerate",)))
+    for route, phase in [*items(data.get("phases"), ("phases",)), *items(data.get("checks"), ("checks",))]:
         holders.append((route, phase))
-        for part in ("expect", "checks", "steps", "after_success"):
+        for part in ("expect", "checks", "steps", "after_success", "recover"):
             for at, item in items(phase.get(part), (*route, part)):
                 holders.append((at, item))
                 holders += [

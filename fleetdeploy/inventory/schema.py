@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from fleetdeploy.formats.durations import parse_seconds
 from fleetdeploy.formats.options import Many, Options, Text
 from fleetdeploy.inventory.rule_schema import Kind, RuleOptions
 from fleetdeploy.inventory.watch_schema import WatchOptions
@@ -40,6 +41,10 @@ def _batch_size(size: str) -> str:
     return match[1] + match[2]
 
 
+def _seconds_or_zero(text: object) -> float:
+    return 0 if str(text).strip() in ("0", "0s") else parse_seconds(text)
+
+
 Name = Annotated[str, AfterValidator(_name)]
 Word = Annotated[Text, AfterValidator(_word)]
 Variables = dict[Annotated[str, AfterValidator(variable_name)], Any]
@@ -59,6 +64,7 @@ class AgentOptions(Options):
     home: Text | None = None
     container: Word | None = None
     crontab: Text | None = None
+    state_dir: Text | None = None
     groups: Many[Name] = []
     vars: Variables = {}
     watch: WatchOptions = WatchOptions()
@@ -74,6 +80,8 @@ class PhaseOptions(Options):
     requires: Many[Text] = []
     fail_on: FailOn = "unexpected"
     on_failure: Literal["stop", "rollback"] = "stop"
+    settle: Annotated[float, BeforeValidator(_seconds_or_zero)] = 0
+    backup: Many[Text] = []
     steps: Many[Any]
     expect: Many[RuleOptions] = []
     checks: Many[dict[str, Any]] = []

@@ -34,7 +34,7 @@ class Redactor:
     def __init__(
         self, key: bytes = b"", known_values: Iterable[str] = (), remembered: Remembered | None = None
     ) -> None:
-        self._key, self._values, self._remembered = key, frozenset(known_values), remembered or Remembered()
+        self.key, self._values, self._remembered = key, frozenset(known_values), remembered or Remembered()
         lines = {line.strip() for value in self._values for line in value.splitlines()}
         self.spellings = {
             each for line in lines if len(line) >= _SHORTEST_KNOWN_VALUE for each in _spellings(line)
@@ -43,10 +43,13 @@ class Redactor:
         self._known = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
 
     def knowing(self, values: Iterable[str]) -> "Redactor":
-        return Redactor(self._key, self._values.union(values), self._remembered)
+        return Redactor(self.key, self._values.union(values), self._remembered)
+
+    def keyed(self, key: bytes) -> "Redactor":
+        return Redactor(key, self._values, self._remembered)
 
     def digest(self, text: str) -> str:
-        return hmac.digest(self._key, to_bytes(text), "sha256")[:16].hex()
+        return hmac.digest(self.key, to_bytes(text), "sha256")[:16].hex()
 
     @property
     def key_id(self) -> str:

@@ -1,6 +1,6 @@
 """What a command found, ready for any reporter. All its text is already masked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,7 +10,10 @@ from fleetdeploy.model.snapshot import Gap
 
 Verdict = Literal["clean", "failed", "unknown"]
 StepStatus = Literal["unchanged", "changed", "failed", "unknown", "not run"]
+Command = Literal["diff", "plan", "phase", "resume", "rollback", "rollout", "wrap", "check", "deps diff"]
 When = Literal["before", "after", "now"]
+
+MATCHES_NOTHING = "no job matches"  # a check may pass for that reason, and must say so
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:
@@ -58,6 +61,16 @@ class CheckResult:
         return "clean" if self.passed or self.excused else "unknown" if self.passed is None else "failed"
 
 
+@dataclass(frozen=True)
+class Refusal:
+    """Why something was left as it is."""
+
+    rule: Literal["edited", "older", "backup", "record"]
+    reason: str
+    override: str = ""  # the option that would lift it
+    diff: tuple[str, ...] = ()
+
+
 @dataclass
 class AgentResult:
     name: str
@@ -72,13 +85,18 @@ class AgentResult:
     not_covered: list[Gap] = field(default_factory=list)
     steps: list[StepResult] = field(default_factory=list)
     after_success: list[StepResult] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    is_unfinished: bool = False  # `resume` can go on with it
+    is_undecided: bool = False  # but only with --decide
 
 
 @dataclass
 class Report:
-    """The outcome of one diff, plan, phase or wrapped command."""
+    """The outcome of one diff, plan, run, rollback, wrapped command or round of checks."""
 
-    command: Literal["diff", "plan", "phase", "wrap", "deps diff"]
+    command: Command
     subject: str  # the phase's name, the wrapped command, or the two snapshots
     agents: list[AgentResult] = field(default_factory=list)
     fail_on: FailOn = "unexpected"
@@ -94,6 +112,18 @@ class Report:
     command_status: int | None = None
     interrupted: bool = False
     not_started: list[str] = field(default_factory=list)  # the phases that were to follow
+    planned: Literal["phase", "resume", "rollback"] = "phase"  # what a plan is for
+    undoes: str | None = None  # the run that a rollback is of
+    rollback: "Report | None" = None  # the one that `on_failure` led to
+    whole: "Report | None" = None  # after the last phase of --all: from before the first one to now
+
+    @property
+    def parts(self) -> list["Report"]:
+        return [part for part in (self, self.rollback, self.whole) if part]
+
+    @property
+    def is_phase_run(self) -> bool:
+        return self.command in ("phase", "resume")
 
     def fails(self, change: Change) -> bool:
         if self.command == "deps diff":
@@ -102,7 +132,8 @@ class Report:
 
     def verdict_of(self, agent: AgentResult) -> Verdict:
         verdicts = [step.verdict for step in agent.steps + agent.after_success]
-        if any(map(self.fails, agent.changes)):
+        verdicts += [check.verdict for check in agent.checks]
+        if agent.refusals or any(map(self.fails, agent.changes)):
             verdicts.append("failed")
         if agent.unknown:
             verdicts.append("unknown")
@@ -111,6 +142,7 @@ class Report:
     @property
     def verdict(self) -> Verdict:
         verdicts = [self.verdict_of(agent) for agent in self.agents]
+        verdicts += [self.whole.verdict] if self.whole else []
         if self.lint == "failed" or (self.command_status and not self.interrupted):
             verdicts.append("failed")
         if self.interrupted:
@@ -123,3 +155,7 @@ class Report:
         return [
             agent for agent in self.agents if any(step.status == "not run" for step in agent.after_success)
         ]
+
+
+def overall_verdict(reports: Sequence[Report]) -> Verdict:
+    return worst([report.verdict for report in reports])

@@ -28,6 +28,8 @@ def _standing(report: Report, change: Change) -> _Standing:
         return _Standing(2, "review", "yellow")
     if report.command == "diff":
         return _Standing(0, "", "red" if change.is_loss else None)
+    if report.command == "rollback":
+        return _Standing(0, "STILL DIFFERS", "red")
     if report.fails(change):
         return _Standing(0, change.status.upper(), "red")
     return _Standing(1, change.status, "yellow")

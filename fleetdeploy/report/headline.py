@@ -5,17 +5,28 @@ from fleetdeploy.text import counted, joined
 
 
 def headline(report: Report) -> str:
-    title = {"plan": f"plan for phase {report.subject}", "diff": f"diff {report.subject}", "wrap": "wrap"}
-    parts = (
-        _diff(report)
-        if report.command == "diff"
-        else _plan(report)
-        if report.command == "plan"
-        else _run(report)
-    )
+    writers = {"diff": _diff, "plan": _plan, "rollback": _rollback, "check": _check, "rollout": _rollout}
+    parts = writers.get(report.command, _run)(report)
+    if (
+        not any(agent.batch or agent.touched or agent.steps or agent.checks for agent in report.agents)
+        and report.notes
+    ):
+        parts = [*report.notes, *_unknown(report)]
     if protected := [agent for agent in report.agents if agent.protected]:
         parts.append(f"{_were(protected)} left out as protected")
-    return f"{title.get(report.command, f'phase {report.subject}')}: {'; '.join(parts)}"
+    return f"{_title(report)}: {'; '.join(parts)}"
+
+
+def _title(report: Report) -> str:
+    doing = report.planned if report.command == "plan" else report.command
+    titles = {
+        "diff": f"diff {report.subject}",
+        "phase": f"phase {report.subject}",
+        "resume": f"phase {report.subject}, resumed" if report.subject else "resume",
+        "rollback": f"rollback of phase {report.subject} ({report.undoes})",
+        "rollout": "the whole rollout",
+    }
+    return ("plan for " if report.command == "plan" else "") + titles.get(doing, doing)
 
 
 def _names(agents: list[AgentResult]) -> str:
@@ -61,7 +72,7 @@ def _plan(report: Report) -> list[str]:
         parts.append(f"would act on {len(changing)} of {counted(len(report.agents), 'agent')}")
     elif planned:
         parts.append(f"nothing to change on {counted(len(planned), 'agent')}")
-    return parts or ["no step applies to its agents"]
+    return parts or ["nothing to put back" if report.undoes else "no step applies to its agents"]
 
 
 def _run(report: Report) -> list[str]:
@@ -70,8 +81,12 @@ def _run(report: Report) -> list[str]:
     parts = ["INTERRUPTED"] if report.interrupted else []
     if report.command_status and not report.interrupted:
         parts.append(f"the command FAILED with exit status {report.command_status}")
-    if failed := _with_verdict(report, "failed"):
-        parts.append(f"FAILED on {_names(failed)}")
+    failed = _with_verdict(report, "failed")
+    for word, agents in (
+        ("FAILED", [agent for agent in failed if agent.touched or not agent.refusals]),
+        ("REFUSED", [agent for agent in failed if agent.refusals and not agent.touched]),
+    ):
+        parts += [f"{word} on {_names(agents)}"] if agents else []
     parts += _unknown(report)
     clean = [agent for agent in _with_verdict(report, "clean") if agent.compared]
     if clean and parts:
@@ -84,6 +99,28 @@ def _run(report: Report) -> list[str]:
     elif untouched:
         parts.append(f"{_were(untouched)} not touched")
     return parts
+
+
+def _rollback(report: Report) -> list[str]:
+    parts = ["INTERRUPTED"] if report.interrupted else []
+    if failed := _with_verdict(report, "failed"):
+        parts.append(f"NOT FULLY RESTORED on {_names(failed)}")
+    parts += _unknown(report)
+    if clean := [agent for agent in _with_verdict(report, "clean") if agent.compared]:
+        parts.append(f"a third snapshot shows {_names(clean)} restored")
+    return parts
+
+
+def _check(report: Report) -> list[str]:
+    checks = [check for agent in report.agents for check in agent.checks]
+    parts = [f"FAILED on {_names(failed)}"] if (failed := _with_verdict(report, "failed")) else []
+    passed = sum(bool(check.passed) for check in checks)
+    return [*parts, *_unknown(report), f"{passed:,} of {counted(len(checks), 'check')} passed", *report.notes]
+
+
+def _rollout(report: Report) -> list[str]:
+    compared = [agent for agent in report.agents if agent.compared]
+    return [*_unknown(report), f"{_tally(compared)} on {counted(len(compared), 'agent')}"]
 
 
 def _tally(agents: list[AgentResult]) -> str:

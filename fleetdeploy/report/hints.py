@@ -15,7 +15,7 @@ _HOME = "{{ agent.home }}"
 
 def expect_line(report: Report) -> str | None:
     """A YAML list on one line."""
-    if report.command not in ("phase", "wrap"):
+    if report.command not in ("phase", "resume", "wrap"):
         return None
     rules: dict[str, None] = {}
     for agent in report.agents:

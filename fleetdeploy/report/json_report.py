@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.finding import Finding
-from fleetdeploy.model.result import AgentResult, Report, StepResult, worst
+from fleetdeploy.model.result import AgentResult, CheckResult, Report, StepResult, overall_verdict
 from fleetdeploy.model.snapshot import Fields, Gap
 from fleetdeploy.report.hints import expect_line
 
@@ -34,32 +34,55 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 
 
 def reports_json(reports: Sequence[Report]) -> str:
+    return dump(_joined(reports))
+
+
+def _joined(reports: Sequence[Report]) -> dict[str, Any]:
     """Several phases give one object too: their lists are joined, and each entry names its phase."""
-    lists: dict[str, list[dict[str, Any]]] = {
-        name: [] for name in ("changes", "checks", "unknown", "not_covered", "tolerated", "agents", "steps")
-    }
+    names = (
+        "changes",
+        "checks",
+        "unknown",
+        "not_covered",
+        "tolerated",
+        "agents",
+        "steps",
+        "refused",
+        "notes",
+    )
+    lists: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for report in reports:
-        phase = {"phase": report.subject} if report.command in ("phase", "plan") else {}
+        phase = {"phase": report.subject} if report.is_phase_run or report.command == "plan" else {}
+        lists["notes"] += [{"agent": None, "note": note} | phase for note in report.notes]
         for agent in report.agents:
+            named = {"agent": agent.name}
             for change in agent.changes:
                 # Nothing is declared in a diff, so there a tolerated change stands apart.
                 name = "tolerated" if change.tolerated and report.command == "diff" else "changes"
                 lists[name].append(_change(change) | {"fails": report.fails(change)} | phase)
+            lists["checks"] += [named | _check(check) | phase for check in agent.checks]
             lists["unknown"] += [gap_json(gap) for gap in agent.unknown]
             lists["not_covered"] += [gap_json(gap) for gap in agent.not_covered]
             lists["agents"] += [_agent(report, agent) | phase] if agent.name else []
             lists["steps"] += [_step(agent, step) | phase for step in agent.steps + agent.after_success]
-    last = reports[-1]
-    return dump(
-        {
-            "verdict": worst([report.verdict for report in reports]),
-            "command": last.command,
-            "run": last.run,
-            **lists,
-            "findings": [finding_json(finding) for finding in last.findings],
-            "runs": [_run(report) for report in reports],
-        }
-    )
+            lists["refused"] += [named | asdict(refusal) | phase for refusal in agent.refusals]
+            lists["notes"] += [named | {"note": note} | phase for note in agent.notes]
+    last, rollbacks = reports[-1], [report.rollback for report in reports if report.rollback]
+    return {
+        "verdict": overall_verdict(reports),
+        "command": reports[0].command,
+        "run": last.run,
+        **lists,
+        "findings": [finding_json(finding) for finding in last.findings],
+        "runs": [_run(report) for report in reports],
+        "rollback": _joined(rollbacks) if rollbacks else None,
+        "rollout": _joined([last.whole]) if last.whole else None,
+    }
+
+
+def _check(check: CheckResult) -> dict[str, Any]:
+    names = ("name", "when", "passed", "detail", "output", "optional")
+    return {name: getattr(check, name) for name in names} | {"fails": check.verdict == "failed"}
 
 
 def _change(change: Change) -> dict[str, Any]:
@@ -80,7 +103,7 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
-    has_verdict = agent.compared or agent.unknown or agent.steps
+    has_verdict = agent.compared or agent.unknown or agent.steps or agent.checks or agent.refusals
     return {
         "name": agent.name,
         "verdict": report.verdict_of(agent) if has_verdict else None,
@@ -88,6 +111,8 @@ def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
         "batch": agent.batch,
         "canary": agent.canary,
         "protected": agent.protected,
+        "unfinished": agent.is_unfinished,
+        "needs_decision": agent.is_undecided,
     }
 
 
@@ -100,6 +125,7 @@ def _run(report: Report) -> dict[str, Any]:
     return {
         "run": report.run,
         "subject": report.subject,
+        "undoes": report.undoes,
         "verdict": report.verdict,
         "before": report.before,
         "after": report.after,

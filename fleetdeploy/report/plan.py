@@ -18,7 +18,7 @@ def add_plan(page: Page, report: Report) -> None:
             plans[(*agent.steps, *agent.after_success)].append(agent.name)
     for batch, names in batches.items():
         page.line(f"  {batch}: {', '.join(names)}")
-    for note in report.notes:
+    for note in report.notes if batches else ():
         page.line(f"  {note}", "yellow")
     for steps, names in plans.items():
         page.gap()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from fleetdeploy.formats.options import Options
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.target import Target
 
@@ -25,6 +26,8 @@ class Sources:
 
 
 class Action(Protocol):
+    def footprint(self, home: str) -> Footprint: ...
+
     def apply(self, target: Target) -> None:
         """Does the work, or on a dry run only tells it. Declares its effects before it causes them."""
 

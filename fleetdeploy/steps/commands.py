@@ -2,32 +2,25 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from fleetdeploy import shell
 from fleetdeploy.formats.frames import Frame
-from fleetdeploy.steps.target import Machine, StepFailedError, StepUnknownError, Target
+from fleetdeploy.steps.target import Finished, Machine, StepFailedError, StepUnknownError
 
 KEPT_OUTPUT_BYTES = 64_000
 _TIMED_OUT = 9
+STOPPED_PARTWAY = "interrupted; the command was stopped partway"
 
-# The output goes to an unlinked file: a pipe would hold us until the last background process ended,
-# and closing it would kill that process. The command travels in the environment, so that it shows
+# Runs $fd_command with its output on descriptor 5, tells `fd_started` the ids to stop it by, and leaves
+# its status and its watchdog's in $fd_ended. The command travels in the environment, so that it shows
 # in no process list and `pkill -f` can't match its own shell.
-_SCRIPT = rf"""
-fd_open_log() {{
-  fd_log=$(mktemp "$1/.fleetdeploy-log.XXXXXX" 2>/dev/null) || return
-  echo 2>/dev/null >>"$fd_log" || {{ rm -f "$fd_log"; return 1; }}
-  exec 5>>"$fd_log" 6<"$fd_log"; rm -f "$fd_log"
-}}
+SUPERVISE = rf"""
 fd_own_group() {{
-  if fd_has setsid; then exec setsid "$@"
-  elif fd_has perl; then exec perl -e 'setpgrp; exec @ARGV' "$@"
+  if command -v setsid >/dev/null; then exec setsid "$@"
+  elif command -v perl >/dev/null; then exec perl -e 'setpgrp; exec @ARGV' "$@"
   else exec "$@"; fi
 }}
-fd_run() {{
-  fd_open_log "${{TMPDIR:-/tmp}}" || fd_open_log "$fd_folder" ||
-    {{ fd_frame refused echo 'no room for its output in the temporary folder or the home'; return; }}
+fd_supervise() {{
   ( exec >&5 2>&5 4<&- 5>&- 6<&-; cd "$fd_folder" || exit
     if [ -n "$fd_locale" ]; then LC_ALL=$fd_locale; else unset LC_ALL; fi
     export FD_COMMAND="$fd_command"
@@ -39,26 +32,37 @@ fd_run() {{
     fd_own_group sh -c 'sleep "$1" || exit; trap "" TERM; kill -TERM "-$2" || kill -TERM "$2"
       sleep 2; kill -KILL "-$2" || kill -KILL "$2"; exit {_TIMED_OUT}' sh "$fd_seconds" "$fd_child" ) &
   fd_watchdog=$!
-  fd_frame started echo "$fd_child" "$fd_watchdog"
-  wait "$fd_child"; fd_result=$?
+  fd_started "$fd_child" "$fd_watchdog"
+  wait "$fd_child"; fd_ended=$?
   kill -TERM "$fd_watchdog"; kill -TERM "-$fd_watchdog"; wait "$fd_watchdog"
-  fd_frame ended echo "$fd_result" "$?"
+  fd_ended="$fd_ended $?"
+}}
+"""
+
+# The output goes to an unlinked file: a pipe would hold us until the last background process ended,
+# and closing it would kill that process.
+_SCRIPT = rf"""{SUPERVISE}
+fd_open_log() {{
+  fd_log=$(mktemp "$1/.fleetdeploy-log.XXXXXX" 2>/dev/null) || return
+  echo 2>/dev/null >>"$fd_log" || {{ rm -f "$fd_log"; return 1; }}
+  exec 5>>"$fd_log" 6<"$fd_log"; rm -f "$fd_log"
+}}
+fd_started() {{ fd_frame started echo "$@"; }}
+fd_run() {{
+  fd_open_log "${{TMPDIR:-/tmp}}" || fd_open_log "$fd_folder" ||
+    {{ fd_frame refused echo 'no room for its output in the temporary folder or the home'; return; }}
+  fd_supervise
+  fd_frame ended echo "$fd_ended"
   fd_frame output tail -c {KEPT_OUTPUT_BYTES} <&6
 }}
 fd_run 2>/dev/null
 """
 
-_STOP = """
+# Takes the ids that `fd_started` was told.
+STOP = """
 for fd_id do kill -TERM "-$fd_id" || kill -TERM "$fd_id"; done 2>/dev/null
 if kill -0 "-$1"; then sleep 1; kill -KILL "-$1"; fi 2>/dev/null
 """
-
-
-@dataclass(frozen=True)
-class Finished:
-    status: int
-    output: str  # its end, not yet masked
-    timed_out: bool
 
 
 def run_command(machine: Machine, command: str, seconds: float, environment: Mapping[str, str]) -> Finished:
@@ -95,21 +99,13 @@ def finished(statuses: str, tail: Frame) -> Finished:
     return Finished(int(numbers[1]), output.strip("\n"), int(numbers[2]) == _TIMED_OUT)
 
 
-def demand_success(target: Target, result: Finished, seconds: float) -> None:
-    target.output = result.output
-    if result.timed_out:
-        raise StepFailedError(f"timed out after {seconds:g} s, and was stopped")
-    if result.status:
-        raise StepFailedError(f"exit status {result.status}")
-
-
 def _lost(machine: Machine, process_ids: list[str], problem: str | None) -> str:
     if (
         problem == "interrupted"
         and process_ids
         and all(pid.isdecimal() and int(pid) > 1 for pid in process_ids)
     ):
-        stopped = machine.ask(f"set -- {shell.words(process_ids)}{_STOP}", cleanup=True)
+        stopped = machine.ask(f"set -- {shell.words(process_ids)}{STOP}", cleanup=True)
         if not stopped.problem:
-            return "interrupted; the command was stopped partway"
+            return STOPPED_PARTWAY
     return f"{problem}; the command may have run, or may still be running"

@@ -15,6 +15,7 @@ from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.options import Line
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.model.watch import Named
@@ -60,6 +61,9 @@ class Cron(Step):
 
     def prepare(self, sources: Sources) -> Action:
         return self
+
+    def footprint(self, home: str) -> Footprint:
+        return Footprint()  # the crontab is always saved
 
     def apply(self, target: Target) -> None:
         stand_in = next(source.path for source in target.watch.cron if source.what == "user")
@@ -136,16 +140,17 @@ def _read(target: Target, stand_in: str | None) -> str:
 
 def _write(target: Target, stand_in: str | None, old: str, new: str) -> bool:
     """False if the crontab is no longer `old`. As part of the script, the text can't arrive cut short."""
-    if target.dry_run:
+    if target.keeper is None:
         target.pretended.crontab = new
         return True
+    target.keeper.intend_crontab(hashlib.sha256(to_bytes(new)).hexdigest())
     read, install = "crontab -l", "fd_new | crontab -"
     if stand_in:
         read = f"cat {shell.quote(stand_in)}"
         # `cp -p` carries the old file's mode and owner over to the new one.
         install = f"""fd_file={shell.quote(stand_in)}
   [ ! -L "$fd_file" ] || fd_file=$(readlink -f "$fd_file") || return
-  fd_staged=${{fd_file%/*}}/{staging_name()}
+  fd_staged=${{fd_file%/*}}/{staging_name(target.stamp)}
   mkdir -p "${{fd_file%/*}}/" && {{ [ ! -e "$fd_file" ] || cp -p "$fd_file" "$fd_staged"; }} &&
     (umask 077; fd_new >"$fd_staged") && fd_rename "$fd_staged" "$fd_file" ||
     {{ rm -f "$fd_staged"; return 1; }}"""

@@ -6,13 +6,14 @@ from fleetdeploy import shell
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.steps.file_options import FileStep
 from fleetdeploy.steps.inspection import inspect, pretend, resolve_links
 from fleetdeploy.steps.symlink import place_link
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import Upload, upload
+from fleetdeploy.steps.upload import Upload, staging_path, upload
 from fleetdeploy.steps.writes import File, Write, describe, pretend_written
 
 
@@ -23,6 +24,13 @@ class Placement:
     folders: list[str] = field(default_factory=list)  # each before those below it
     links: dict[str, str] = field(default_factory=dict)
 
+    def footprint(self, home: str) -> Footprint:
+        files = {file.path: file.sha256 for file in self.files}
+        others = dict.fromkeys(self.folders, "folder") | self.links
+        if self.options.if_absent:
+            files, others = {}, others | files
+        return Footprint(files, others, follows_links=self.options.follow)
+
     def apply(self, target: Target) -> None:
         entries = inspect(target, [*self.folders, *(file.path for file in self.files), *self.links])
         new_folders = self._missing_folders(target, entries)
@@ -32,6 +40,7 @@ class Placement:
             entries |= inspect(target, list(real.values()))
         planned = (self._write(target, file, real.get(file.path, file.path), entries) for file in self.files)
         writes = [write for write in planned if write]
+        target.will_write([*new_folders, *(write.upload.path for write in writes)])
         self._make_folders(target, new_folders)
         edits = describe(target, writes)
         upload(target, [write.upload for write in writes], self.options.validator)
@@ -114,9 +123,8 @@ class Placement:
         # A rename would otherwise hand the file to whoever we log in as.
         owner = options.owner or (str(kept.uid) if kept else None)
         group = options.group or (str(kept.gid) if kept else None)
-        return Write(
-            file, Upload(path, file.content, mode, _chown_argument(owner, group), file.is_secret(target)), old
-        )
+        owners, staged = _chown_argument(owner, group), staging_path(path, target.stamp)
+        return Write(file, Upload(path, file.content, mode, owners, file.is_secret(target), staged), old)
 
 
 def _is_link(entry: Entry | None) -> bool:

@@ -8,6 +8,7 @@ from fleetdeploy import shell
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
@@ -51,6 +52,9 @@ class Remove(Step):
         _checked_path(self.path, sources.home)
         return self
 
+    def footprint(self, home: str) -> Footprint:
+        return Footprint(trees=(_checked_path(self.path, home),))
+
     def apply(self, target: Target) -> None:
         path = _checked_path(self.path, target.home)
         key, old = target.key(path), inspect(target, [path]).get(path)
@@ -60,6 +64,7 @@ class Remove(Step):
             raise StepFailedError(f"through a link, {key} is the agent's home or a folder above it")
         target.effects.append(Effect("file", FILES, key, None))
         if old:
+            target.will_write(trees=[path])
             script = f"fd_change() {{ rm -rf {shell.quote(path)}; }}"
             target.change(script, f"remove {key}", wait=_SECONDS_FOR_A_LARGE_FOLDER)
             summary = "folder, with all in it" if old.type == "directory" else old.type

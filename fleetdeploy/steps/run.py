@@ -1,17 +1,17 @@
 """`run`: a shell command, on the agent or on the controller. It declares nothing; `expect` does."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from fleetdeploy.formats.durations import parse_seconds
 from fleetdeploy.formats.options import Text
 from fleetdeploy.masking import is_secret
 from fleetdeploy.model import paths
+from fleetdeploy.model.footprint import Footprint, Undo
 from fleetdeploy.model.result import Edit
 from fleetdeploy.steps.base import Action, Sources, Step
-from fleetdeploy.steps.commands import demand_success, run_command
 from fleetdeploy.steps.target import Target
 
 
@@ -24,13 +24,21 @@ def _variable_name(name: str) -> str:
 class Run(Step):
     SHORTHAND = "command"
     ALIASES = {"cmd": "command", "environment": "env", "run_once": "once"}
-    LINTED = ("command", "env")
+    LINTED = ("command", "env", "undo")
 
     command: Text
     env: dict[Annotated[str, AfterValidator(_variable_name)], str] = {}
     timeout: Annotated[float, BeforeValidator(parse_seconds)] = 600
     once: bool = False
     local: bool = False
+    undo: Text | None = None
+    undo_last: bool = False
+
+    @model_validator(mode="after")
+    def _has_undo(self) -> Self:
+        if self.undo_last and not self.undo:
+            raise ValueError("`undo_last` says when `undo` runs, and there is no `undo`")
+        return self
 
     @property
     def subject(self) -> str:
@@ -47,22 +55,20 @@ class Run(Step):
     def prepare(self, sources: Sources) -> Action:
         return self
 
+    def footprint(self, home: str) -> Footprint:
+        undo = None
+        if self.undo:
+            undo = Undo(self.undo, self.env, self.timeout, self.local, self.once, self.undo_last)
+        return Footprint(runs_command=True, runs_locally=self.local, undo=undo)
+
     def apply(self, target: Target) -> None:
         wheres = (("on the controller", self.local), ("once for the whole run", self.once))
         notes = [note for note, applies in wheres if applies]
         target.edits.append(Edit("run", "changed", target.redactor.mask(self.subject), ", ".join(notes)))
-        if target.dry_run:
-            target.pretended.ran_command = True
-        elif self.local:
-            demand_success(
-                target, run_command(target.controller, self.command, self.timeout, self.env), self.timeout
-            )
-        else:
-            environment = {name: _at_home(value, target.home) for name, value in self.env.items()}
-            result = run_command(
-                target.machine, self.command, self.timeout, {"HOME": target.home, **environment}
-            )
-            demand_success(target, result, self.timeout)
+        target.pretended.ran_command = target.dry_run
+        at_home = {name: _at_home(value, target.home) for name, value in self.env.items()}
+        environment = self.env if self.local else {"HOME": target.home, **at_home}
+        target.run(self.command, self.timeout, environment, local=self.local)
 
 
 def _at_home(value: str, home: str) -> str:

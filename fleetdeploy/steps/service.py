@@ -1,59 +1,74 @@
-"""`service`: starts, stops, restarts, reloads, enables or disables a systemd unit."""
+"""`service`: starts, stops, restarts, reloads, enables or disables a service, under any manager."""
 
 import posixpath
 import re
-from dataclasses import replace
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from fleetdeploy import shell
 from fleetdeploy.collectors import systemd
-from fleetdeploy.formats.options import Line
-from fleetdeploy.model.change import ChangeType
-from fleetdeploy.model.declared import Effect, Rule
-from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.collectors.managers import base, promises
+from fleetdeploy.collectors.managers.base import Manager, Question, Verb
+from fleetdeploy.collectors.managers.registry import MANAGERS
+from fleetdeploy.errors import did_you_mean
+from fleetdeploy.formats.options import Line, Many, Text
+from fleetdeploy.model import paths
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
-from fleetdeploy.model.watch import SERVICE_MANAGERS, Named
+from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.target import StepFailedError, Target
+from fleetdeploy.text import joined
 
-_SECONDS_FOR_A_SLOW_UNIT = 300
+_SECONDS_FOR_A_SLOW_SERVICE = 300
 _ANSIBLE_STATES = {"started": "start", "stopped": "stop", "restarted": "restart", "reloaded": "reload"}
 _ANSIBLE_SCOPES = {"user": "systemd-user", "system": "systemd"}
+_FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 
-Verb = Literal["start", "stop", "restart", "reload", "enable", "disable"]
 
-
-def _unit(name: str) -> str:
-    if not re.fullmatch(r"[\w:.\\@-]+", name):
-        raise ValueError("this is not the name of one unit")
+def _one_service(name: str) -> str:
+    if not re.fullmatch(r"[\w:\\@][\w:.\\@ -]*", name):
+        raise ValueError("this is not the name of one service")
     return name
+
+
+def _manager(written: str) -> str:
+    name = _ANSIBLE_SCOPES.get(written, written)
+    if name not in MANAGERS:
+        raise ValueError(f"`{written}` is no service manager; {did_you_mean(name, MANAGERS)}")
+    return name
+
+
+def _flag_or_paths(written: Any) -> Any:
+    return _FLAGS.get(written.lower(), [written]) if isinstance(written, str) else written
 
 
 class Service(Step):
     ALIASES = {"state": "action", "scope": "manager"}
 
-    name: Annotated[Line, AfterValidator(_unit)]
+    name: Annotated[Line, AfterValidator(_one_service)]
     action: Annotated[Verb, BeforeValidator(lambda word: _ANSIBLE_STATES.get(str(word), word))] | None = None
     enabled: bool | None = None
-    manager: (
-        Annotated[
-            Literal["systemd", "systemd-user"],
-            BeforeValidator(lambda word: _ANSIBLE_SCOPES.get(str(word), word)),
-        ]
-        | None
-    ) = None
+    manager: Annotated[Line, AfterValidator(_manager)] | None = None
+    when_changed: Annotated[bool | Many[Text], BeforeValidator(_flag_or_paths)] = False
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
         if self.action is None and self.enabled is None:
             raise ValueError("give an `action` (start, stop, restart, reload, enable, disable) or `enabled`")
+        if self.when_changed and self.action not in ("restart", "reload"):
+            raise ValueError("`when_changed` goes with `action: restart` or `action: reload`")
+        for path in self.when_changed if isinstance(self.when_changed, list) else ():
+            if "{" not in path:
+                paths.checked(path)
         return self
 
     @classmethod
     def names(cls, option: Option, sources: Sources) -> Named:
-        return Named(services=(_unit(option("name") or ""),))
+        return Named(services=(_one_service(option("name") or ""),))
 
     @property
     def subject(self) -> str:
@@ -67,100 +82,101 @@ class Service(Step):
     def prepare(self, sources: Sources) -> Action:
         return self
 
+    def footprint(self, home: str) -> Footprint:
+        if isinstance(self.when_changed, bool):
+            return Footprint(restarts=self.name if self.when_changed else None)
+        return Footprint(
+            restarts=self.name, triggers=tuple(paths.absolute(path, home) for path in self.when_changed)
+        )
+
     def apply(self, target: Target) -> None:
         found = self._find(target)
         if found is None:
             if not set(self._verbs) <= {"stop", "disable"}:
                 target.edits.append(Edit("service", "changed", self.name, ", ".join(self._verbs)))
             return
-        manager, unit = found
-        key = systemd.unit_key(unit["Id"])
+        manager, key, record = found
         for verb in self._verbs:
-            target.effects.append(
-                replace(_effect(verb, manager, unit), may_be_gone=verb in ("stop", "disable"))
-            )
-            if verb in ("enable", "disable"):
-                _declare_links(target, unit["Id"], verb)
-            if _is_needed(verb, unit):
-                # A unit file that an earlier step wrote counts only after a reload.
-                call = f"fd_systemctl {manager} {verb} -- {shell.quote(unit['Id'])}"
-                is_stale = unit.get("NeedDaemonReload") == "yes"
-                reload = f"fd_systemctl {manager} daemon-reload && " if is_stale else ""
-                script = f"{systemd.FUNCTIONS}fd_change() {{ {reload}{call}; }}"
-                target.change(script, f"{verb} {key}", wait=_SECONDS_FOR_A_SLOW_UNIT)
+            try:
+                command = manager.control(verb, key)
+            except ValueError as error:
+                raise StepFailedError(str(error)) from error
+            if verb in ("restart", "reload"):
+                self._restart(target, manager, key, record, verb)
+                continue
+            target.effects.append(promises.promise(manager, verb, key, record))
+            target.side_effects += promises.side_effects(manager, verb, key)
+            if promises.is_needed(verb, record):
+                target.change(
+                    f"fd_change() {{ {command}; }}", f"{verb} {key}", wait=_SECONDS_FOR_A_SLOW_SERVICE
+                )
                 target.edits.append(Edit("service", "changed", key, verb))
 
-    def _find(self, target: Target) -> tuple[str, dict[str, str]] | None:
-        """The manager that has the unit. None if it is retired already, or in a plan that installs it."""
-        managers = (self.manager,) if self.manager else SERVICE_MANAGERS
-        name = shell.quote(systemd.unit_name(self.name))
-        frames = target.look(
-            systemd.FUNCTIONS + "".join(f"fd_frame {each} fd_show {each} {name}\n" for each in managers)
-        )
-        found = {
-            manager: unit
-            for manager in managers
-            for unit in systemd.parse_units(frames[manager].text)
-            if systemd.exists(unit)
-        }
-        watched = {
-            manager: unit for manager, unit in found.items() if manager in (target.watch.services or ())
-        }
-        choices = watched or found
-        if len(choices) > 1:
-            raise StepFailedError(
-                f"both managers have `{self.name}`; add `manager: systemd` or `manager: systemd-user`"
+    def _restart(self, target: Target, manager: Manager, key: str, record: Fields, verb: Verb) -> None:
+        section = target.before.sections.get((base.KIND, manager.name))
+        was = section.records.get(key, [{}])[0] if section else {}
+        note = ""
+        if record["active"] == "inactive" and was.get("active") == "inactive":
+            target.remark = (
+                f"{key} was stopped before the run, so it stays stopped; `action: start` starts it"
             )
+        elif self.when_changed and not target.restarts.is_due(self.name):
+            target.remark = "its files have not changed"
+            note = f"{verb}, if a `run` changes its files" if target.pretended.ran_command else ""
+        else:
+            target.effects.append(promises.promise(manager, verb, key, record))
+            target.side_effects += promises.side_effects(manager, verb, key)
+            try:
+                target.run(manager.control(verb, key), _SECONDS_FOR_A_SLOW_SERVICE, {})
+            except StepFailedError as error:
+                raise StepFailedError(f"could not {verb} {key}: {error}") from error
+            note = verb
+        target.edits += [Edit("service", "changed", key, note)] if note else []
+        if self.when_changed:
+            target.restarts.paid(self.name)
+
+    def _find(self, target: Target) -> tuple[Manager, str, Fields] | None:
+        """Its manager, key and record. None if it is retired already, or in a plan that installs it."""
+        managers = [MANAGERS[self.manager]] if self.manager else list(MANAGERS.values())
+        question = Question(target.home, target.redactor, (self.name,))
+        frames = target.look(base.script((manager, question) for manager in managers))
+        answers = {manager: manager.read(frames, question) for manager in managers}
+        found = [(manager, *item) for manager, answer in answers.items() for item in answer.records.items()]
+        choices = [each for each in found if each[0].name in (target.watch.services or ())] or found
+        if len(choices) > 1:
+            names = joined([manager.name for manager, _, _ in choices])
+            raise StepFailedError(f"{names} each have `{self.name}`; add `manager: {choices[0][0].name}`")
         if choices:
-            return next(iter(choices.items()))
+            return choices[0]
         if self.name in target.watch.processes:
             raise StepFailedError(
                 f"`{self.name}` is a bare process with no manager; control it with a `run` step"
             )
-        if all(frames[manager].status for manager in managers):
-            raise StepFailedError(f"no service manager answers: {frames[managers[-1]].failure}")
+        reasons = [
+            why for answer in answers.values() for why in [answer.problem, *answer.refused.values()] if why
+        ]
+        if not any(answer.answered for answer in answers.values()):
+            raise StepFailedError(f"no service manager answers{f': {reasons[-1]}' if reasons else ''}")
         if any(self.name.partition("@")[0] in path for path in target.pretended.contents):
             return None
         removed = {posixpath.basename(path) for path in target.watch.named.trees}
         if set(self._verbs) <= {"stop", "disable"} and systemd.unit_name(self.name) in removed:
             return None
-        raise StepFailedError(f"there is no unit `{self.name}`")
+        raise StepFailedError(f"there is no service `{self.name}`")
 
 
-def _is_needed(verb: Verb, unit: dict[str, str]) -> bool:
-    active, enabled = unit.get("ActiveState"), unit.get("UnitFileState", "")
-    return {
-        "start": active != "active",
-        "stop": active not in ("inactive", "failed"),
-        "enable": enabled != "enabled",
-        "disable": enabled.startswith("enabled"),
-    }.get(verb, True)
+@dataclass(frozen=True)
+class ReloadUnits:
+    """systemd goes on using a unit file that was removed or put back, until it is told."""
 
+    manager: str
 
-def _effect(verb: Verb, manager: str, unit: dict[str, str]) -> Effect:
-    key, needed = systemd.unit_key(unit["Id"]), _is_needed(verb, unit)
-    if verb in ("enable", "disable"):
-        return Effect("service", manager, key, {"enabled": f"{verb}d"} if needed else {})
-    if systemd.is_one_shot(unit):
-        return Effect("service", manager, key, {} if verb == "stop" else {"active": systemd.ON_DEMAND})
-    if not needed or verb == "reload":
-        return Effect(
-            "service", manager, key, {"active": unit["ActiveState"] if verb == "stop" else "active"}
+    def footprint(self, home: str) -> Footprint:
+        return Footprint()
+
+    def apply(self, target: Target) -> None:
+        script = (
+            f"{systemd.FUNCTIONS}fd_change() {{ fd_systemctl {shell.quote(self.manager)} daemon-reload; }}"
         )
-    invocation = frozenset({"invocation"} if unit["Id"].endswith(".service") else ())
-    if verb == "stop":
-        return Effect(
-            "service", manager, key, {"active": "inactive"}, may_change=invocation, may_become={"restarts": 0}
-        )
-    # Starting by hand zeroes the count of restarts, so any other count is a crash since.
-    want: dict[str, object] = {"active": "active"} | ({"restarts": 0} if invocation else {})
-    must_change = invocation if verb == "restart" else frozenset()
-    return Effect("service", manager, key, want, may_change=invocation, must_change=must_change)
-
-
-def _declare_links(target: Target, unit_id: str, verb: Verb) -> None:
-    """Enabling a unit is a link in a `.wants` folder, which may be among the watched files."""
-    changes: tuple[ChangeType] = ("added",) if verb == "enable" else ("removed",)
-    for folder in ("*.wants", "*.requires"):
-        pattern = f"**/systemd/*/{folder}/{escape_path(unit_id)}"
-        target.side_effects.append(Rule("file", changes, pattern, reason=f"{verb} {unit_id}"))
+        target.change(script, f"reload {self.manager}", wait=_SECONDS_FOR_A_SLOW_SERVICE)
+        target.edits.append(Edit("service", "changed", self.manager, "daemon-reload"))

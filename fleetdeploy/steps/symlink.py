@@ -7,6 +7,7 @@ from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
@@ -39,6 +40,9 @@ class Symlink(Step):
     def prepare(self, sources: Sources) -> Action:
         return self
 
+    def footprint(self, home: str) -> Footprint:
+        return Footprint(others={paths.absolute(self.dest, home): self.target})
+
     def apply(self, target: Target) -> None:
         path = paths.absolute(self.dest, target.home)
         leads_to = (
@@ -64,7 +68,8 @@ def place_link(target: Target, path: str, leads_to: str, old: Entry | None, *, r
     )
     if is_right:
         return
-    staged, folder = shell.quote(staging_path(path)), shell.quote(posixpath.dirname(path))
+    target.will_write([path])
+    staged, folder = shell.quote(staging_path(path, target.stamp)), shell.quote(posixpath.dirname(path))
     script = f"""{RENAME_FUNCTION}fd_change() {{
   mkdir -p {folder} && ln -s -- {shell.quote(leads_to)} {staged} || return
   fd_rename {staged} {shell.quote(path)} || {{ rm -f {staged}; return 1; }}

@@ -1,5 +1,6 @@
 """The agent as a step sees it, in a real run or a dry one."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect, Rule
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.result import Edit
+from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Watch
 
 
@@ -30,6 +32,37 @@ class Machine(Protocol):
         """Runs a script that may be silent for `wait` more seconds. A `cleanup` runs even after Ctrl-C."""
 
 
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    output: str  # its end, not yet masked
+    timed_out: bool
+
+
+class Keeper(Protocol):
+    """Records one step on the agent. Nothing is written except through it, and only under the lock."""
+
+    stamp: str  # starts the names of staged files, so that whoever resumes the run can sweep them up
+
+    def save(self, target: "Target", entries: Sequence[str], trees: Sequence[str]) -> None: ...
+
+    def intend_crontab(self, sha256: str) -> None: ...
+
+    def write(self, target: "Target", body: str, payload: bytes, wait: float) -> Frames: ...
+
+    def run(
+        self, target: "Target", command: str, seconds: float, environment: Mapping[str, str], *, local: bool
+    ) -> Finished: ...
+
+
+class Restarts(Protocol):
+    """The restarts that are tied to files."""
+
+    def is_due(self, service: str) -> bool: ...
+
+    def paid(self, service: str) -> None: ...
+
+
 @dataclass
 class Pretended:
     """What a dry run's earlier steps would have left, for its later steps to see."""
@@ -46,14 +79,25 @@ class Target:
     controller: Machine
     watch: Watch
     redactor: Redactor
-    dry_run: bool
+    before: AgentState  # as the run found it
+    restarts: Restarts
+    keeper: Keeper | None  # None on a dry run
     pretended: Pretended = field(default_factory=Pretended)
     # What the step under way has declared, done and printed.
     effects: list[Effect] = field(default_factory=list)
     side_effects: list[Rule] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
     output: str = ""
+    remark: str = ""  # why it did nothing, if that needs saying
     links: dict[str, str] = field(default_factory=dict)  # the folders it looked through that lead elsewhere
+
+    @property
+    def dry_run(self) -> bool:
+        return self.keeper is None
+
+    @property
+    def stamp(self) -> str:
+        return self.keeper.stamp if self.keeper else ""
 
     @property
     def home(self) -> str:
@@ -79,13 +123,35 @@ class Target:
             raise StepUnknownError(frames.problem)
         return frames
 
+    def will_write(self, entries: Sequence[str] = (), trees: Sequence[str] = ()) -> None:
+        """Saves what is there for a rollback, by where it really is."""
+        if self.keeper and (entries or trees):
+            real = ([paths.through_links(path, self.links) for path in each] for each in (entries, trees))
+            self.keeper.save(self, *real)
+
     def change(self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0) -> Frame:
         """Runs a script that defines `fd_change`, and that function. A dry run sends nothing."""
-        if self.dry_run:
+        if self.keeper is None:
             return Frame(b"", "", 0)
-        frames = self.machine.ask(f"{body}\nfd_frame change fd_change", payload, wait=wait)
+        frames = self.keeper.write(self, f"{body}\nfd_frame change fd_change", payload, wait)
         if "change" not in frames:
             raise StepUnknownError(f"{frames.problem}, while trying to {doing}")
         if frames["change"].status:
             raise StepFailedError(f"could not {doing}: {frames['change'].failure}")
         return frames["change"]
+
+    def run(
+        self, command: str, seconds: float, environment: Mapping[str, str], *, local: bool = False
+    ) -> None:
+        """Runs a step's one command at most once, however often the step is tried."""
+        if self.keeper is None:
+            return
+        result = self.keeper.run(self, command, seconds, environment, local=local)
+        self.demand_success(result, seconds)
+
+    def demand_success(self, result: Finished, seconds: float) -> None:
+        self.output = result.output
+        if result.timed_out:
+            raise StepFailedError(f"timed out after {seconds:g} s, and was stopped")
+        if result.status:
+            raise StepFailedError(f"exit status {result.status}")

@@ -6,13 +6,13 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError
-from fleetdeploy.steps.commands import demand_success, run_command
+from fleetdeploy.steps.commands import run_command
 from fleetdeploy.steps.target import StepFailedError, Target
 
+STAGED_PREFIX = ".fleetdeploy-"
 _FILES_PER_SCRIPT = 100
 _BYTES_PER_SCRIPT = 8 << 20
 _VALIDATE_SECONDS = 120
@@ -49,20 +49,17 @@ class Upload:
     mode: str
     owner: str  # as chown takes it; empty for the login's own
     is_secret: bool
-
-    @cached_property
-    def staged(self) -> str:
-        # Some validators go by the extension.
-        extension = re.search(r"\.[A-Za-z0-9]{1,12}\Z", self.path)
-        return staging_path(self.path) + (extension[0] if extension else "")
+    staged: str
 
 
-def staging_name() -> str:
-    return f".fleetdeploy-{secrets.token_hex(6)}"
+def staging_name(stamp: str) -> str:
+    return f"{STAGED_PREFIX}{stamp}{secrets.token_hex(4)}"
 
 
-def staging_path(path: str) -> str:
-    return posixpath.join(posixpath.dirname(path), staging_name())
+def staging_path(path: str, stamp: str) -> str:
+    # Some validators go by the extension.
+    extension = re.search(r"\.[A-Za-z0-9]{1,12}\Z", path)
+    return posixpath.join(posixpath.dirname(path), staging_name(stamp)) + (extension[0] if extension else "")
 
 
 def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> None:
@@ -72,7 +69,7 @@ def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> N
     groups = list(_groups(uploads))
     doing = f"write {target.key(uploads[0].path)}" + (" and the files beside it" if len(uploads) > 1 else "")
     if len(groups) == 1 and not validate:
-        _send(target, uploads, doing, then=_renames(uploads))
+        _send(target, uploads, doing, then=f"fd_enter || return\n{_renames(uploads)}")
         return
     try:
         for group in groups:
@@ -103,7 +100,7 @@ def _renames(uploads: Sequence[Upload]) -> str:
 
 def _send(target: Target, group: Sequence[Upload], doing: str, then: str) -> None:
     # No tool takes exactly N bytes off a pipe everywhere, so several files are cut from a spooled copy.
-    spool = shell.quote(staging_path(group[0].path))
+    spool = shell.quote(staging_path(group[0].path, target.stamp))
     lines = [f"fd_receive {spool} <&4 || return"] if len(group) > 1 else []
     offset = 1
     for file in group:
@@ -124,6 +121,8 @@ fd_discard() {{ rm -f {spool} {shell.words(file.staged for file in group)}; }}
 fd_write() {{ {body}; }}
 fd_change() {{
   trap fd_discard EXIT; trap 'exit 1' HUP INT TERM PIPE
+  # A stalled link may hold us here for hours, and must not hold up a takeover.
+  fd_leave
   fd_write
 }}"""
     target.change(script, doing, b"".join(file.content for file in group))
@@ -138,7 +137,7 @@ def _validate(target: Target, file: Upload, validate: str) -> None:
     environment = {"HOME": target.home, "FLEETDEPLOY_STAGED": file.staged}
     try:
         result = run_command(target.machine, command, _VALIDATE_SECONDS, environment)
-        demand_success(target, result, _VALIDATE_SECONDS)
+        target.demand_success(result, _VALIDATE_SECONDS)
     except StepFailedError as error:
         if file.is_secret:
             target.output = "[not shown: it may quote a secret file]"

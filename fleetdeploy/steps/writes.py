@@ -21,10 +21,15 @@ class File:
     executable: bool = False
     source: Path | None = None
 
+    def names(self, home: str) -> list[str]:
+        """On either side, as either may say that it is secret."""
+        return [
+            self.path,
+            *([posixpath.join(home, self.source.name.removesuffix(".j2"))] if self.source else []),
+        ]
+
     def is_secret(self, target: Target) -> bool:
-        """By its name on either side."""
-        names = [posixpath.join(target.home, self.source.name.removesuffix(".j2"))] if self.source else []
-        return any(map(target.is_secret_file, [self.path, *names]))
+        return any(map(target.is_secret_file, self.names(target.home)))
 
     @cached_property
     def sha256(self) -> str:

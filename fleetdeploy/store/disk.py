@@ -61,6 +61,27 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def held_file(path: Path) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        with explained("write", path):
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            fcntl.flock(stack.enter_context(_opened(path, os.O_RDWR | os.O_CREAT)), fcntl.LOCK_EX)
+        stack.callback(path.unlink, missing_ok=True)
+        yield
+
+
+def is_held(path: Path) -> bool:
+    try:
+        with _opened(path, os.O_RDONLY) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False
+
+
+@contextlib.contextmanager
 def _opened(path: Path, flags: int) -> Iterator[int]:
     descriptor = os.open(path, flags, 0o600)
     try:

@@ -1,5 +1,6 @@
 """The state folder. docs/store.md describes its format."""
 
+import contextlib
 import gzip
 import hashlib
 import hmac
@@ -17,7 +18,15 @@ from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.masking import Remembered
 from fleetdeploy.model.snapshot import AgentState, Snapshot
 from fleetdeploy.store import codec
-from fleetdeploy.store.disk import StoreError, append_line, explained, locked, write_atomically
+from fleetdeploy.store.disk import (
+    StoreError,
+    append_line,
+    explained,
+    held_file,
+    is_held,
+    locked,
+    write_atomically,
+)
 from fleetdeploy.text import to_bytes
 
 FORMAT = 1
@@ -25,7 +34,7 @@ KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
 
 _MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
-_OUR_ENTRIES = (".gitignore", "lost+found")
+_OUR_ENTRIES = (".gitignore", "lost+found", "agents")  # a local agent may keep its records here
 
 
 def timestamp() -> str:
@@ -98,7 +107,7 @@ class Store:
 
     def put_agent(self, state: AgentState) -> dict[str, Any]:
         """Stores the agent's sections, and returns its entry for a manifest."""
-        return codec.encode_agent(state, self._put_object)
+        return codec.encode_agent(state, self.put_object)
 
     def put_snapshot(self, snapshot_id: str, name: str | None, entries: Mapping[str, dict[str, Any]]) -> None:
         """Written last, so that a snapshot is whole or not there. A run adds to its own, batch by batch."""
@@ -118,6 +127,27 @@ class Store:
     def record(self, event: Mapping[str, Any]) -> None:
         line = json.dumps({"format": FORMAT, "timestamp": timestamp(), **event})
         append_line(self.folder / "journal.jsonl", line.encode())
+
+    def events(self) -> list[dict[str, Any]]:
+        """The journal, without any line that a kill cut short."""
+        path, events = self.folder / "journal.jsonl", []
+        with explained("read", path):
+            for line in path.read_bytes().splitlines() if path.exists() else ():
+                with contextlib.suppress(ValueError):
+                    events.append(json.loads(line))
+        return [event for event in events if isinstance(event, dict)]
+
+    def running(self, session: str) -> contextlib.AbstractContextManager[None]:
+        """While this is held, `is_running` is true. A kill ends it too."""
+        return held_file(self.folder / "running" / session)
+
+    def is_running(self, session: str) -> bool:
+        return is_held(self.folder / "running" / session)
+
+    def entries_of(self, snapshot_id: str) -> dict[str, Any]:
+        """What `put_snapshot` was given, or nothing if there is no such snapshot."""
+        path = self._manifests().get(snapshot_id)
+        return dict(self._manifest(path)["agents"]) if path else {}
 
     def snapshot_ids(self) -> list[str]:
         """Oldest first, by the order of writing: a clock may jump."""
@@ -147,7 +177,7 @@ class Store:
         manifest = self._manifest(path)
         try:
             entries = ((name, entry) for name, entry in manifest["agents"].items() if name in only)
-            agents = {name: codec.decode_agent(name, entry, self._get_object) for name, entry in entries}
+            agents = {name: codec.decode_agent(name, entry, self.get_object) for name, entry in entries}
             return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
         except (KeyError, TypeError) as error:
             raise _damaged(path) from error
@@ -171,7 +201,7 @@ class Store:
             raise _damaged(path)
         return manifest
 
-    def _put_object(self, content: dict[str, Any]) -> str:
+    def put_object(self, content: dict[str, Any]) -> str:
         data = json.dumps(content, separators=(",", ":")).encode()
         address = hashlib.sha256(data).hexdigest()
         # Reading it back means that a damaged copy is mended, and not built upon.
@@ -179,7 +209,8 @@ class Store:
             write_atomically(self._object_path(address), gzip.compress(data, compresslevel=3, mtime=0))
         return address
 
-    def _get_object(self, address: str) -> dict[str, Any]:
+    def get_object(self, address: str) -> dict[str, Any]:
+        """Raises ValueError if it is missing or damaged."""
         data = self._object_bytes(address) if re.fullmatch("[0-9a-f]{64}", address) else None
         if data is None or hashlib.sha256(data).hexdigest() != address:
             raise ValueError(f"the stored object {self._object_path(address)} is missing or damaged")

@@ -76,18 +76,10 @@ def test_bad_input_exits_2_and_touches_nothing(project, arguments, message):
 
 
 def test_keys_that_this_version_cannot_act_on_are_refused_and_never_ignored(project):
-    project.local("a")
-    project.phase(
-        {"run": "true"},
-        on_failure="rollback",
-        top="checks: {name: up, run: 'true'}",
-    )
+    project.local("a", container="hermes")
+    project.phase({"run": "true"})
 
-    errors = project.run("phase", "go", "--apply", status=2).stderr
-
-    assert "on_failure: this version" in errors
-    assert "checks: this version" in errors
-    assert "checks: this version" in project.run("wrap", "--", "true", status=2).stderr
+    assert "container: this version" in project.run("phase", "go", "--apply", status=2).stderr
     project.run("agents")
 
 
@@ -247,7 +239,7 @@ def test_a_reader_that_goes_away_does_not_change_the_verdict(project):
 
 
 @pytest.mark.installed
-def test_the_demo_tells_its_three_stories_and_its_suggestions_work(project):
+def test_the_demo_tells_its_stories_and_its_suggestions_work(project):
     run = project.run("demo", "--dir", "my fleet")
 
     fleet = project.folder / "my fleet"
@@ -255,12 +247,16 @@ def test_the_demo_tells_its_three_stories_and_its_suggestions_work(project):
         "FAILED in lint",
         "clean on 5",
         "FAILED on sith",
+        "FAILED on sith",
     ]
+    assert run.stdout.count("a third snapshot shows sith restored") == 2
+    assert "worker-heartbeat  FAILED: 48 runs a day, at most 3" in run.stdout
+    assert re.search(r"li +check +memory-pulled +FAILED", run.stdout)
     assert re.search(r"sith +cron +removed +daily-email .* UNEXPECTED", run.stdout)
     kept = sorted(
         path.parts[-3] for path in fleet.glob("agents/*/etc/crontab") if "send-digest" in path.read_text()
     )
-    assert kept == ["bob", "harvey", "li", "sophia"]
+    assert kept == ["bob", "harvey", "li", "sith", "sophia"]
     *suggestions, last = re.findall(r"^  (.+)", run.stdout.partition("Try:")[2], re.MULTILINE)
     tried = subprocess.run(
         ["sh", "-ec", "\n".join([*suggestions, f"{last} --format json > last.json"])],

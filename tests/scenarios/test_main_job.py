@@ -53,9 +53,7 @@ def test_a_dropped_job_stops_the_rollout_at_the_canary(project, hosts):
         assert not host.path("bin").exists()
     assert '"verdict": "failed"' in (project.folder / "run.json").read_text()
     again = re.search(r"see it again: +fleetdeploy (.*)", run.stdout)[1].split()
-    assert ("cron", "removed", "~/bin/send-digest", "unexpected") in project.report(
-        *again, status=1
-    ).changes()
+    assert ("cron", "removed", "~/bin/send-digest", "unexpected") in project.report(*again).changes()
 
 
 def test_the_printed_expect_line_lets_the_phase_through(project, hosts):
@@ -168,18 +166,22 @@ def test_a_reply_cut_off_midway_is_unknown_and_no_list_of_removals(project, lab)
     assert (run.changes(), run.unknown) == ([], [("far", "file")])
 
 
-def test_a_link_cut_during_a_step_is_unknown_and_the_diff_is_still_taken(project, lab):
+def test_a_command_outlives_a_cut_link_and_the_run_goes_on(project, lab):
     host = lab.host("real")
     host.run("crontab -", stdin=CRONTAB)
     relay = project.ssh(lab, lab.relay("far", host))
-    project.phase({"run": "crontab -r; touch started; sleep 60"}, {"run": "touch later"})
+    project.phase(
+        {"run": "crontab -r; echo >>started; until [ -e go ]; do sleep 0.05; done"}, {"run": "touch later"}
+    )
     process = project.start("phase", "go", "--apply", "--format", "json")
     wait_until(host.path("started").exists)
 
     relay.cut()
+    host.run("touch go")
 
     run = project.finish(process, 1)
-    assert run.steps() == [("unknown",), ("not run",)]
+    assert run.steps() == [("changed",), ("changed",)]
+    assert host.run("cat started") == "\n"
     assert ("cron", "removed", "~/bin/send-digest", "unexpected") in run.changes()
 
 

@@ -5,17 +5,28 @@ from dataclasses import replace
 
 from fleetdeploy.cli.commands.lint import gate
 from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.plan import plan
 from fleetdeploy.deploy.rollout import roll_out
-from fleetdeploy.deploy.work import Choice, prepare
-from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.whole import still_to_do, whole_diff
+from fleetdeploy.deploy.work import AgentWork, Choice, PhaseWork, arrange, render
+from fleetdeploy.errors import Exit, InputError, Interrupted, Problem, did_you_mean
 from fleetdeploy.inventory.inventory import Phase
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.text import joined
 
 
-def phase(invocation: Invocation, names: Sequence[str], *, every: bool, apply: bool, no_lint: bool) -> Exit:
+def phase(
+    invocation: Invocation,
+    names: Sequence[str],
+    overrides: Overrides,
+    *,
+    every: bool,
+    apply: bool,
+    no_lint: bool,
+) -> Exit:
     view = invocation.view
     with invocation.progress() as progress:
         choices = _choose(invocation, _phases(invocation, names, every), progress)
@@ -25,22 +36,73 @@ def phase(invocation: Invocation, names: Sequence[str], *, every: bool, apply: b
             for name, agent in view.inventory.agents.items()
             if any(name in each.agents for each in choices)
         ]
-        invocation.check_offline(agents, phases, runs_checks=True)
-        blank = Report(
-            "phase" if apply else "plan", "", lint="skipped", variables=invocation.masked_variables
-        )
-        if not no_lint:
-            progress.stage("linting what ships")
-            result = gate(invocation, phases)
-            blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
+        invocation.check_offline(agents, phases)
+        blank = blank_report(invocation, phases, progress, apply=apply, no_lint=no_lint)
         if apply and blank.lint == "failed":
-            subject = ", ".join(each.name for each in phases)
-            reports = [replace(blank, subject=subject, agents=[AgentResult(agent.name) for agent in agents])]
+            reports = [replace(blank, agents=[AgentResult(agent.name) for agent in agents])]
         else:
             with invocation.connected(agents, progress, stores=apply) as fleet:
-                prepared = prepare(fleet, choices, blank)
-                reports = roll_out(fleet, invocation.store, prepared) if apply else plan(fleet, prepared)
+                session = Session(
+                    fleet, invocation.store, "phase --all" if every else f"phase {blank.subject}"
+                )
+                reports = (run_phases if apply else _plan_phases)(
+                    session, choices, blank, overrides, every=every
+                )
     return invocation.finish(reports)
+
+
+def blank_report(
+    invocation: Invocation, phases: Sequence[Phase], progress: Progress, *, apply: bool, no_lint: bool
+) -> Report:
+    """What every phase's report starts from, lint's findings included."""
+    subject, variables = ", ".join(each.name for each in phases), invocation.masked_variables
+    blank = Report("phase" if apply else "plan", subject, lint="skipped", variables=variables)
+    if not no_lint:
+        progress.stage("linting what ships")
+        result = gate(invocation, phases)
+        blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
+    return blank
+
+
+def run_phases(
+    session: Session, choices: Sequence[Choice], blank: Report, overrides: Overrides, *, every: bool = False
+) -> list[Report]:
+    rendered = render(session.fleet, choices)
+    with session.locked(
+        list({work.member.name: work.member for works in rendered for work in works}.values())
+    ):
+        phases = _arranged(session, choices, rendered, blank, every)
+        if not phases:
+            session.reports.append(_nothing_to_do(session, blank))
+        if roll_out(session, phases, overrides, is_whole=every) and every:
+            try:
+                session.reports[-1].whole = whole_diff(session)
+            except Interrupted:
+                session.reports[-1].interrupted = True
+    return session.reports
+
+
+def _plan_phases(
+    session: Session, choices: Sequence[Choice], blank: Report, overrides: Overrides, *, every: bool
+) -> list[Report]:
+    rendered = render(session.fleet, choices)
+    session.survey()
+    phases = _arranged(session, choices, rendered, blank, every)
+    return plan(session, phases, overrides) or [_nothing_to_do(session, blank)]
+
+
+def _arranged(
+    session: Session, choices: Sequence[Choice], rendered: list[list[AgentWork]], blank: Report, every: bool
+) -> list[PhaseWork]:
+    remaining = still_to_do(session, rendered) if every else rendered
+    if done := [choice.phase.name for choice, works in zip(choices, remaining, strict=True) if not works]:
+        session.fleet.progress.stage(f"already done: {joined(done)}")
+    return [arrange(choice, works, blank) for choice, works in zip(choices, remaining, strict=True) if works]
+
+
+def _nothing_to_do(session: Session, blank: Report) -> Report:
+    note = f"every phase is done on {joined(list(session.fleet.members))}; name one to run it again"
+    return replace(blank, subject="--all", notes=[note])
 
 
 def _phases(invocation: Invocation, names: Sequence[str], every: bool) -> list[Phase]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy import wrap as wrapping
+from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.errors import Exit, FormatError, InputError, Problem
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Document, read_yaml
@@ -25,17 +26,17 @@ def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect
     mistakes = Mistakes("--expect", Document())
     rules = [rule for text in expect for rule in _rules(text, mistakes)]
     mistakes.raise_if_any()
-    invocation.check_offline(agents, runs_checks=True)
+    invocation.check_offline(agents)
     # Each argument is masked alone as well: quoting hides the shape of a secret inside it.
     subject = invocation.redactor.mask(shlex.join(map(invocation.redactor.mask, command)))
     report = Report("wrap", subject, fail_on=fail_on, variables=invocation.masked_variables)
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
-        declared = {
-            name: fleet.agent_view(member, mistakes).declared(rules) for name, member in fleet.members.items()
-        }
+        views = {name: fleet.agent_view(member, mistakes) for name, member in fleet.members.items()}
+        declared = {name: view.declared(rules) for name, view in views.items()}
+        checks = {name: PhaseChecks.of_the_fleet(fleet.view.inventory, view) for name, view in views.items()}
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
-        wrapping.wrap(fleet, invocation.store, report, declared, run)
+        wrapping.wrap(fleet, invocation.store, report, declared, checks, run)
     return invocation.finish([report])
 
 

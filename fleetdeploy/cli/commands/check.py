@@ -1,0 +1,125 @@
+"""`check`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.cli.commands.phase import blank_report, run_phases
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy.checking import check_now
+from fleetdeploy.deploy.guards import Overrides
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.work import Choice
+from fleetdeploy.errors import Exit, InputError, LockedError, Problem, did_you_mean
+from fleetdeploy.inventory.agent_view import ReadyCheck
+from fleetdeploy.inventory.check_entries import CheckEntry
+from fleetdeploy.model.progress import Progress
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.text import counted
+
+
+def check(invocation: Invocation, names: Sequence[str], *, apply: bool, no_lint: bool) -> Exit:
+    view, entries = invocation.view, _entries(invocation, names)
+    agents = [
+        agent
+        for agent in view.limited(invocation.limit)
+        if any(agent.name in view.chosen(entry.agents) for entry in entries)
+    ]
+    if not agents:
+        raise InputError(Problem("no check applies to these agents", hint="check --limit"))
+    recoveries = [
+        phase for phase in view.inventory.recoveries.values() if apply and phase.recovers in entries
+    ]
+    invocation.check_offline(agents, recoveries)
+    with invocation.progress() as progress, invocation.connected(agents, progress, stores=apply) as fleet:
+        mistakes = view.inventory.mistakes()
+        ready = {
+            name: fleet.agent_view(member, mistakes).checks(entries) for name, member in fleet.members.items()
+        }
+        mistakes.raise_if_any()
+        reports = [_checked(fleet, ready)]
+        if apply:
+            reports += _recovered(invocation, fleet, ready, reports[0], progress, no_lint)
+    return invocation.finish(reports)
+
+
+def _entries(invocation: Invocation, names: Sequence[str]) -> list[CheckEntry]:
+    inventory = invocation.view.inventory
+    known = [entry.name for entry in inventory.checks]
+    for name in (name for name in names if name not in known):
+        raise InputError(
+            Problem(f"there is no check `{name}`", inventory.shown_path, did_you_mean(name, known))
+        )
+    entries = [
+        entry for entry in inventory.checks if (entry.name in names if names else entry.runs_during("check"))
+    ]
+    if not entries:
+        raise InputError(
+            Problem("there are no checks to run", inventory.shown_path, "add one under `checks`")
+        )
+    return entries
+
+
+def _checked(fleet: Fleet, ready: dict[str, list[ReadyCheck]]) -> Report:
+    results = {name: AgentResult(name, member.home) for name, member in fleet.members.items()}
+
+    def work(member: Member) -> None:
+        fleet.progress.working(member.name, "checking")
+        results[member.name].checks = check_now(member, ready[member.name], None, "now", fleet.cancel)
+        if member.unreachable:
+            results[member.name].unknown.append(
+                Gap(member.name, WHOLE_AGENT, member.redactor.mask(member.unreachable))
+            )
+        fleet.progress.finished(member.name)
+
+    fleet.progress.stage(f"checking {counted(len(results), 'agent')}")
+    fleet.for_each(list(fleet.members.values()), work)
+    return Report("check", "", list(results.values()))
+
+
+def _recovered(
+    invocation: Invocation,
+    fleet: Fleet,
+    ready: dict[str, list[ReadyCheck]],
+    checked: Report,
+    progress: Progress,
+    no_lint: bool,
+) -> list[Report]:
+    """Each recovery is a run of its own, so that one that fails holds up no other."""
+    reports: list[Report] = []
+    for phase in fleet.view.inventory.recoveries.values():
+        failing = {
+            agent.name: (agent, index)
+            for agent in checked.agents
+            for index, each in enumerate(ready[agent.name])
+            if each.entry is phase.recovers and agent.checks[index].passed is False
+        }
+        protected = [
+            name for name in failing if fleet.view.is_held_back(fleet.members[name].agent, invocation.limit)
+        ]
+        names = [name for name in failing if name not in protected]
+        for name in protected:
+            failing[name][0].notes.append(
+                f"it is protected, so it was not recovered; name it: --limit {name}"
+            )
+        if not names or fleet.cancel.is_set():
+            continue
+        blank = blank_report(invocation, [phase], progress, apply=True, no_lint=no_lint)
+        if blank.lint == "failed":
+            reports.append(blank)
+            continue
+        session = Session(fleet, invocation.store, "check --apply")
+        try:
+            reports += run_phases(session, [Choice(phase, names, [])], blank, Overrides())
+        except LockedError as error:
+            if not reports:
+                raise
+            checked.notes.append(f"{phase.name} did not run: {error}")
+            continue
+        # The run checks again, and it is that result that counts.
+        for after in reports[-1].agents:
+            if after.name in failing and any(each.when == "after" for each in after.checks):
+                agent, index = failing[after.name]
+                agent.checks[index] = replace(agent.checks[index], excused=True)
+    return reports

@@ -1,0 +1,51 @@
+"""`status` and `log`."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from fleetdeploy.cli.commands.recovery import surveyed
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy import history
+from fleetdeploy.deploy import status as standings
+from fleetdeploy.errors import Exit
+from fleetdeploy.inventory.fleet_view import FleetView, limited_names
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.report.registry import Reports
+from fleetdeploy.report.status import RunListing, StatusListing
+
+
+def status(invocation: Invocation) -> Exit:
+    @cache
+    def view_of(assignments: tuple[str, ...]) -> FleetView:
+        return invocation.assuming(assignments).view
+
+    def view_with(variables: Mapping[str, str]) -> FleetView:
+        return view_of(tuple(f"{name}={value}" for name, value in variables.items()))
+
+    with surveyed(invocation, stores=False, renders=True) as session:
+        found = standings.status(session, list(invocation.view.inventory.phases.values()), view_with)
+    return invocation.emit(StatusListing(found), found.verdict, is_the_point=True)
+
+
+def log(invocation: Invocation, run: str | None, *, from_agents: bool) -> Exit:
+    """Showing a failed run is no failure."""
+    if run:
+        report = None if from_agents else history.report_in_store(invocation.store, run)
+        if report is None:
+            with surveyed(invocation, stores=False) as session:
+                report = history.report_on_agents(session, run)
+        return invocation.emit(Reports([report]), "clean", is_the_point=True)
+    gaps = []
+    if from_agents:
+        with surveyed(invocation, stores=False) as session:
+            runs, members = history.runs_on_agents(session), session.fleet.members.values()
+            gaps = [Gap(each.name, WHOLE_AGENT, each.unreachable) for each in members if each.unreachable]
+    else:
+        runs = history.runs_in_store(invocation.store)
+    if invocation.limit:
+        inventory = invocation.view.inventory
+        chosen = limited_names(
+            invocation.limit, {*inventory.agents, *(name for each in runs for name in each.agents)}, inventory
+        )
+        runs = [each for each in runs if set(chosen).intersection(each.agents)]
+    return invocation.emit(RunListing(runs, gaps), "unknown" if gaps else "clean", is_the_point=True)

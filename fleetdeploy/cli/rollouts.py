@@ -1,0 +1,176 @@
+"""The command line of phases, checks and recovery."""
+
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.options import fleet_options, invocation
+from fleetdeploy.errors import Exit
+
+_apply = click.option(
+    "--apply", is_flag=True, help="Change the agents. Without this, only the plan is printed."
+)
+_no_lint = click.option("--no-lint", is_flag=True, help="Skip lint. The run records that it did.")
+_run = click.argument("run", metavar="[RUN]", required=False)
+_take_over = click.option(
+    "--take-over",
+    is_flag=True,
+    help="Take the lock from someone else. Their controller can then no longer write.",
+)
+_decide = click.option(
+    "--decide",
+    multiple=True,
+    metavar="[AGENT=]done|again",
+    help="For a command whose outcome can't be known: take it as done, or run it again.",
+)
+_overwrite = click.option(
+    "--overwrite",
+    multiple=True,
+    metavar="PATH",
+    help="Replace this path, though it was edited on the agent. Repeatable.",
+)
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1)
+@_apply
+@click.option("--all", "every", is_flag=True, help="Every phase in order, from the first that is not done.")
+@_no_lint
+@_overwrite
+@click.option(
+    "--allow-older", is_flag=True, help="Deploy though an agent last got a commit that this checkout lacks."
+)
+@fleet_options
+def phase(
+    names: tuple[str, ...],
+    apply: bool,
+    every: bool,
+    no_lint: bool,
+    overwrite: tuple[str, ...],
+    allow_older: bool,
+    **shared: Any,
+) -> Exit:
+    """Print a phase's plan, or roll it out with --apply.
+
+    For each batch, canary first: checks, snapshot, backup, steps, snapshot, diff, checks. A change that the
+    phase did not declare stops the rollout, and so does a check that newly fails.
+
+    \b
+    Examples:
+      fleetdeploy phase sync
+      fleetdeploy phase sync --apply --limit workers
+      fleetdeploy phase --all --apply --var release=1.4 --report run.json
+    """
+    from fleetdeploy.cli.commands.phase import phase
+    from fleetdeploy.deploy.guards import Overrides
+
+    overrides = Overrides(overwrite, allow_older)
+    return phase(invocation(shared), names, overrides, every=every, apply=apply, no_lint=no_lint)
+
+
+@click.command()
+@click.argument("names", metavar="[NAME...]", nargs=-1)
+@click.option(
+    "--apply", is_flag=True, help="Run the `recover` steps of the checks that fail, and check again."
+)
+@_no_lint
+@fleet_options
+def check(names: tuple[str, ...], apply: bool, no_lint: bool, **shared: Any) -> Exit:
+    """Run the inventory's checks now.
+
+    \b
+    Examples:
+      fleetdeploy check
+      fleetdeploy check doorbell --apply --limit bob
+    """
+    from fleetdeploy.cli.commands.check import check
+
+    return check(invocation(shared), names, apply=apply, no_lint=no_lint)
+
+
+@click.command()
+@fleet_options
+def status(**shared: Any) -> Exit:
+    """Ask the agents where each phase stands, and who holds a lock.
+
+    \b
+    Examples:
+      fleetdeploy status
+      fleetdeploy status --limit workers --format json
+    """
+    from fleetdeploy.cli.commands.status import status
+
+    return status(invocation(shared))
+
+
+@click.command()
+@_run
+@click.option("--from-agents", is_flag=True, help="Ask the agents, which also know other people's runs.")
+@fleet_options
+def log(run: str | None, from_agents: bool, **shared: Any) -> Exit:
+    """List past runs, or show one's report again.
+
+    \b
+    Examples:
+      fleetdeploy log
+      fleetdeploy log 20261225T101500Z-4f2a --format json
+    """
+    from fleetdeploy.cli.commands.status import log
+
+    return log(invocation(shared), run, from_agents=from_agents)
+
+
+@click.command()
+@_run
+@_apply
+@_take_over
+@_decide
+@click.option("--abandon", is_flag=True, help="Give the run up and release its locks. Nothing is undone.")
+@fleet_options
+def resume(
+    run: str | None, apply: bool, take_over: bool, decide: tuple[str, ...], abandon: bool, **shared: Any
+) -> Exit:
+    """Finish an interrupted run, also from another machine.
+
+    No finished step is repeated, and the diff starts from the run's original snapshot.
+
+    \b
+    Examples:
+      fleetdeploy resume                        what is left to do?
+      fleetdeploy resume --apply
+      fleetdeploy resume --apply --take-over    someone else's run
+    """
+    from fleetdeploy.cli.commands.recovery import Request, resume
+
+    return resume(invocation(shared), Request(run, apply, take_over, decide), abandon=abandon)
+
+
+@click.command()
+@_run
+@_apply
+@_overwrite
+@_take_over
+@_decide
+@fleet_options
+def rollback(
+    run: str | None,
+    apply: bool,
+    overwrite: tuple[str, ...],
+    take_over: bool,
+    decide: tuple[str, ...],
+    **shared: Any,
+) -> Exit:
+    """Undo a run, by default the last, and prove it with a third snapshot.
+
+    \b
+    Examples:
+      fleetdeploy rollback                      what would it put back?
+      fleetdeploy rollback --apply
+      fleetdeploy rollback 20261225T101500Z-4f2a --apply --overwrite crontab
+    """
+    from fleetdeploy.cli.commands.recovery import Request, rollback
+
+    return rollback(invocation(shared), Request(run, apply, take_over, decide), overwrite)
+
+
+COMMANDS = (phase, check, status, log, resume, rollback)

@@ -1,0 +1,210 @@
+"""One agent's part in a run: sized up, backed up, changed, judged and recorded."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fleetdeploy import shell
+from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
+from fleetdeploy.deploy import guards, managed
+from fleetdeploy.deploy.looks import look_again, watching_as_then
+from fleetdeploy.deploy.recording import Recording
+from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.work import AgentWork, PhaseWork
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.model import paths
+from fleetdeploy.model.result import AgentResult, Refusal
+from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.keeper import UNDECIDED, Decision
+from fleetdeploy.records.lock import LOST
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.restarts import OwedRestarts
+from fleetdeploy.records.run_record import RunRecord
+
+
+class AgentRun:
+    def __init__(self, session: Session, phase: PhaseWork, work: AgentWork, record: RunRecord) -> None:
+        self._session, self._phase, self._fleet = session, phase, session.fleet
+        self.work, self.member, self.result, self.record = work, work.member, work.result, record
+        self._restarts = OwedRestarts(record.folder, work.member.watch)
+        self.before: AgentState | None = None
+        self.has_begun = False  # its first snapshot is on the agent, and no other may take its place
+
+    @contextlib.contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordError as error:
+            if not any(gap.reason == str(error) for gap in self.result.unknown):
+                self.result.unknown.append(
+                    Gap(self.member.name, WHOLE_AGENT, self.member.redactor.mask(str(error)))
+                )
+
+    def size_up(self, overrides: guards.Overrides, *, is_next: bool) -> None:
+        """Finds what stands in the way. If the agent `is_next`, the diff starts from this look."""
+        member, result, checks, cancel = self.member, self.result, self.work.checks, self._fleet.cancel
+        self._fleet.progress.working(member.name, "taking a snapshot")
+        state = member.look()
+        if not (self._phase.blocking(state.unknown) or cancel.is_set()):
+            result.checks = checks.before(member, state, cancel, only_required=not is_next)
+            if is_next and checks.may_change_the_agent:
+                state = member.look()
+        if not cancel.is_set():
+            result.unknown, result.not_covered = list(state.unknown), list(state.not_covered)
+            with self.noting_errors():
+                result.refusals = guards.refusals(self._session, self.work, state, overrides)
+        self.before = state if is_next else None
+        self._fleet.progress.finished(member.name)
+
+    def recall(self) -> None:
+        """Takes up an agent that an interrupted run had begun."""
+        with self.noting_errors():
+            self.before, watch = self.record.first_look(self.member.name)
+            watching_as_then(self.member, watch)
+            self.result.checks = (self.record.journal.get("checked", AgentResult) or self.result).checks
+            self.record.sweep([self.member.crontab_file] if self.member.crontab_file else [])
+            self.record.journal.put("left", None)
+        self.has_begun = self.result.touched = self.result.is_unfinished = True
+
+    def begin(self) -> None:
+        """Leaves the first snapshot and the backup on the agent. It changes nothing else there."""
+        assert self.before
+        record, member = self.record, self.member
+        self._fleet.progress.working(member.name, "backing up")
+        try:
+            self._restarts.tie(self.work.triggers, member.redactor.key, is_resumed=self.has_begun)
+            if not self.has_begun:
+                record.journal.put("checked", AgentResult(member.name, checks=self.result.checks))
+                record.keep_first_look(self.before, member.watch)
+                record.folder.ledger.update(record.id, state="started")
+            if not record.begun:
+                self._back_up(self.before)
+        except RecordError as error:
+            reason = member.redactor.mask(str(error))
+            if not self._fleet.cancel.is_set() and not (error.is_out_of_sight or record.folder.is_lost):
+                self.result.refusals.append(
+                    Refusal("backup", f"the backup failed, so nothing was changed: {reason}")
+                )
+            else:
+                self.result.unknown.append(Gap(member.name, WHOLE_AGENT, reason))
+                self.result.is_unfinished = True
+        self._fleet.progress.finished(member.name)
+
+    def apply(self, once: OnceOnly, recording: Recording, decision: Decision | None) -> None:
+        assert self.before
+        result, member = self.result, self.member
+        result.touched = result.is_unfinished = True
+        with self.noting_errors():
+            backup = Backup(self.record, member.redactor)
+            setting = Setting(self.before, self._restarts, self.record, backup, decision=decision)
+            runner = StepRunner(self._fleet, member, once, setting)
+            all_steps_ran = runner.run(self.work.steps, result.steps)
+            if self.record.folder.is_lost:
+                raise RecordError(LOST)
+            if not self.take_verdict():
+                self._judge(self.before, runner, recording, all_steps_ran)
+            if all_steps_ran and not self._phase.has_failed(result):
+                runner = StepRunner(self._fleet, member, once, setting)
+                runner.run(self.work.after_success, result.after_success)
+                managed.remember(self.record, member.redactor, runner.effects, result.after_success)
+            self._end(backup)
+        self.before = None
+        self._fleet.progress.finished(member.name, self._phase.report.verdict_of(result))
+
+    def take_verdict(self) -> bool:
+        """From the record, if the agent was judged before the run was interrupted."""
+        if verdict := self.record.verdict:
+            result = self.result
+            result.changes, result.checks, result.compared = verdict.changes, verdict.checks, True
+            result.unknown, result.not_covered = verdict.unknown, verdict.not_covered
+        return verdict is not None
+
+    def _back_up(self, before: AgentState) -> None:
+        member, footprints = self.member, self.work.footprints
+        records, scope = (before.files.records, before.files.scope) if before.files else ({}, None)
+        saves_all = any(each.runs_command for each in footprints)
+
+        def real(path: str, *, follow: bool = False) -> str:
+            return scope.real_path(paths.key_of(path, member.home), follow=follow) if scope else path
+
+        entries = [
+            real(path, follow=each.follows_links and path in each.files)
+            for each in footprints
+            for path in [*each.files, *each.others]
+            if saves_all
+            or path not in each.files
+            or records.get(paths.key_of(path, member.home), [{}])[0].get("digest")
+            != member.redactor.digest(each.files[path])
+        ]
+        trees = [real(path) for each in footprints for path in each.trees]
+        listed = self._followed([*self.work.backup, *filter(None, [member.crontab_file])])
+        backup = Backup(self.record, member.redactor)
+        if member.crontab_file:
+            self.record.journal.put("crontab", listed[-1])
+            entries.append(listed.pop())
+        elif ("cron", CRONTAB) in before.sections:
+            entries.append(CRONTAB)
+        else:  # it is not watched, or there may be no cron at all
+            with contextlib.suppress(RecordError):
+                backup.save([CRONTAB])
+        backup.save(entries, [*trees, *listed])
+
+    def _followed(self, written: list[str]) -> list[str]:
+        if not written:
+            return []
+        asked = shell.words({*written, *(folder for path in written for folder in paths.ancestors(path))})
+        frames = self.member.link.ask(f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {asked}")
+        if frames.problem:
+            raise RecordError(frames.problem, is_out_of_sight=True)
+        links = parse_real_paths(frames["real"].text)
+        return [links.get(path) or paths.through_links(path, links) for path in written]
+
+    def _judge(
+        self, before: AgentState, runner: StepRunner, recording: Recording, all_steps_ran: bool
+    ) -> None:
+        member, result, cancel = self.member, self.result, self._fleet.cancel
+        if all_steps_ran and (seconds := self.work.phase.options.settle):
+            self._fleet.progress.working(member.name, f"settling for {seconds:g} s")
+            cancel.wait(seconds)
+        self._fleet.progress.working(member.name, "taking a snapshot")
+        after = look_again(member, before, cancel)
+        expect = (*runner.side_effects, *self.work.declared.expect)
+        declared = replace(
+            self.work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
+        )
+        judge(before, after, declared).report_to(result, member.redactor)
+        recording.add("after", after)
+        if all_steps_ran and not cancel.is_set():
+            result.checks += self.work.checks.after(member, after, result.checks, cancel)
+        managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)
+        if self._is_settled:
+            self.record.keep_verdict(result)
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether looking again could teach nothing more."""
+        result = self.result
+        if self._fleet.cancel.is_set() or any(
+            step.status == "unknown" for step in result.steps + result.after_success
+        ):
+            return False
+        return not self._phase.has_failed(result) or self._phase.report.verdict_of(result) == "failed"
+
+    def _end(self, backup: Backup) -> None:
+        result, record = self.result, self.record
+        lost_sight_of = [step for step in result.steps + result.after_success if step.status == "unknown"]
+        result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in lost_sight_of)
+        if lost_sight_of and not self._fleet.cancel.is_set():
+            self._session.stay_locked.add(self.member.name)
+        elif any(step.has_acted for step in record.begun.values()):
+            backup.note_what_is_left()
+        else:
+            record.journal.put("left", backup.saved)
+        if self._is_settled:
+            record.folder.ledger.update(
+                record.id, state="failed" if self._phase.has_failed(result) else "done"
+            )
+        record.folder.flush(cleanup=True)
+        result.is_unfinished = not self._is_settled

@@ -1,0 +1,108 @@
+"""Past runs, from the state folder's journal or from the agents."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.recorded import named_run
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.errors import InputError, Problem
+from fleetdeploy.model.result import AgentResult, Report, StepResult
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.model.standing import PastRun
+from fleetdeploy.records.entries import Run
+from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.records.log import RecordError, decoded
+from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.store.store import Store
+
+_WORST_FIRST = (
+    "started",
+    "failed",
+    "abandoned",
+    "rolling back",
+    "rolled back",
+    "waiting",
+    "done",
+    "untouched",
+)
+_OUTCOMES = {"started": "unfinished", "waiting": "unfinished", "done": "clean"}
+
+
+def runs_in_store(store: Store) -> list[PastRun]:
+    """Oldest first. A resumed run is one run."""
+    runs: dict[str, PastRun] = {}
+    for event in store.events():
+        run_id = str(event.get("run"))
+        if event.get("event") == "run-started":
+            agents = [str(name) for name in event.get("agents") or ()]
+            command, subject, by = (str(event.get(name)) for name in ("command", "subject", "by"))
+            runs[run_id] = PastRun(
+                run_id, command.replace("resume", "phase"), subject, by, "unfinished", agents
+            )
+        elif event.get("event") == "run-ended" and run_id in runs:
+            outcome = "interrupted" if event.get("interrupted") else str(event.get("verdict"))
+            agents = [str(name) for name in event.get("agents") or ()]
+            runs[run_id] = replace(runs[run_id], outcome=outcome, agents=agents)
+    return list(runs.values())
+
+
+def report_in_store(store: Store, run_id: str) -> Report | None:
+    ends = [
+        event for event in store.events() if (event.get("event"), event.get("run")) == ("run-ended", run_id)
+    ]
+    try:
+        return decoded(store.get_object(str(ends[-1].get("report"))), Report, "its report") if ends else None
+    except (ValueError, RecordError) as error:
+        raise InputError(Problem(str(error), f"run {run_id}", "try --from-agents")) from error
+
+
+def runs_on_agents(session: Session) -> list[PastRun]:
+    by_id: dict[str, dict[str, Run]] = defaultdict(dict)
+    for name, folder in session.folders.items():
+        for run in folder.ledger.runs.values():
+            by_id[run.id][name] = run
+    runs = []
+    for by_agent in by_id.values():
+        run = min(by_agent.values(), key=lambda each: _WORST_FIRST.index(each.state))
+        outcome = _OUTCOMES.get(run.state, run.state)
+        runs.append((run.started, PastRun(run.id, "phase", run.phase, run.owner.by, outcome, list(by_agent))))
+    return [run for _, run in sorted(runs, key=lambda each: each[0])]
+
+
+def report_on_agents(session: Session, run_id: str) -> Report:
+    recorded = named_run(session, run_id)
+    results = {name: AgentResult(name) for name in recorded.agents if name in session.folders}
+
+    def read(member: Member, folder: AgentFolder) -> None:
+        run = recorded.by_agent.get(member.name)
+        if not (run and run.has_touched):
+            return
+        record = RunRecord(folder, run_id)
+        result = results[member.name] = replace(
+            record.verdict or results[member.name], name=member.name, touched=True
+        )
+        for name, step in record.begun.items():
+            outcome = record.outcome(name) or StepResult(name, step.label, "unknown", "it has not ended")
+            if name.startswith(("step ", "after_success ")):
+                (result.steps if name.startswith("step ") else result.after_success).append(outcome)
+        result.is_unfinished = run.state == "started"
+        result.notes += [run.state] if run.state.startswith("roll") else []
+        if not record.verdict:
+            result.unknown.append(Gap(member.name, WHOLE_AGENT, "its record holds no verdict"))
+
+    members = [session.fleet.members[name] for name in results]
+    session.with_records(members, read)
+    for member in members:
+        if member.unreachable:
+            results[member.name].unknown.append(Gap(member.name, WHOLE_AGENT, member.unreachable))
+    run, roster = recorded.run, recorded.roster
+    return Report(
+        "phase",
+        run.phase,
+        list(results.values()),
+        roster.fail_on,
+        run.id,
+        lint=roster.lint,
+        variables=run.variables,
+    )

@@ -1,0 +1,48 @@
+"""Later looks at an agent, made to be held against a run's first one."""
+
+import threading
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.masking import MASK
+from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.model.watch import Watch
+
+
+def watching_as_then(member: Member, recorded: Watch) -> None:
+    """An inventory that has changed since must not narrow the diff."""
+    secret = tuple(dict.fromkeys([*recorded.secret, *member.watch.secret]))
+    member.watch = replace(recorded, processes=member.watch.processes, secret=secret)
+
+
+def look_again(member: Member, before: AgentState, cancel: threading.Event) -> AgentState:
+    """Even after Ctrl-C, the user should learn what the steps did."""
+    state = member.look(cleanup=cancel.is_set())
+    if cancel.is_set() and state.unknown:
+        state = member.look(cleanup=True)
+    _mask_as_before(state, before)
+    return state
+
+
+def _mask_as_before(state: AgentState, before: AgentState) -> None:
+    """A deputy doesn't know the retired secrets that the first controller remembered and masked."""
+    for identity, section in state.sections.items():
+        if section.kind != "cron" or identity not in before.sections:
+            continue
+        earlier = {
+            fields["_digest"]: fields
+            for lines in before.sections[identity].records.values()
+            for fields in lines
+            if "_digest" in fields
+        }
+        records: dict[str, list[Fields]] = {}
+        for key, fields in ((key, fields) for key, lines in section.records.items() for fields in lines):
+            was = earlier.get(fields.get("_digest"), {})
+            texts = {
+                name: was[name]
+                for name in ("command", "value")
+                if MASK in was.get(name, "") and name in fields
+            }
+            shown = texts.get("command", key) if key == fields.get("command") else key
+            records.setdefault(shown, []).append({**fields, **texts})
+        state.sections[identity] = replace(section, records=records)

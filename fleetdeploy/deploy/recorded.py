@@ -1,0 +1,116 @@
+"""Finds a run in the agents' ledgers."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.errors import CannotLookError, InputError, Problem, did_you_mean
+from fleetdeploy.masking import MASK
+from fleetdeploy.records.entries import Roster, Run
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.render.values import is_on
+from fleetdeploy.text import joined
+
+
+@dataclass(frozen=True)
+class Recorded:
+    run: Run  # as the first agent that knows it does
+    by_agent: Mapping[str, Run]
+    roster: Roster
+
+    @property
+    def agents(self) -> list[str]:
+        return [name for batch in self.roster.batches for name in batch]
+
+    @property
+    def keys(self) -> dict[str, bytes]:
+        return {name: bytes.fromhex(run.key) for name, run in self.by_agent.items()}
+
+
+def unreachable(session: Session) -> str:
+    """Who could not be asked, and why; empty if all could."""
+    members = [member for member in session.fleet.members.values() if member.unreachable]
+    return (
+        f"{joined([each.name for each in members])} can't be asked ({members[0].unreachable})"
+        if members
+        else ""
+    )
+
+
+def open_run(session: Session) -> Recorded | None:
+    runs = [run for folder in session.folders.values() if (run := folder.ledger.open_run)]
+    return named_run(session, max(runs, key=lambda run: run.started).id) if runs else None
+
+
+def last_run(session: Session) -> Recorded:
+    """The last one that touched an agent, or else that was cut short before it could."""
+    ledgers = (folder.ledger for folder in session.folders.values())
+    runs = [run for ledger in ledgers for run in (ledger.latest(), ledger.open_run) if run]
+    latest = max(runs, key=lambda run: run.started, default=None)
+    if unasked := unreachable(session):
+        seen = f"; the latest on the others is {latest.id} ({latest.phase})" if latest else ""
+        raise CannotLookError(f"{unasked}, so the last run is not known{seen}; name a run, or use --limit")
+    if latest is None:
+        raise InputError(Problem("no run has touched these agents"))
+    return named_run(session, latest.id)
+
+
+def named_run(session: Session, run_id: str) -> Recorded:
+    by_agent = {
+        name: each.ledger.runs[run_id] for name, each in session.folders.items() if run_id in each.ledger.runs
+    }
+    for name, run in by_agent.items():
+        with contextlib.suppress(RecordError):
+            return Recorded(run, by_agent, RunRecord(session.folders[name], run_id).roster)
+    if unasked := unreachable(session):
+        raise CannotLookError(f"no agent that answers has a record of run {run_id}, and {unasked}")
+    if by_agent:
+        raise InputError(Problem(f"run {run_id} is too old: its record and backups have been pruned"))
+    known = {each for folder in session.folders.values() for each in folder.ledger.runs}
+    hint = did_you_mean(run_id, known, listed=0, nearness=0.85) or "see `fleetdeploy log --from-agents`"
+    raise InputError(Problem(f"these agents know no run `{run_id}`", hint=hint))
+
+
+def variables_of(recorded: Recorded, session: Session, *, needs_secrets: bool) -> list[str]:
+    """The run's --var values that the user has not given again.
+
+    An agent's word is taken only where it can't reach this machine or differ from the others'.
+    """
+    inventory, values = session.fleet.view.inventory, recorded.run.variables
+    phase = inventory.all_phases.get(recorded.run.phase)
+    runs_here = phase and any(is_on(each.options.get("local")) for each in phase.steps + phase.after_success)
+    is_ours = any(
+        event.get("run") == recorded.run.id and event.get("vars") == values
+        for event in session.store.events()
+    )
+    is_trusted = is_ours or (
+        not runs_here and all(run.variables == values for run in recorded.by_agent.values())
+    )
+    wanted = {name: value for name, value in values.items() if name not in inventory.extra_variables}
+    lacking = [
+        f"--var {name}={'...' if MASK in value else value}"
+        for name, value in wanted.items()
+        if (needs_secrets if MASK in value else not is_trusted)
+    ]
+    if lacking:
+        what = "it was started with variables that are secret, or that reach a command on this machine"
+        raise InputError(Problem(what, f"run {recorded.run.id}", f"give them again: {' '.join(lacking)}"))
+    return [f"{name}={value}" for name, value in wanted.items() if MASK not in value]
+
+
+def takeable(session: Session, names: list[str], *, take_over: bool) -> set[str]:
+    """The sessions whose locks on these agents may be taken."""
+    holders = (session.folders[name].holder for name in names)
+    return {
+        each.owner.session for each in holders if each and (take_over or session.is_own_and_over(each.owner))
+    }
+
+
+def held_by(session: Session, sessions: set[str]) -> list[str]:
+    return [
+        name
+        for name, each in session.folders.items()
+        if each.holder and each.holder.owner.session in sessions
+    ]

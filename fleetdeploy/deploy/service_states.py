@@ -1,0 +1,110 @@
+"""What a rollback does to services, to leave them as the run found them."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from fleetdeploy.collectors.managers.base import Verb
+from fleetdeploy.collectors.managers.registry import MANAGERS
+from fleetdeploy.deploy.undoing import Chore
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.records.entries import Progress
+from fleetdeploy.steps.service import ReloadUnits, Service
+
+_RUNNING = ("active", "activating")
+
+
+def is_only_restarted(change: Change) -> bool:
+    """No rollback can bring a process back. A count of crashes that has grown is another matter."""
+    if not (change.kind == "service" and change.before and change.after):
+        return False
+    has_crashed: bool = change.after.get("restarts", 0) > change.before.get("restarts", 0)
+    return set(change.fields) <= {"invocation", "restarts"} and not has_crashed
+
+
+class ServiceStates:
+    def __init__(
+        self, before: AgentState, now: AgentState, steps: Mapping[str, Progress], verdict: AgentResult | None
+    ) -> None:
+        self._before, self._now = before, now
+        acted = [step for step in steps.values() if step.has_acted]
+        self._controlled = {
+            (effect.source, effect.key)
+            for step in acted
+            for effect in step.effects
+            if effect.kind == "service"
+        }
+        changes = (
+            [each for each in verdict.changes if each.kind == "service" and not each.tolerated]
+            if verdict
+            else []
+        )
+        self._left = {(change.source, change.key): change.after or {} for change in changes}
+        touched = self._controlled | self._left.keys()
+        if verdict is None and any(step.is_command for step in acted):
+            touched |= {
+                (source, key)
+                for state in (before, now)
+                for (kind, source), section in state.sections.items()
+                for key in (section.records if kind == "service" else ())
+                if _record(before, source, key) != _record(now, source, key)
+            }
+        self._is_judged = verdict is not None
+        self._touched = sorted(
+            (source, key)
+            for source, key in touched
+            if source in MANAGERS and all(("service", source) in state.sections for state in (before, now))
+        )
+
+    def stopping(self) -> Iterator[Chore]:
+        """Before the files go back, while a new service still has its definition."""
+        for source, key, was, now in self._records():
+            if now.get("active") in _RUNNING and was.get("active") in (None, "inactive", "failed"):
+                yield _chore(source, key, "stop")
+            if (
+                "disable" in MANAGERS[source].verbs
+                and now.get("enabled") == "enabled"
+                and was.get("enabled") != "enabled"
+            ):
+                yield _chore(source, key, "disable")
+
+    def starting(self, restored: Collection[str], *, may_restart: bool) -> Iterator[Chore]:
+        for manager, folder in (("systemd", "/systemd/system/"), ("systemd-user", "/systemd/user/")):
+            if ("service", manager) in self._now.sections and any(folder in path for path in restored):
+                yield Chore("service", f"reload {manager}", ReloadUnits(manager))
+        for source, key, was, now in self._records():
+            if (
+                "enable" in MANAGERS[source].verbs
+                and was.get("enabled") == "enabled"
+                and now.get("enabled") != "enabled"
+            ):
+                yield _chore(source, key, "enable")
+            left = self._left.get((source, key), was if self._is_judged else {})
+            if was.get("active") != "active":
+                continue
+            if now.get("active", "inactive") == "inactive":
+                if left.get("active") != "active":  # or someone has stopped it since, on purpose
+                    yield _chore(source, key, "start")
+            elif now["active"] != "active" or (
+                may_restart and self._was_restarted(source, key, was, left or now)
+            ):
+                yield _chore(source, key, "restart")
+
+    def _was_restarted(self, source: str, key: str, was: Fields, left: Fields) -> bool:
+        """Or reloaded: it may then hold the files that the run wrote."""
+        return (source, key) in self._controlled or was.get("invocation") != left.get("invocation")
+
+    def _records(self) -> Iterator[tuple[str, str, Fields, Fields]]:
+        for source, key in self._touched:
+            yield source, key, _record(self._before, source, key), _record(self._now, source, key)
+
+
+def _record(state: AgentState, source: str, key: str) -> Fields:
+    section = state.sections.get(("service", source))
+    return section.records.get(key, [{}])[0] if section else {}
+
+
+def _chore(manager: str, name: str, verb: Verb) -> Chore:
+    return Chore(
+        "service", f"{verb} {name}", Service.model_construct(name=name, action=verb, manager=manager)
+    )

@@ -1,0 +1,156 @@
+"""Rebuilds from the agents where each phase stands. It changes nothing, and takes no lock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.plan import dry_run
+from fleetdeploy.deploy.runner import OnceOnly
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.whole import has_same_steps
+from fleetdeploy.deploy.work import AgentWork, agent_work
+from fleetdeploy.diff.effects import Promises
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.inventory import Phase
+from fleetdeploy.masking import MASK
+from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.model.standing import Lock, Stage, Standing, Status
+from fleetdeploy.records.entries import Run
+from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.restarts import OwedRestarts
+from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.steps.target import Pretended
+from fleetdeploy.text import joined
+
+ViewWith = Callable[[Mapping[str, str]], FleetView]
+
+
+def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> Status:
+    """The agents must have been surveyed. `view_with` gives the inventory under a run's --var."""
+    fleet, result = session.fleet, Status()
+    standings: dict[tuple[str, str], Standing] = {}
+    applied: dict[str, list[tuple[Run, AgentWork]]] = {name: [] for name in fleet.members}
+    for phase in phases:
+        for member in (
+            each for each in fleet.members.values() if each.name in fleet.view.chosen(phase.options.agents)
+        ):
+            run = session.folders[member.name].ledger.latest(phase.name)
+            standing = _by_the_ledger(session.folders[member.name], member, phase.name, run)
+            if run and standing.state == "done":
+                work = _as_applied(session, member, run, view_with)
+                standing = _by_the_plan(standing, run, work)
+                applied[member.name] += [(run, work)] if work else []
+            standings[phase.name, member.name] = standing
+
+    def look(member: Member, folder: AgentFolder) -> None:
+        fleet.progress.working(member.name, "comparing it with what was applied")
+        for key, standing in standings.items():
+            if standing.agent == member.name and standing.state == "in flight" and not standing.detail:
+                standings[key] = replace(standing, detail=_how_far(RunRecord(folder, standing.run or "")))
+        order = list(folder.ledger.runs)
+        works = [work for _, work in sorted(applied[member.name], key=lambda each: order.index(each[0].id))]
+        for phase, what in _undone(session, member, works, result).items():
+            if standings[phase, member.name].state == "done":
+                standings[phase, member.name] = replace(
+                    standings[phase, member.name], state="changed", detail=what
+                )
+        restarts = OwedRestarts(folder, member.watch)
+        result.restarts_owed += [
+            (member.name, service) for service in folder.ledger.owed if restarts.is_owed(service)
+        ]
+        fleet.progress.finished(member.name)
+
+    session.with_records(list(fleet.members.values()), look)
+    result.phases = list(standings.values())
+    result.restarts_owed.sort()
+    for name, member in fleet.members.items():
+        folder = session.folders[name]
+        if member.unreachable:
+            result.unknown.append(Gap(name, WHOLE_AGENT, member.redactor.mask(member.unreachable)))
+        if held := folder.holder:
+            result.locks.append(
+                Lock(name, held.owner.by, held.owner.doing, held.age, session.is_own(held.owner))
+            )
+        owners = [each.owner for each in (folder.holder, folder.ledger.open_run) if each]
+        result.needs_take_over |= not all(map(session.is_own, owners))
+    return result
+
+
+def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | None) -> Standing:
+    if member.unreachable:
+        return Standing(phase, member.name, "unknown")
+    waiting = folder.ledger.open_run
+    detail = (
+        f"waiting in run {waiting.id}"
+        if waiting and (waiting.phase, waiting.state) == (phase, "waiting")
+        else ""
+    )
+    if run is None:
+        return Standing(phase, member.name, "untouched", detail)
+    stages: dict[str, tuple[Stage, str]] = {
+        "started": ("in flight", ""),
+        "abandoned": ("failed", "it was left halfway"),
+        "rolling back": ("in flight", "rolling back") if folder.holder else ("failed", "partly rolled back"),
+        "rolled back": ("rolled back", detail),
+        "done": ("done", detail),
+    }
+    return Standing(phase, member.name, *stages.get(run.state, ("failed", detail)), run.id, run.owner.by)
+
+
+def _as_applied(session: Session, member: Member, run: Run, view_with: ViewWith) -> AgentWork | None:
+    """None if the phase can't be rendered as it was, as when it took a secret --var."""
+    view = view_with({name: value for name, value in run.variables.items() if MASK not in value})
+    mistakes = view.inventory.mistakes()
+    work = agent_work(view, member, view.inventory.phases[run.phase], mistakes)
+    return None if any(mistakes.found()) or run.variables.keys() - view.inventory.extra_variables else work
+
+
+def _by_the_plan(standing: Standing, run: Run, work: AgentWork | None) -> Standing:
+    if work is None and any(MASK in value for value in run.variables.values()):
+        return replace(standing, detail="not compared with its steps: give its secret --var again")
+    if work is None or not has_same_steps(run, work):
+        return replace(standing, state="changed", detail="its steps or templates have changed")
+    return standing
+
+
+def _how_far(record: RunRecord) -> str:
+    for name, step in reversed(record.begun.items()):
+        return f"{'after' if record.outcome(name) else 'in'} {name} ({step.label})"
+    return "before its first step"
+
+
+def _undone(session: Session, member: Member, works: Sequence[AgentWork], result: Status) -> dict[str, str]:
+    """By phase, what its steps left that no longer holds. Where two phases differ, the later one counts."""
+    if not works:
+        return {}
+    state, ledger = member.look(), session.folders[member.name].ledger
+    if state.is_hidden(WHOLE_AGENT, ""):
+        raise RecordError(state.unknown[0].reason)
+    result.unknown += state.unknown
+    effects: list[Effect] = []
+    undone: dict[str, list[str]] = {}
+    for work in works:
+        promised = dry_run(session, work, state, Pretended(), OnceOnly())
+        effects += [_lasting(effect, work.phase.name) for effect in promised]
+        for step in work.result.steps + work.result.after_success:
+            if step.status == "unknown":
+                raise RecordError(step.detail)
+            if step.status == "failed":
+                undone.setdefault(work.phase.name, []).append(step.label)
+    by_key = {(effect.kind, effect.key): effect.step for effect in effects}
+    for broken in Promises(effects, state, state).broken():
+        if isinstance(broken, Gap):
+            continue
+        # A later `run` step may have been declared to edit it.
+        entry = f"{member.redactor.key_id}:{broken.record.get('digest')}"
+        is_as_left = "content" in (broken.reason or "") and ledger.managed.get(broken.key) == entry
+        if not is_as_left and (broken.kind, broken.key) in by_key:
+            undone.setdefault(by_key[broken.kind, broken.key], []).append(broken.key)
+    return {phase: f"no longer as it left them: {joined(keys, 4)}" for phase, keys in undone.items()}
+
+
+def _lasting(effect: Effect, phase: str) -> Effect:
+    want = effect.want and {name: value for name, value in effect.want.items() if name != "restarts"}
+    return replace(effect, step=phase, want=want, must_change=frozenset())

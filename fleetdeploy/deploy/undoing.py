@@ -1,0 +1,105 @@
+"""The tasks that undo a run on one agent, in the order in which they must happen."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from fleetdeploy.model import paths
+from fleetdeploy.model.footprint import Undo
+from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.records.entries import Progress
+from fleetdeploy.steps.base import Action
+from fleetdeploy.steps.run import Run
+
+
+@dataclass(frozen=True)
+class Chore:
+    name: str
+    label: str
+    action: Action
+    key: str = ""
+    once: bool = False
+
+
+@dataclass
+class Undos:
+    """The commands that undo a run's `run` steps."""
+
+    by_step: dict[str, Chore] = field(default_factory=dict)
+    last: list[Chore] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+def undos_of(
+    steps: Mapping[str, Progress], in_inventory: Mapping[str, Undo], home: str, *, leaves_others: bool
+) -> Undos:
+    """`in_inventory` is by digest. What an agent recorded may run on that agent, and never here."""
+    undos = Undos()
+    for name, step in steps.items():
+        if not (step.is_command and step.has_acted):
+            continue
+        brief = textwrap.shorten(step.label.replace(f"{home}/", "~/"), 70, placeholder=" ...")
+        about, saved = f"{name} ({brief})", step.undo
+        recorded = saved.whole if saved and saved.whole and not saved.whole.local else None
+        undo = in_inventory.get(saved.digest, recorded) if saved else None
+        if saved is None:
+            undos.notes.append(f"{about} has no `undo`")
+        elif saved.once and leaves_others:
+            undos.notes.append(
+                f"{about} ran once for all agents, so its `undo` waits until all are rolled back"
+            )
+        elif undo is None:
+            undos.missing.append(
+                f"the `undo` of {about} is not in this inventory; use the run's commit and --var"
+            )
+        else:
+            run = Run.model_construct(
+                command=undo.command, env=dict(undo.env), timeout=undo.timeout, local=undo.local
+            )
+            chore = Chore(f"undo {name}", f"run {undo.command}", run, key=f"undo {name}")
+            if saved.last:
+                undos.last.append(chore)
+            else:
+                undos.by_step[name] = chore
+    return undos
+
+
+def in_reverse(
+    steps: Mapping[str, Progress], undos: Undos, to_restore: set[str], crontab: str
+) -> Iterator[Chore | set[str]]:
+    """Undo commands, and between them the paths to put back.
+
+    A path goes back where the first step wrote it, so each `undo` finds the files as its step left them.
+    What only a command changed goes back at the first command that has no `undo`.
+    """
+    names = list(steps)
+    commands = (
+        index
+        for index, (name, step) in enumerate(steps.items())
+        if step.is_command and name not in undos.by_step
+    )
+    otherwise = next(commands, -1)
+    exact: dict[str, int] = {}
+    cleared: dict[str, int] = {}
+    for index, step in reversed(list(enumerate(steps.values()))):
+        cleared |= dict.fromkeys(step.cleared, index)
+        for path in [*step.wrote, *step.cleared]:
+            exact |= dict.fromkeys([path, *paths.ancestors(path)], index)
+        exact |= {crontab: index} if step.crontabs else {}
+
+    def position(path: str) -> int:
+        above = (
+            [cleared[each] for each in paths.ancestors(path) if each in cleared] if path != CRONTAB else []
+        )
+        return min([*above, *([exact[path]] if path in exact else [])], default=otherwise)
+
+    positions = {path: position(path) for path in to_restore}
+    due: set[str] = set()
+    for index in range(len(names) - 1, -2, -1):
+        if index >= 0 and names[index] in undos.by_step:
+            yield from [due] if due else []
+            due = set()
+            yield undos.by_step[names[index]]
+        due |= {path for path, at in positions.items() if at == index}
+    yield from [due] if due else []

@@ -1,0 +1,91 @@
+"""`phase --all`: where each agent goes on from, and the diff of the whole rollout."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.looks import look_again, watching_as_then
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.work import AgentWork
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.records.entries import Run
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.run_record import RunRecord
+
+_TOLD = ("type", "mode", "digest", "target", "schedule", "command", "active", "versions")
+
+
+def has_same_steps(run: Run, work: AgentWork) -> bool:
+    return run.steps_digest == work.steps_digest(bytes.fromhex(run.key))
+
+
+def still_to_do(session: Session, phases: Sequence[Sequence[AgentWork]]) -> list[list[AgentWork]]:
+    """Each agent goes on from its first phase that is not done as it now stands. Later ones build on that."""
+    going: set[str] = set()
+    remaining = []
+    for agents in phases:
+        for work in agents:
+            run = session.folders[work.member.name].ledger.latest(work.phase.name)
+            if not (run and run.state == "done" and has_same_steps(run, work)):
+                going.add(work.member.name)
+        remaining.append([work for work in agents if work.member.name in going])
+    return remaining
+
+
+def whole_diff(session: Session) -> Report | None:
+    """From before each agent's first phase to now. Each phase was judged already, so nothing here fails."""
+    members = [
+        each for each in session.fleet.members.values() if session.folders[each.name].ledger.rollout_start
+    ]
+    results = {member.name: AgentResult(member.name, member.home) for member in members}
+
+    def compare(member: Member) -> None:
+        try:
+            _compare(session, member, results[member.name])
+        except RecordError as error:
+            results[member.name].unknown.append(Gap(member.name, WHOLE_AGENT, str(error)))
+
+    if not members:
+        return None
+    session.fleet.progress.stage("looking at the whole rollout")
+    session.fleet.for_each(members, compare)
+    return Report("rollout", "", list(results.values()), fail_on="never")
+
+
+def _compare(session: Session, member: Member, result: AgentResult) -> None:
+    folder = session.folders[member.name]
+    touched = [run for run in folder.ledger.runs.values() if run.has_touched]
+    start = next((index for index, run in enumerate(touched) if run.id == folder.ledger.rollout_start), None)
+    folder.ledger.set_rollout_start(None)
+    if start is None:
+        raise RecordError("the record of the rollout's first run is gone")
+    records = [RunRecord(folder, run.id) for run in touched[start:]]
+    before, watch = records[0].first_look(member.name)
+    member.redactor = member.redactor.keyed(bytes.fromhex(records[0].run.key))
+    watching_as_then(member, watch)
+    judge(before, look_again(member, before, session.fleet.cancel), member.declared).report_to(
+        result, member.redactor
+    )
+    # The last word on a record decides: an edit that a later phase overwrote is gone.
+    latest = {
+        (change.kind, change.source, change.key): (change, record.run.phase)
+        for record in records
+        for change in (record.verdict.changes if record.verdict else ())
+    }
+    for index, change in enumerate(result.changes):
+        judged, phase = latest.get((change.kind, change.source, change.key), (None, ""))
+        if (
+            judged
+            and judged.status == "expected"
+            and change.status != "expected"
+            and _ends_alike(change, judged)
+        ):
+            result.changes[index] = replace(change, status="expected", reason=f"phase {phase}")
+
+
+def _ends_alike(change: Change, judged: Change) -> bool:
+    now, then = change.after or {}, judged.after or {}
+    return bool(now) == bool(then) and all(now.get(name) == then.get(name) for name in change.fields or _TOLD)

@@ -1,0 +1,33 @@
+"""What a step will touch and how to undo it, known before any agent is asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Undo:
+    command: str
+    env: Mapping[str, str]
+    timeout: float
+    local: bool
+    once: bool
+    last: bool  # it runs after the files are back
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Paths are absolute, as written."""
+
+    files: Mapping[str, str] = field(default_factory=dict)  # each with the SHA-256 of what it will hold
+    others: Mapping[str, str] = field(default_factory=dict)  # links, folders and seeds, each with what it is
+    trees: tuple[str, ...] = ()  # removed, with all that is in them
+    follows_links: bool = False
+    runs_command: bool = False  # so anything may change
+    runs_locally: bool = False
+    undo: Undo | None = None
+    restarts: str | None = None  # a service, if `triggers` have changed
+    triggers: tuple[str, ...] | None = None  # None: whatever the phase's earlier steps write
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *self.others, *self.trees]

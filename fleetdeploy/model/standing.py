@@ -1,0 +1,53 @@
+"""Where phases stand, and what has been run."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fleetdeploy.model.result import Verdict, worst
+from fleetdeploy.model.snapshot import Gap
+
+Stage = Literal["done", "changed", "failed", "in flight", "rolled back", "untouched", "unknown"]
+
+
+@dataclass(frozen=True)
+class Standing:
+    phase: str
+    agent: str
+    state: Stage
+    detail: str = ""
+    run: str | None = None
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Lock:
+    agent: str
+    by: str
+    doing: str
+    age: int  # in seconds
+    is_own: bool
+
+
+@dataclass
+class Status:
+    phases: list[Standing] = field(default_factory=list)
+    locks: list[Lock] = field(default_factory=list)
+    restarts_owed: list[tuple[str, str]] = field(default_factory=list)  # agent and service
+    unknown: list[Gap] = field(default_factory=list)
+    needs_take_over: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        states = {standing.state for standing in self.phases}
+        is_open = self.unknown or "in flight" in states
+        return worst(["failed" if "failed" in states else "clean", "unknown" if is_open else "clean"])
+
+
+@dataclass(frozen=True)
+class PastRun:
+    run: str
+    command: str
+    subject: str
+    by: str
+    outcome: str
+    agents: list[str]

@@ -1,0 +1,108 @@
+"""Saves, on the agent, what a run is about to replace. The first copy of a path is the one that is kept."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from fleetdeploy import shell
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.records import databases
+from fleetdeploy.records.entries import Holdings
+from fleetdeploy.records.holdings import Found, covers, find
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.run_record import RunRecord
+
+SECONDS_FOR_A_LARGE_COPY = 1800
+_FILES_PER_COPY = 200
+
+
+def copy_script(files: Iterable[str], into: str) -> Iterator[str]:
+    """Copies files to their own paths below `into`."""
+    by_folder = defaultdict(list)
+    for path in files:
+        by_folder[into + posixpath.dirname(path)].append(path)
+    for folder, inside in by_folder.items():
+        yield f"mkdir -p {shell.quote(folder)} || return"
+        for start in range(0, len(inside), _FILES_PER_COPY):
+            yield f"cp -pf {shell.words([*inside[start : start + _FILES_PER_COPY], folder])} || return"
+
+
+class Backup:
+    """Its methods raise RecordError. Paths are real ones, and CRONTAB stands for the user's own."""
+
+    def __init__(self, record: RunRecord, redactor: Redactor) -> None:
+        self._record, self._redactor = record, redactor
+        self.files, self.crontab = f"{record.path}/backup/files", f"{record.path}/backup/crontab"
+        self.saved = Holdings()
+        self._parts = 0
+        for part in record.journal.starting("saved ", Holdings).values():
+            self._add(part)
+
+    def save(self, entries: Iterable[str], trees: Sequence[str] = ()) -> None:
+        saved = self.saved
+        entries = [path for path in entries if not covers(saved, path)]
+        trees = [root for root in trees if not any(paths.is_within(root, other) for other in saved.trees)]
+        if not (entries or trees):
+            return
+        found = find(self._record.folder, entries, trees)
+        held = found.held(self._redactor)
+        named = {*entries, *trees}
+        # The folders that will have to be made are saved as absent.
+        above = {folder for path in named - {CRONTAB} for folder in paths.ancestors(path)} - {"/"}
+        inside = {path for path in found.entries if any(paths.is_under(path, root) for root in trees)}
+        new = [path for path in sorted(named | inside | (above - held.keys())) if not covers(saved, path)]
+        in_use = databases.databases_among(
+            self._record.folder, {p: found.entries[p] for p in new if p in found.entries}
+        )
+        sidecars = databases.sidecars_of(in_use)
+        new = [path for path in new if path not in sidecars]
+        copies = self._copy(new, found, [path for path, use in in_use.items() if use != databases.IDLE])
+        part = Holdings({path: held.get(path) for path in new}, trees, copies)
+        self._record.journal.put(f"saved {self._parts}", part)
+        self._add(part)
+
+    def note_what_is_left(self) -> None:
+        """At the run's end, so that a rollback can tell later edits from the run's own."""
+        saved = self.saved
+        found = find(self._record.folder, self.outside_trees(), saved.trees, cleanup=True)
+        left = {path: held for path, held in found.held(self._redactor).items() if covers(saved, path)}
+        self._record.journal.put("left", Holdings(dict(left), saved.trees))
+
+    @property
+    def left(self) -> Holdings | None:
+        return self._record.journal.get("left", Holdings)
+
+    def outside_trees(self) -> list[str]:
+        trees = set(self.saved.trees)
+        return [
+            path for path in self.saved.entries if path == CRONTAB or trees.isdisjoint(paths.ancestors(path))
+        ]
+
+    def _copy(self, new: Sequence[str], found: Found, live: Sequence[str]) -> dict[str, str]:
+        """Returns the digests of the databases' copies."""
+        files = [path for path in new if path in found.entries and found.entries[path].type == "file"]
+        lines = list(copy_script((path for path in files if path not in live), self.files))
+        if CRONTAB in new and found.crontab_sha256:
+            folder, copy = shell.quote(posixpath.dirname(self.crontab)), shell.quote(self.crontab)
+            lines.append(f"mkdir -p {folder} && crontab -l >{copy} || return")
+        for path in live:
+            folder, copy = (shell.quote(self.files + each) for each in (posixpath.dirname(path), path))
+            lines.append(
+                f"mkdir -p {folder} && rm -f {copy} && fd_copy_database {shell.quote(path)} {copy} || return"
+            )
+            lines.append(f"$fd_sha <{copy}")
+        if not lines:
+            return {}
+        script = (databases.COPY_FUNCTION if live else "") + "\n".join(lines)
+        sums = self._record.folder.flush(script, wait=SECONDS_FOR_A_LARGE_COPY).splitlines()
+        if len(sums) != len(live):
+            raise RecordError("a database's copy can't be read")
+        return {path: self._redactor.digest(line[:64]) for path, line in zip(live, sums, strict=True)}
+
+    def _add(self, part: Holdings) -> None:
+        self.saved.entries.update(part.entries)
+        self.saved.trees.extend(part.trees)
+        self.saved.databases.update(part.databases)
+        self._parts += 1

@@ -1,0 +1,127 @@
+"""The values in an agent's ledger and journals. Their field names are the format: only add to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+from fleetdeploy.model.change import FailOn
+from fleetdeploy.model.declared import Effect, Rule
+from fleetdeploy.model.footprint import Undo
+
+RUN_ID = r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{4}"
+
+# These come back from an agent, and then name files there and here.
+RunId = Annotated[str, StringConstraints(pattern=f"^{RUN_ID}$")]
+Hex = Annotated[str, StringConstraints(pattern="^(?:[0-9a-f]{2})+$")]
+
+# `waiting` and `untouched` have seen no write: the first may yet, the second never will.
+State = Literal[
+    "waiting", "untouched", "started", "done", "failed", "abandoned", "rolling back", "rolled back"
+]
+
+
+@dataclass(frozen=True)
+class Owner:
+    """One invocation of a command."""
+
+    session: Hex
+    by: str  # user@host
+    machine: str
+    controller: str  # stands for the machine, the user and the state folder
+    doing: str
+
+
+@dataclass(frozen=True)
+class Revision:
+    commit: Hex
+    time: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, as one agent knows it."""
+
+    id: RunId
+    phase: str
+    owner: Owner
+    started: float  # by the controller's clock
+    key: Hex  # the agent's digest key
+    steps_digest: str
+    plan_digest: str
+    variables: Mapping[str, str] = field(default_factory=dict)  # masked
+    revision: Revision | None = None
+    state: State = "waiting"
+    is_open: bool = True  # the run has not ended, on this agent or another
+
+    @property
+    def has_touched(self) -> bool:
+        return self.state not in ("waiting", "untouched")
+
+
+@dataclass(frozen=True)
+class Roster:
+    """What a deputy needs to go on as the first controller would have."""
+
+    batches: list[list[str]]
+    lint: Literal["passed", "failed", "skipped"] | None = None
+    following: list[str] = field(default_factory=list)  # the phases that were to come next
+    overwrite: list[str] = field(default_factory=list)
+    allow_older: bool = False
+    fail_on: FailOn = "unexpected"
+
+
+@dataclass(frozen=True)
+class SavedUndo:
+    digest: str
+    last: bool
+    once: bool
+    # Left out if it holds a secret or runs on the controller; the inventory must then supply it.
+    whole: Undo | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A step that has begun. It is recorded before the step acts."""
+
+    label: str
+    attempt: int = 1
+    has_acted: bool = False
+    is_command: bool = False
+    undo: SavedUndo | None = None
+    effects: tuple[Effect, ...] = ()
+    side_effects: tuple[Rule, ...] = ()
+    wrote: tuple[str, ...] = ()  # real paths
+    cleared: tuple[str, ...] = ()
+    crontabs: tuple[str, ...] = ()  # the digests of those that it set out to install
+
+
+@dataclass(frozen=True)
+class Held:
+    """What stands at a path."""
+
+    type: str
+    mode: str = ""
+    uid: int = -1
+    gid: int = -1
+    digest: str | None = None
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """Some paths at one moment. Below a tree's root, a path that is not listed is absent."""
+
+    entries: dict[str, Held | None] = field(default_factory=dict)
+    trees: list[str] = field(default_factory=list)
+    databases: dict[str, str] = field(default_factory=dict)  # those that SQLite saved, with the copy's digest
+
+
+@dataclass(frozen=True)
+class OwedRestart:
+    """The files that a service's restart is tied to, as they were when it last matched them."""
+
+    paths: tuple[str, ...]
+    key: Hex
+    fingerprint: str

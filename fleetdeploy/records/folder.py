@@ -1,0 +1,137 @@
+"""An agent's folder of records, and the one way to write to the agent: under its lock."""
+
+import contextlib
+
+from fleetdeploy import shell
+from fleetdeploy.capture.link import Link
+from fleetdeploy.collectors.base import READ_FUNCTION, read_call, read_problem
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.records import lock
+from fleetdeploy.records.entries import Owner
+from fleetdeploy.records.ledger import Ledger
+from fleetdeploy.records.log import Log, RecordError
+
+FORMAT = 1
+
+# A script that carries a payload is read a byte at a time.
+_MOST_BYTES_BESIDE_A_PAYLOAD = 32_000
+
+# A zombie still takes signals, but has no command line.
+_WAITING = """
+fd_nap() { sleep 0.1 2>/dev/null || sleep 1; }
+fd_is_alive() {
+  if [ -d /proc/$$ ]; then grep -q "${2:-.}" "/proc/$1/cmdline"; else ps -p "$1"; fi >/dev/null 2>&1
+}
+"""
+
+
+class AgentFolder:
+    """Its methods raise RecordError."""
+
+    def __init__(self, link: Link, path: str) -> None:
+        self.link, self.path = link, path
+        self.ledger = Ledger(Log(f"{path}/ledger.jsonl"))
+        self.holder: lock.Holder | None = None
+        self.may_hold_lock = False
+        self.is_lost = False
+        self.journals: dict[str, Log] = {}  # by run
+        self._session = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.holder is not None and self.holder.owner.session == self._session
+
+    def survey(self) -> None:
+        """Reads the lock and the ledger."""
+        self._survey("")
+
+    def lock(self, owner: Owner, taking_from: Owner | None = None) -> None:
+        """Afterwards `holder` says who has it. If that is us, nobody else is writing."""
+        self._session, self.may_hold_lock = owner.session, True
+        self._survey(lock.take_over(owner, taking_from) if taking_from else lock.acquire(owner, FORMAT))
+        self.may_hold_lock = self.is_ours
+
+    def unlock(self, tidying: str = "") -> None:
+        """If the agent can't be told, the lock stays, and so does `may_hold_lock`."""
+        script = f"fd_release() {{ {tidying}\n{self.ledger.log.compact_script()}{lock.RELEASE}}}"
+        frames = self.write(f"{script}\nfd_frame released fd_release", cleanup=True)
+        if not frames.problem and "released" not in frames:
+            # A full disk takes no more lines, but must not keep the lock as well.
+            frames = self._ask(
+                f"fd_release() {{ {lock.RELEASE}}}\nfd_frame released fd_release", cleanup=True
+            )
+        if not frames["released"].status or self.is_lost:
+            self.may_hold_lock, self.holder = False, None
+
+    def read(self, *names: str, cleanup: bool = False) -> list[bytes]:
+        """A file that doesn't exist is empty."""
+        calls = "".join(read_call(name, f"{self.path}/{name}") for name in names)
+        frames = self._ask(READ_FUNCTION + calls, cleanup=cleanup)
+        return [self._content(frames, name) for name in names]
+
+    def write(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+        """Appends what the logs have pending and then runs `body`, if the lock is still ours.
+
+        It never raises: where `body` gave no frame, `refusal` or the reply's `problem` says why.
+        A body that may take long calls `fd_leave`, and `fd_enter` again before it changes anything.
+        """
+        logs = [*self.journals.values(), self.ledger.log]
+        if payload and sum(log.pending_bytes for log in logs) > _MOST_BYTES_BESIDE_A_PAYLOAD:
+            with contextlib.suppress(RecordError):  # the next script fails in the same way, and says so
+                self.flush(cleanup=cleanup)
+        script = f"""fd_note() {{ fd_enter || return; umask 077
+{"".join(log.append_script() for log in logs)}}}
+fd_frame noted fd_note
+if [ $fd_status = 0 ]; then :
+{body}
+fi
+fd_leave"""
+        frames = self._ask(script, payload, wait=wait, cleanup=cleanup)
+        self.is_lost |= any(lock.LOST in frame.errors for frame in frames.by_name.values())
+        for log in logs if not frames["noted"].status else ():
+            log.appended()
+        return frames
+
+    def refusal(self, frames: Frames) -> str | None:
+        """Why a write's body was certainly not run."""
+        if self.is_lost:
+            return lock.LOST
+        if "noted" in frames and frames["noted"].status:
+            return f"the run can't be recorded in {self.path}: {frames['noted'].failure}"
+        return None
+
+    def flush(self, body: str = ":", payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> str:
+        """Writes the logs, and runs `body` as a function in private. Returns what that printed."""
+        script = f"fd_body() {{ umask 077\n{body}\n}}\nfd_frame body fd_body"
+        frames = self.write(script, payload, wait=wait, cleanup=cleanup)
+        if frames["body"].status:
+            reason = self.refusal(frames) or frames["body"].failure
+            raise RecordError(reason, is_out_of_sight=bool(frames.problem))
+        return frames["body"].text
+
+    def _ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+        settings = f"fd_records={shell.quote(self.path)} fd_session={self._session}"
+        return self.link.ask(settings + lock.FENCE + _WAITING + body, payload, wait=wait, cleanup=cleanup)
+
+    def _survey(self, locking: str) -> None:
+        reads = "".join(read_call(name, f"{self.path}/{name}") for name in ("format", "ledger.jsonl"))
+        wait = lock.SECONDS_FOR_A_LAST_WRITE if "fd_take" in locking else 0
+        frames = self._ask(locking + lock.HOLDER + READ_FUNCTION + reads, wait=wait)
+        if frames.problem:
+            raise RecordError(frames.problem, is_out_of_sight=True)
+        if "lock" in frames and frames["lock"].status:
+            # If we took it and a write is still under way, it must stay, for the next attempt to wait on.
+            self.may_hold_lock = False
+            advice = "" if wait else "; give the agent a `state_dir` that its login can write to"
+            raise RecordError(f"cannot lock it: {frames['lock'].failure}{advice}")
+        if self._content(frames, "format").strip() not in (b"", b"%d" % FORMAT):
+            self.may_hold_lock = False
+            raise RecordError(f"{self.path} has a format that this version can't read; upgrade fleetdeploy")
+        self.holder = lock.parse_holder(frames["holder"], self.path)
+        self.ledger = Ledger(Log(self.ledger.log.path, self._content(frames, "ledger.jsonl")))
+        self.journals.clear()
+
+    def _content(self, frames: Frames, name: str) -> bytes:
+        if problem := read_problem(frames[name]):
+            raise RecordError(f"cannot read its records: {problem}")
+        return frames[name].output

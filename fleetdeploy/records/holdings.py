@@ -1,0 +1,94 @@
+"""Lists what stands at some real paths, and in the crontab, for backups and rollbacks."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from fleetdeploy import shell
+from fleetdeploy.collectors import listing
+from fleetdeploy.collectors.cron import user_crontab_call, user_crontab_problem
+from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.records.entries import Held, Holdings
+from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.records.log import RecordError
+
+_SECONDS_FOR_A_LARGE_TREE = 600
+_RESTORABLE = ("file", "directory", "symlink")
+
+
+@dataclass
+class Found:
+    """It also holds the folders above what was asked for."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    crontab_sha256: str | None = None
+
+    def held(self, redactor: Redactor) -> dict[str, Held]:
+        held = {path: _held(entry, redactor) for path, entry in self.entries.items()}
+        if self.crontab_sha256:
+            held[CRONTAB] = Held(CRONTAB, digest=redactor.digest(self.crontab_sha256))
+        return held
+
+
+def _held(entry: Entry, redactor: Redactor) -> Held:
+    if entry.type == "symlink":
+        return Held(entry.type, target=entry.target)
+    return Held(entry.type, entry.mode, entry.uid, entry.gid, entry.sha256 and redactor.digest(entry.sha256))
+
+
+def find(
+    folder: AgentFolder, entries: Iterable[str], trees: Iterable[str], *, cleanup: bool = False
+) -> Found:
+    """No link is followed: what lies beyond one is absent. Raises RecordError."""
+    trees, wanted = list(trees), {*entries}
+    named = {*trees, *wanted} - {CRONTAB}
+    exact = sorted(named.union(*map(paths.ancestors, named)) - {"/"})
+    script = listing.FUNCTIONS + listing.paths_call("held", exact)
+    agents = posixpath.dirname(folder.path)
+    for root in trees:
+        inside = escape_path(paths.key_of(agents, root))
+        ours = ["-name", ".fleetdeploy", "-o", "-path", listing.PREFIX + inside]
+        script += f"[ -L {shell.quote(root)} ] || {listing.tree_call(f'tree {root}', root, ours)}"
+    script += user_crontab_call(None) if CRONTAB in wanted else ""
+    frames = folder.link.ask(script, wait=_SECONDS_FOR_A_LARGE_TREE if trees else 0, cleanup=cleanup)
+    if frames.problem:
+        raise RecordError(frames.problem, is_out_of_sight=True)
+    whole = listing.parse_paths("held", exact, frames)
+    for root in trees:
+        if tree := listing.parse_tree(f"tree {root}", frames):
+            whole.entries |= {f"{root}/{path}": entry for path, entry in tree.entries.items()}
+            whole.unreadable |= {f"{root}/{path}".rstrip("/"): why for path, why in tree.unreadable.items()}
+    found = Found()
+    for path, entry in sorted(whole.entries.items()):
+        if entry.type in _RESTORABLE and _is_in_a_folder(path, found):
+            found.entries[path] = entry
+    for path, reason in whole.unreadable.items():
+        if _is_in_a_folder(path, found):
+            raise RecordError(f"cannot read {paths.key_of(path, folder.link.home)}: {reason}")
+    if CRONTAB in wanted:
+        if problem := user_crontab_problem(frames[CRONTAB]):
+            raise RecordError(f"cannot read the crontab: {problem}")
+        if not frames[CRONTAB].status:
+            found.crontab_sha256 = hashlib.sha256(frames[CRONTAB].output).hexdigest()
+    return found
+
+
+def _is_in_a_folder(path: str, found: Found) -> bool:
+    parent = posixpath.dirname(path)
+    return parent == "/" or (parent in found.entries and found.entries[parent].type == "directory")
+
+
+def covers(holdings: Holdings, path: str) -> bool:
+    """Whether they tell what stood at `path`."""
+    if path in holdings.entries:
+        return True
+    above = list(paths.ancestors(path)) if path != CRONTAB else []
+    return any(each in holdings.trees for each in above) or any(
+        each in holdings.entries and ((held := holdings.entries[each]) is None or held.type != "directory")
+        for each in above
+    )

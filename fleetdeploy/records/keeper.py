@@ -1,0 +1,130 @@
+"""Records one step as it goes, so that another attempt at it repeats nothing."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.footprint import Footprint, Undo
+from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.detached import OutcomeLostError, run_detached
+from fleetdeploy.records.entries import Progress, SavedUndo
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.steps.commands import run_command
+from fleetdeploy.steps.target import Finished, StepFailedError, StepUnknownError, Target
+
+# What a person says of a command whose outcome can't be known.
+Decision = Literal["done", "again"]
+
+UNDECIDED = "whether it did its work can't be known"
+
+
+def undo_digest(undo: Undo, redactor: Redactor) -> str:
+    return redactor.digest(json.dumps(asdict(undo), sort_keys=True))
+
+
+def claim_of(record: RunRecord, step: str, attempt: int) -> str:
+    return f"{record.path}/commands/{quote(step.replace(' ', '-'), safe='')[:200]}.{attempt}"
+
+
+class StepKeeper:
+    def __init__(
+        self,
+        record: RunRecord,
+        backup: Backup,
+        step: str,
+        label: str,
+        footprint: Footprint,
+        redactor: Redactor,
+        decision: Decision | None,
+    ) -> None:
+        self._record, self._backup, self._step, self._redactor = record, backup, step, redactor
+        self._decision, self.stamp = decision, record.stamp
+        undo = _saved(footprint.undo, redactor) if footprint.undo else None
+        fresh = Progress(label, is_command=footprint.runs_command, undo=undo)
+        self.earlier = self.progress = record.progress(step) or fresh
+
+    def start_over(self) -> None:
+        self.earlier = self.progress = replace(
+            self.progress, attempt=self.progress.attempt + 1, has_acted=False
+        )
+        self._record.journal.put(f"ended {self._step}", None)
+
+    def save(self, target: Target, entries: Sequence[str], trees: Sequence[str]) -> None:
+        try:
+            self._backup.save(entries, trees)
+        except RecordError as error:
+            if error.is_out_of_sight or self._record.folder.is_lost:
+                raise StepUnknownError(f"{error}, while backing up") from error
+            raise StepFailedError(f"the backup failed, so nothing was written: {error}") from error
+        self.note(
+            target, wrote=_joined(self.progress.wrote, entries), cleared=_joined(self.progress.cleared, trees)
+        )
+
+    def intend_crontab(self, sha256: str) -> None:
+        digests = _joined(self.progress.crontabs, [self._redactor.digest(sha256)])
+        self.progress = replace(self.progress, crontabs=digests)
+
+    def write(self, target: Target, body: str, payload: bytes, wait: float) -> Frames:
+        self.note(target, has_acted=True)
+        frames = self._record.folder.write(body, payload, wait=wait)
+        if refusal := self._record.folder.refusal(frames):
+            raise (StepUnknownError if self._record.folder.is_lost else StepFailedError)(refusal)
+        return frames
+
+    def run(
+        self, target: Target, command: str, seconds: float, environment: Mapping[str, str], *, local: bool
+    ) -> Finished:
+        try:
+            return self._run(target, command, seconds, environment, local)
+        except OutcomeLostError as error:
+            if self._decision is None:
+                raise StepUnknownError(f"{error}, so {UNDECIDED}") from error
+        if self._decision == "done":
+            return Finished(0, "", timed_out=False)
+        self.start_over()
+        return self._run(target, command, seconds, environment, local)
+
+    def note(self, target: Target, **changes: Any) -> None:
+        """An earlier attempt saw the agent as it was, so what that one declared still stands."""
+        effects = [
+            replace(each, step=self._step, real_path=target.real_path(each)) for each in target.effects
+        ]
+        self.progress = replace(
+            self.progress,
+            effects=(*self.earlier.effects, *effects),
+            side_effects=(*self.earlier.side_effects, *target.side_effects),
+            **changes,
+        )
+        self._record.journal.put(f"began {self._step}", self.progress)
+
+    def _run(
+        self, target: Target, command: str, seconds: float, environment: Mapping[str, str], local: bool
+    ) -> Finished:
+        if local and self.earlier.has_acted:
+            raise OutcomeLostError("the controller that ran the command left no exit status")
+        if not local:
+            self.note(target, has_acted=True)
+            claim = claim_of(self._record, self._step, self.progress.attempt)
+            return run_detached(self._record.folder, claim, command, seconds, environment)
+        frames = self.write(target, "", b"", 0)
+        if frames.problem:
+            self.note(target, has_acted=False)
+            raise StepUnknownError(f"{frames.problem}; the command was not started")
+        return run_command(target.controller, command, seconds, environment)
+
+
+def _joined(earlier: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*earlier, *more]))
+
+
+def _saved(undo: Undo, redactor: Redactor) -> SavedUndo:
+    is_harmless = redactor.mask(undo.command) == undo.command and all(
+        redactor.mask_value(name, value) == value for name, value in undo.env.items()
+    )
+    whole = undo if is_harmless and not undo.local else None
+    return SavedUndo(undo_digest(undo, redactor), undo.last, undo.once, whole)

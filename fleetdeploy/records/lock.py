@@ -1,0 +1,106 @@
+"""The shell code of an agent's lock. It relies on nothing but the atomicity of rename.
+
+The lock is the folder `lock/SESSION`. A writer marks itself busy inside it, so whoever renames it
+both shuts out later writes and can see those that are under way.
+"""
+
+import json
+from dataclasses import dataclass
+
+from fleetdeploy import shell
+from fleetdeploy.formats.frames import Frame
+from fleetdeploy.records.entries import Owner
+from fleetdeploy.records.log import RecordError, decoded, encoded
+
+LOST = "another controller has taken the lock"
+SECONDS_FOR_A_LAST_WRITE = 60
+_MINUTES_OF_THE_LONGEST_WRITE = 60
+
+# All of these need $fd_records, the agent's folder, and $fd_session.
+FENCE = f"""
+fd_lock=$fd_records/lock/$fd_session fd_busy=busy.$$.$fd_mark
+fd_leave() {{ rm -f "$fd_records"/lock/*/"$fd_busy"; }}
+fd_enter() {{
+  true 2>/dev/null >"$fd_lock/$fd_busy" && [ -d "$fd_lock" ] && return
+  fd_leave
+  if [ -d "$fd_lock" ]; then echo "cannot write in $fd_records" >&2; else echo '{LOST}' >&2; fi
+  return 1
+}}
+"""
+
+HOLDER = r"""
+fd_holder() {
+  for fd_held in "$fd_records"/lock/*; do
+    [ ! -d "$fd_held" ] || { date +%s; cat "$fd_held/owner.${fd_held##*/}"; return; }
+  done
+}
+fd_frame holder fd_holder
+"""
+
+RELEASE = """
+mv "$fd_lock" "$fd_records/released.$fd_session" || return
+rm -rf "$fd_records"/released.*; rmdir "$fd_records/lock" 2>/dev/null; true
+"""
+
+
+@dataclass(frozen=True)
+class Holder:
+    owner: Owner
+    age: int  # in seconds, by the agent's clock
+
+
+def _signed(owner: Owner, folder: str) -> str:
+    text = shell.emit(json.dumps(encoded(owner)).encode())
+    return f'{{ date +%s && {text}; }} >"{folder}/owner.$fd_session"'
+
+
+def acquire(owner: Owner, format_version: int) -> str:
+    """Renaming a folder onto another fails unless that one is empty."""
+    return f"""
+fd_acquire() {{
+  umask 077; fd_new=$fd_records/new.$fd_session
+  mkdir -p "$fd_new/lock/$fd_session" || return
+  {{ [ -s "$fd_records/format" ] ||
+      {{ echo '*' >"$fd_records/.gitignore" && echo {format_version} >"$fd_records/format"; }}; }} &&
+    {_signed(owner, "$fd_new/lock/$fd_session")} &&
+    {{ mv -f "$fd_new/lock" "$fd_records/" 2>/dev/null || true; }}
+  fd_made=$?; rm -rf "$fd_new"; return $fd_made
+}}
+case $(cat "$fd_records/format" 2>/dev/null) in ''|{format_version}) fd_frame lock fd_acquire;; esac
+"""
+
+
+def take_over(owner: Owner, holder: Owner) -> str:
+    """A mark whose process is gone was left by a kill. Its age guards against the id's reuse."""
+    return f"""
+fd_is_busy() {{
+  for fd_file in "$fd_lock"/busy.*; do
+    fd_id=${{fd_file##*/busy.}}; fd_id=${{fd_id%%.*}}
+    [ -n "$(find "$fd_file" -mmin -{_MINUTES_OF_THE_LONGEST_WRITE} 2>/dev/null)" ] &&
+      fd_is_alive "$fd_id" && return
+  done
+  return 1
+}}
+fd_take() {{
+  umask 077; fd_old=$fd_records/lock/{holder.session}
+  {{ {_signed(owner, "$fd_old")} && mv "$fd_old" "$fd_lock"; }} 2>/dev/null || return 0
+  fd_give_up=$(($(date +%s) + {SECONDS_FOR_A_LAST_WRITE}))
+  while fd_is_busy; do
+    [ "$(date +%s)" -lt $fd_give_up ] ||
+      {{ echo 'a write of the first controller is still under way; try again later' >&2; return 1; }}
+    fd_nap
+  done
+}}
+fd_frame lock fd_take
+"""
+
+
+def parse_holder(frame: Frame, folder: str) -> Holder | None:
+    if not frame.output and not frame.status:
+        return None
+    try:
+        now, since, owner = frame.text.split("\n", 2)
+        return Holder(decoded(json.loads(owner), Owner, "it"), max(0, int(now) - int(since)))
+    except (ValueError, RecursionError, RecordError) as error:
+        advice = "if no run is under way, remove that folder"
+        raise RecordError(f"the lock {folder}/lock names no owner; {advice}") from error

@@ -1,0 +1,112 @@
+"""A file of JSON lines that is only ever appended to. The last line for a key holds its value."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from fleetdeploy import shell
+from fleetdeploy.errors import CannotLookError
+
+T = TypeVar("T")
+
+_SPARE_LINES = 100
+
+
+class RecordError(CannotLookError):
+    """An agent's records can't be read or written."""
+
+    def __init__(self, reason: str, *, is_out_of_sight: bool = False) -> None:
+        super().__init__(reason)
+        self.is_out_of_sight = is_out_of_sight  # the link failed, and not the agent
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def encoded(value: Any) -> Any:
+    """As plain JSON values. pydantic's own JSON refuses names that aren't UTF-8."""
+    is_plain = value is None or isinstance(value, str | int)
+    return (
+        value
+        if is_plain
+        else json.loads(json.dumps(_adapter(type(value)).dump_python(value), default=sorted))
+    )
+
+
+def decoded(data: Any, shape: type[T], what: str) -> T:
+    try:
+        value: T = _adapter(shape).validate_python(data)
+    except ValidationError as error:
+        raise RecordError(f"{what} is damaged") from error
+    return value
+
+
+class Log:
+    def __init__(self, path: str, content: bytes = b"") -> None:
+        self.path = path
+        self._values: dict[str, Any] = {}
+        self._pending: list[bytes] = []
+        lines = [line for line in content.split(b"\n") if line]
+        self._length = len(lines)
+        for line in lines:
+            try:
+                key, value = json.loads(line)
+                self._set(str(key), value)
+            except (ValueError, TypeError, RecursionError):
+                continue  # a kill or a full disk cut it short, so what it announced did not happen
+
+    def get(self, key: str, shape: type[T]) -> T | None:
+        data = self._values.get(key)
+        return None if data is None else decoded(data, shape, self.path)
+
+    def starting(self, prefix: str, shape: type[T]) -> dict[str, T]:
+        """In the order in which the keys were first put."""
+        return {
+            key.removeprefix(prefix): decoded(data, shape, self.path)
+            for key, data in self._values.items()
+            if key.startswith(prefix)
+        }
+
+    def put(self, key: str, value: Any) -> None:
+        """None drops the key. The line reaches the agent ahead of the next write."""
+        data = encoded(value)
+        if self._values.get(key) != data:
+            self._set(key, data)
+            self._pending.append(_line(key, data))
+
+    @property
+    def pending_bytes(self) -> int:
+        return sum(map(len, self._pending))
+
+    def append_script(self) -> str:
+        """Sending it twice does no harm."""
+        if not self._pending:
+            return ""
+        # The first line break ends whatever line an earlier writer left unfinished.
+        lines = shell.emit(b"\n" + b"".join(self._pending))
+        folder, path = shell.quote(self.path.rpartition("/")[0]), shell.quote(self.path)
+        return f"[ -d {folder} ] || mkdir -p {folder} || return\n{lines} >>{path} || return\n"
+
+    def appended(self) -> None:
+        self._length += len(self._pending)
+        self._pending.clear()
+
+    def compact_script(self) -> str:
+        if self._length <= 2 * len(self._values) + _SPARE_LINES:
+            return ""
+        lines = shell.emit(b"".join(_line(key, data) for key, data in self._values.items()))
+        path, new = shell.quote(self.path), shell.quote(f"{self.path}.new")
+        return f"(umask 077; {lines} >{new}) && mv -f {new} {path}\n"
+
+    def _set(self, key: str, data: Any) -> None:
+        if data is None:
+            self._values.pop(key, None)
+        else:
+            self._values[key] = data
+
+
+def _line(key: str, data: Any) -> bytes:
+    return json.dumps([key, data], separators=(",", ":")).encode() + b"\n"

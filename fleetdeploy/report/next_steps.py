@@ -1,0 +1,74 @@
+"""What to do next, at the end of a report."""
+
+from collections.abc import Iterator
+
+from fleetdeploy import shell
+from fleetdeploy.model.result import Report
+from fleetdeploy.report.hints import expect_line
+
+Row = tuple[str, str]  # a label, and the advice
+
+_VERBS = {"phase": "roll it out", "resume": "go on", "rollback": "roll back"}
+
+
+def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
+    yield from _left_out(report)
+    if is_last and any(finding.rule == "agent-value" for finding in report.findings):
+        yield "mend it:", "fleetdeploy lint --fix"
+    if report.lint == "skipped":
+        yield "lint:", "skipped (--no-lint)"
+    if report.verdict != "clean" and report.run and report.before and report.after:
+        yield "see it again:", f"fleetdeploy log {report.run}"
+    yield from _recovery(report)
+    if rules := expect_line(report):
+        lead = "add to the phase's expect: " if report.has_expect else "add to the phase:  expect: "
+        lead = "add to the check's expect: " if report.subject.startswith("recover:") else lead
+        yield (
+            "meant it?",
+            f"add:  --expect {shell.quote(rules)}" if report.command == "wrap" else lead + rules,
+        )
+    if (
+        report.command == "plan"
+        and is_last
+        and (report.agents or any("would" in note for note in report.notes))
+    ):
+        yield "", f"nothing was changed; add --apply to {_VERBS[report.planned]}"
+
+
+def _left_out(report: Report) -> Iterator[Row]:
+    if missed := report.missed_after_success if report.is_phase_run else []:
+        names = [agent.name + ("" if agent.touched else " (not touched)") for agent in missed]
+        yield "after_success", f"did not run on {', '.join(names)}"
+    if report.not_started:
+        yield "not started:", ", ".join(report.not_started)
+    if protected := [agent.name for agent in report.agents if agent.protected]:
+        yield (
+            "protected:",
+            f"name them or their group to reach them: --limit {shell.quote(','.join(protected))}",
+        )
+
+
+def _recovery(report: Report) -> Iterator[Row]:
+    is_rollback = report.command == "rollback"
+    again = f"fleetdeploy rollback {report.undoes} --apply" if is_rollback else "fleetdeploy resume --apply"
+    if undecided := [agent.name for agent in report.agents if agent.is_undecided]:
+        yield "look, then:", f"{again} --decide {shell.quote(','.join(undecided))}=done    (or =again)"
+    elif any(agent.is_unfinished for agent in report.agents) or (is_rollback and report.interrupted):
+        yield "finish it:", again
+    undone = (
+        {each.name for each in report.rollback.agents if report.rollback.verdict_of(each) == "clean"}
+        if report.rollback
+        else set()
+    )
+    if (
+        report.is_phase_run
+        and report.verdict != "clean"
+        and {each.name for each in report.agents if each.touched} - undone
+    ):
+        yield "undo it:", f"fleetdeploy rollback {report.run} --apply"
+    overrides = {each.override: None for agent in report.agents for each in agent.refusals if each.override}
+    if overrides:
+        yield "meant it?", f"add:  {' '.join(overrides)}"
+    failing = [check for agent in report.agents for check in agent.checks if check.verdict == "failed"]
+    if report.command == "check" and any(check.can_recover for check in failing):
+        yield "recover:", "fleetdeploy check --apply"

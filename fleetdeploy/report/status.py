@@ -1,0 +1,115 @@
+"""Where phases stand, and past runs, for people and for programs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.model.standing import PastRun, Standing, Status
+from fleetdeploy.report.gaps import add_unknown
+from fleetdeploy.report.json_report import dump, gap_json
+from fleetdeploy.report.layout import Page
+from fleetdeploy.report.text_report import VERDICT_COLOURS
+from fleetdeploy.text import age, counted, joined
+
+_COLOURS = {"done": "green", "clean": "green", "failed": "red", "untouched": "dim"}
+
+
+@dataclass(frozen=True)
+class StatusListing:
+    status: Status
+
+    def text(self, colour: bool) -> str:
+        status, page = self.status, Page(colour=colour)
+        page.line(f"status: {self._headline()}", VERDICT_COLOURS[status.verdict])
+        page.gap()
+        groups: dict[Standing, list[str]] = defaultdict(list)
+        for standing in status.phases:
+            groups[replace(standing, agent="")].append(standing.agent)
+        rows = [
+            [
+                each.phase,
+                each.state,
+                page.who(names, spell_out=each.state != "done"),
+                each.run or "",
+                each.by or "",
+                each.detail,
+            ]
+            for each, names in groups.items()
+        ]
+        page.table(rows, [_COLOURS.get(each.state, "yellow") for each in groups])
+        page.gap()
+        locks = defaultdict(list)
+        for lock in status.locks:
+            locks[lock.by, lock.doing].append(lock)
+        for (by, doing), held in locks.items():
+            who = page.who([lock.agent for lock in held])
+            page.line(f"  {who}  locked by {by} for `{doing}`, {age(held[0].age)} ago", "yellow")
+        for agent, service in status.restarts_owed:
+            page.line(f"  {agent}  a restart of {service} is owed: its files have changed", "yellow")
+        add_unknown(page, status.unknown)
+        page.legend()
+        if status.locks or any(
+            each.state == "in flight" or "waiting" in each.detail for each in status.phases
+        ):
+            take_over = " --take-over" if status.needs_take_over else ""
+            page.line(f"if it is dead, finish it:  fleetdeploy resume --apply{take_over}")
+            page.line(f"or undo it:                fleetdeploy rollback --apply{take_over}")
+        return page.text()
+
+    def json(self) -> str:
+        status = self.status
+        return dump(
+            {
+                "verdict": status.verdict,
+                "phases": [asdict(standing) for standing in status.phases],
+                "locks": [asdict(lock) for lock in status.locks],
+                "restarts_owed": [{"agent": agent, "service": name} for agent, name in status.restarts_owed],
+                "unknown": [gap_json(gap) for gap in status.unknown],
+            }
+        )
+
+    def _headline(self) -> str:
+        states: dict[str, set[str]] = defaultdict(set)
+        for standing in self.status.phases:
+            states[standing.phase].add(standing.state)
+        done = sum(each == {"done"} for each in states.values())
+        parts = [f"{done} of {counted(len(states), 'phase')} done"]
+        for state, words in (
+            ("failed", "FAILED"),
+            ("in flight", "IN FLIGHT"),
+            ("changed", "changed since applied"),
+        ):
+            if phases := [phase for phase, each in states.items() if state in each]:
+                parts.append(f"{words}: {joined(phases)}")
+        if unknown := list(dict.fromkeys(gap.agent for gap in self.status.unknown)):
+            parts.append(f"UNKNOWN on {joined(unknown)}")
+        return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class RunListing:
+    runs: Sequence[PastRun]  # oldest first
+    unknown: Sequence[Gap]
+
+    def text(self, colour: bool) -> str:
+        page, runs = Page(colour=colour), self.runs[::-1]
+        rows = [
+            [
+                each.run,
+                each.outcome,
+                f"{each.command} {each.subject}",
+                page.who(each.agents, spell_out=False),
+                each.by,
+            ]
+            for each in runs
+        ]
+        page.table(rows, [_COLOURS.get(each.outcome, "yellow") for each in runs], indent="")
+        if not runs:
+            page.line("no runs are recorded; --from-agents also finds other people's")
+        add_unknown(page, self.unknown)
+        return page.text()
+
+    def json(self) -> str:
+        runs = [asdict(run) for run in self.runs[::-1]]
+        return dump({"runs": runs, "unknown": [gap_json(gap) for gap in self.unknown]})
