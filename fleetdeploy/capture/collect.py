@@ -30,6 +30,11 @@ def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup:
     return look.state
 
 
+def runtime_of(name: str, link: Link, watch: Watch, redactor: Redactor) -> str | None:
+    look = Look(link.home, watch, redactor, AgentState(name, link.home, redactor.key_id))
+    return _with_runtimes(look, link, False).state.runtime
+
+
 def _with_runtimes(look: Look, link: Link, cleanup: bool) -> Look:
     runtimes = Runtimes(look)
     for _ in range(_MOST_RUNTIME_SCRIPTS):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
 
-from fleetdeploy.capture.collect import collect
+from fleetdeploy.capture.collect import collect, runtime_of
 from fleetdeploy.capture.link import Link
 from fleetdeploy.capture.parallel import for_each
 from fleetdeploy.errors import UnreachableError
@@ -73,8 +73,15 @@ class Member:
                 self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
             )
         state = collect(self.name, self.link, self.watch, self.redactor, cleanup=cleanup)
+        state.system = self.link.system
         state.not_covered += [Gap(self.name, "step", self.redactor.mask(what)) for what in self.unwatched]
         return state
+
+    def platform(self) -> str | None:
+        """For a command that takes no snapshot, which would tell it."""
+        has_runtime = self.watch.runtimes and not self.unreachable
+        runtime = runtime_of(self.name, self.link, self.watch, self.redactor) if has_runtime else None
+        return runtime or self.link.system
 
 
 class Fleet:

@@ -1,5 +1,6 @@
 """One machine's connection, carrying framed scripts."""
 
+import re
 import threading
 
 from fleetdeploy import shell
@@ -19,6 +20,7 @@ fd_home() {{
   [ -d "$1" ] || {{ echo "the home $1 is not a folder, or is out of this login's reach" >&2; return 1; }}
 }}
 fd_frame login printf %s "$HOME"
+fd_frame system uname -s
 fd_frame home fd_home {home}
 """
 
@@ -29,6 +31,7 @@ class Link:
     ) -> None:
         self._transport, self._silence, self._cancel = transport, silence, cancel
         self.home = self.login_home = home or ""
+        self.system: str | None = None
 
     def open(self) -> None:
         """Connects and learns the home. Raises UnreachableError."""
@@ -38,6 +41,8 @@ class Link:
         frames = self._run(Script(greeting), Deadline(seconds, seconds, self._cancel))
         if frames.problem:
             raise UnreachableError(frames.problem)
+        system = frames["system"].text.strip().lower()
+        self.system = system if re.fullmatch(r"[\w./-]{1,40}", system, re.ASCII) else None
         login_home = frames["login"].text
         if not (self.home or login_home.startswith("/")):
             raise UnreachableError("the login has no $HOME; give the agent a `home` in the inventory")

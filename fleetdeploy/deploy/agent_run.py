@@ -1,6 +1,7 @@
 """One agent's part in a run: sized up, backed up, changed, judged and recorded."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -47,6 +48,7 @@ class AgentRun:
         member, result, checks, cancel = self.member, self.result, self.work.checks, self._fleet.cancel
         self._fleet.progress.working(member.name, "taking a snapshot")
         state = member.look()
+        result.platform = state.runtime or state.system
         if not (self._phase.blocking(state.unknown) or cancel.is_set()):
             result.checks = checks.before(member, state, cancel, only_required=not is_next)
             if is_next and checks.may_change_the_agent:
@@ -96,6 +98,7 @@ class AgentRun:
         assert self.before
         result, member = self.result, self.member
         result.touched = result.is_unfinished = True
+        result.started = time.time()
         with self.noting_errors():
             backup = Backup(self.record, member.redactor)
             setting = Setting(self.before, self._restarts, self.record, backup, decision=decision)
@@ -110,7 +113,7 @@ class AgentRun:
                 runner.run(self.work.after_success, result.after_success)
                 managed.remember(self.record, member.redactor, runner.effects, result.after_success)
             self._end(backup)
-        self.before = None
+        self.before, result.ended = None, time.time()
         self._fleet.progress.finished(member.name, self._phase.report.verdict_of(result))
 
     def take_verdict(self) -> bool:
@@ -119,6 +122,7 @@ class AgentRun:
             result = self.result
             result.changes, result.checks, result.compared = verdict.changes, verdict.checks, True
             result.unknown, result.not_covered = verdict.unknown, verdict.not_covered
+            result.platform = verdict.platform
         return verdict is not None
 
     def _back_up(self, before: AgentState) -> None:

@@ -26,13 +26,14 @@ _WORST_FIRST = (
     "done",
     "untouched",
 )
+_OF_RUNS = b'"run-'  # most of the journal's lines are of single findings
 _OUTCOMES = {"started": "unfinished", "waiting": "unfinished", "done": "clean"}
 
 
 def runs_in_store(store: Store) -> list[PastRun]:
     """Oldest first. A resumed run is one run."""
     runs: dict[str, PastRun] = {}
-    for event in store.events():
+    for event in store.events(_OF_RUNS):
         run_id = str(event.get("run"))
         if event.get("event") == "run-started":
             agents = [str(name) for name in event.get("agents") or ()]
@@ -49,7 +50,9 @@ def runs_in_store(store: Store) -> list[PastRun]:
 
 def report_in_store(store: Store, run_id: str) -> Report | None:
     ends = [
-        event for event in store.events() if (event.get("event"), event.get("run")) == ("run-ended", run_id)
+        event
+        for event in store.events(_OF_RUNS)
+        if (event.get("event"), event.get("run")) == ("run-ended", run_id)
     ]
     try:
         return decoded(store.get_object(str(ends[-1].get("report"))), Report, "its report") if ends else None
@@ -105,4 +108,5 @@ def report_on_agents(session: Session, run_id: str) -> Report:
         run.id,
         lint=roster.lint,
         variables=run.variables,
+        started=run.started,
     )

@@ -1,14 +1,18 @@
 """What a run leaves in the state folder: its two snapshots and its lines in the journal."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 from fleetdeploy.deploy.controller import operator
+from fleetdeploy.model.events import cluster, monitoring_lines
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.log import encoded
 from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.store import Store, new_id
+
+_SEVERITIES = {"clean": "info", "unknown": "warning", "failed": "error"}
 
 
 class Recording:
@@ -16,15 +20,13 @@ class Recording:
         """A report that already names a run adds to that one."""
         self._store, self._report = store, report
         self.run_id = report.run = report.run or new_id()
+        report.started = report.started or time.time()
         self._entries: dict[str, dict[str, Any]] = {
             when: store.entries_of(f"{report.run}-{when}") if report.command == "resume" else {}
             for when in ("before", "after")
         }
-        self._record(
-            "run-started",
-            by=operator(),
-            agents=[agent.name for agent in report.agents if not agent.protected],
-        )
+        agents = [agent.name for agent in report.agents if not agent.protected]
+        store.record(self._line("run-started", "clean") | {"by": operator(), "agents": agents})
 
     def add(self, when: str, state: AgentState | None) -> None:
         if state:
@@ -41,6 +43,7 @@ class Recording:
 
     def finish(self) -> None:
         report = self._report
+        report.ended = time.time()
         agents = {agent.name: self._summary(agent) for agent in report.agents if not agent.protected}
         outcome: dict[str, Any] = {
             "verdict": report.verdict,
@@ -48,9 +51,13 @@ class Recording:
             "agents": agents,
         }
         outcome |= {"before": report.before, "after": report.after}
-        self._guarded(
-            lambda: self._record("run-ended", report=self._store.put_object(encoded(report)), **outcome)
-        )
+
+        def write() -> None:
+            outcome["report"] = self._store.put_object(encoded(report))
+            ending = self._line("run-ended", report.verdict) | outcome
+            self._store.record(*monitoring_lines(report, self.run_id), ending)
+
+        self._guarded(write)
 
     def _summary(self, agent: AgentResult) -> dict[str, Any]:
         steps = [
@@ -59,15 +66,23 @@ class Recording:
         ]
         return {"touched": agent.touched, "verdict": self._report.verdict_of(agent), "steps": steps}
 
-    def _record(self, event: str, **details: Any) -> None:
+    def _line(self, event: str, verdict: str) -> dict[str, Any]:
+        """It has the fields of the findings' lines too, so that monitoring can read the whole journal."""
         report = self._report
-        about = {
+        return {
+            "agent_id": None,
+            "platform": None,
+            "dimension": "step",
+            "severity": _SEVERITIES[verdict],
+            "correlation_id": report.run,
+            "root_cause_cluster": cluster(event, report.command, report.subject, verdict),
+            "event": event,
+            "run": report.run,
             "command": report.command,
             "subject": report.subject,
             "lint": report.lint,
             "vars": report.variables,
         }
-        self._store.record({"event": event, "run": report.run, **about, **details})
 
     def _guarded(self, write: Callable[[], None]) -> bool:
         """Once an agent is touched, a full disk here must not cost the user the report."""

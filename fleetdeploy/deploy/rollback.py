@@ -1,5 +1,6 @@
 """Undoes a run, and proves it with a third snapshot."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -60,12 +61,14 @@ class Rollback:
 
         def work(member: Member) -> None:
             result = results[member.name]
+            result.started = time.time() if self.recording else None
             try:
                 if member.unreachable:
                     raise RecordError(member.unreachable)
                 _AgentRollback(self, member, result).run(leaves_others)
             except (RecordError, StepUnknownError) as error:
                 result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))
+            result.ended = result.started and time.time()
             fleet.progress.finished(member.name, self.report.verdict_of(result) if self.recording else None)
 
         fleet.progress.stage(f"rolling back {joined(list(results))}" if self.recording else "planning")

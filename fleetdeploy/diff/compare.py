@@ -23,6 +23,8 @@ class Comparison:
     changes: list[Change] = field(default_factory=list)
     unknown: list[Gap] = field(default_factory=list)
     not_covered: list[Gap] = field(default_factory=list)
+    home: str | None = None
+    platform: str | None = None
 
     def report_to(self, result: AgentResult, redactor: Redactor) -> None:
         """Records are masked already. What a rule says comes from the inventory, and is masked here."""
@@ -36,10 +38,13 @@ class Comparison:
             for change in self.changes
         ]
         result.unknown, result.not_covered, result.compared = self.unknown, self.not_covered, True
+        result.home, result.platform = result.home or self.home, self.platform
 
 
 def compare(before: AgentState, after: AgentState) -> Comparison:
     result = Comparison(unknown=list(after.unknown), not_covered=list(after.not_covered))
+    result.home = after.home or before.home
+    result.platform = after.runtime or before.runtime or after.system or before.system
     result.unknown += [
         replace(gap, reason=f"in the earlier snapshot, {gap.reason}")
         for gap in before.unknown

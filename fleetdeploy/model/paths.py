@@ -70,3 +70,11 @@ def checked(path: str) -> str:
     if re.match(r"~[\w.-]+/", path):
         raise ValueError(f"`{path}` starts in another user's home; write the absolute path")
     return path
+
+
+def without_home(text: str, home: str | None) -> str:
+    """With `~` for the home, so that what was rendered for several agents reads the same."""
+    text = text.replace("${HOME}/", "~/").replace("$HOME/", "~/")
+    if not home or home == "/" or home not in text:
+        return text
+    return re.sub(rf"(?<![\w/.-]){re.escape(home)}(?![\w.-])", "~", text)

@@ -90,6 +90,9 @@ class AgentResult:
     notes: list[str] = field(default_factory=list)
     is_unfinished: bool = False  # `resume` can go on with it
     is_undecided: bool = False  # but only with --decide
+    platform: str | None = None  # its runtime, else its operating system
+    started: float | None = None  # in epoch seconds, by the controller's clock
+    ended: float | None = None
 
 
 @dataclass
@@ -116,6 +119,8 @@ class Report:
     undoes: str | None = None  # the run that a rollback is of
     rollback: "Report | None" = None  # the one that `on_failure` led to
     whole: "Report | None" = None  # after the last phase of --all: from before the first one to now
+    started: float | None = None  # of a run, in epoch seconds
+    ended: float | None = None
 
     @property
     def parts(self) -> list["Report"]:

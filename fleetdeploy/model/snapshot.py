@@ -106,6 +106,7 @@ class AgentState:
     profiles: list[Profile] = field(default_factory=list)
     agent_owned: list[str] = field(default_factory=list)  # the patterns that its runtimes bring
     clock: int | None = None  # the agent's, in epoch seconds, where a runtime is watched
+    system: str | None = None  # `uname -s`, in lower case
     # Never stored, so a snapshot that was loaded has none.
     config_values: list[ConfigValue] = field(default_factory=list, repr=False, compare=False)
 

@@ -64,6 +64,7 @@ def encode_agent(state: AgentState, put: Callable[[dict[str, Any]], str]) -> dic
         "profiles": [asdict(profile) for profile in state.profiles],
         "agent_owned": state.agent_owned,
         "clock": state.clock,
+        "system": state.system,
     }
 
 
@@ -75,6 +76,7 @@ def decode_agent(name: str, data: dict[str, Any], get: Callable[[str], dict[str,
     state.not_running = [(kind, source) for kind, source in map(str.split, data["not_running"])]
     state.profiles = [Profile(**profile) for profile in data["profiles"]]
     state.agent_owned, state.clock = list(data["agent_owned"]), data["clock"]
+    state.system = data.get("system")
     for entry in data["sections"]:
         try:
             state.add(decode_section(get(entry["object"])))

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import hashlib
 import hmac
+import io
 import json
 import os
 import re
@@ -124,15 +125,15 @@ class Store:
             path = known.get(snapshot_id, self.folder / "snapshots" / f"{number:06}_{snapshot_id}.json")
             write_atomically(path, json.dumps(manifest).encode())
 
-    def record(self, event: Mapping[str, Any]) -> None:
-        line = json.dumps({"format": FORMAT, "timestamp": timestamp(), **event})
-        append_line(self.folder / "journal.jsonl", line.encode())
+    def record(self, *events: Mapping[str, Any]) -> None:
+        lines = (json.dumps({"format": FORMAT, "timestamp": timestamp(), **event}) for event in events)
+        append_line(self.folder / "journal.jsonl", "\n".join(lines).encode())
 
-    def events(self) -> list[dict[str, Any]]:
-        """The journal, without any line that a kill cut short."""
+    def events(self, containing: bytes = b"") -> list[dict[str, Any]]:
+        """The journal, without any line that a kill cut short. `containing` spares parsing other lines."""
         path, events = self.folder / "journal.jsonl", []
-        with explained("read", path):
-            for line in path.read_bytes().splitlines() if path.exists() else ():
+        with explained("read", path), path.open("rb") if path.exists() else io.BytesIO() as journal:
+            for line in (line for line in journal if containing in line):
                 with contextlib.suppress(ValueError):
                     events.append(json.loads(line))
         return [event for event in events if isinstance(event, dict)]

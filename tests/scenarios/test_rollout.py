@@ -112,7 +112,7 @@ def test_lint_covers_includes_and_commands_and_skipping_it_is_recorded(project):
     journal = [
         json.loads(line) for line in (project.folder / ".fleetdeploy/journal.jsonl").read_text().splitlines()
     ]
-    assert [(event["event"], event["lint"]) for event in journal] == [
+    assert [(event["event"], event["lint"]) for event in journal if "run" in event] == [
         ("run-started", "skipped"),
         ("run-ended", "skipped"),
     ]

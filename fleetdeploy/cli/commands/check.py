@@ -67,6 +67,7 @@ def _checked(fleet: Fleet, ready: dict[str, list[ReadyCheck]]) -> Report:
     def work(member: Member) -> None:
         fleet.progress.working(member.name, "checking")
         results[member.name].checks = check_now(member, ready[member.name], None, "now", fleet.cancel)
+        results[member.name].platform = member.platform()
         if member.unreachable:
             results[member.name].unknown.append(
                 Gap(member.name, WHOLE_AGENT, member.redactor.mask(member.unreachable))
