@@ -22,3 +22,13 @@ def pytest_configure(config):
 def project(tmp_path, request):
     installed = request.config.getoption("--installed") or request.node.get_closest_marker("installed")
     return Project(tmp_path, installed=bool(installed))
+
+
+@pytest.fixture(params=["host", "busybox_host"])
+def any_host(request, lab, project):
+    return project.ssh(lab, getattr(lab, request.param)("a"))
+
+
+@pytest.fixture
+def host(lab, project):
+    return project.ssh(lab, lab.host("a"))

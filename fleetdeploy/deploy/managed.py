@@ -20,6 +20,7 @@ def remember(
 ) -> None:
     ledger, succeeded = record.folder.ledger, {step.name for step in steps if step.verdict == "clean"}
     records = after.files.records if after and after.files else {}
+    undeclared = {change.key for change in changes if change.kind == "file" and change.status != "expected"}
     digests: dict[str, str | None] = {}
     for effect in (effect for effect in effects if effect.kind == "file"):
         wanted = (effect.want or {}).get("digest")
@@ -27,10 +28,10 @@ def remember(
             digests |= {
                 key: None for key in [*ledger.managed, *digests] if f"{key}/".startswith(f"{effect.key}/")
             }
-        elif wanted and (
-            effect.step in succeeded or records.get(effect.key, [{}])[0].get("digest") == wanted
-        ):
-            digests[effect.key] = wanted
+        elif wanted:
+            now = records.get(effect.key, [{}])[0].get("digest")
+            if now == wanted or effect.step in succeeded:
+                digests[effect.key] = wanted if effect.key in undeclared or not now else now
     # What a `run` step was declared to do to a file is ours too.
     for change in changes:
         is_ours = change.kind == "file" and change.status == "expected" and not change.tolerated

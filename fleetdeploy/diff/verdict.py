@@ -179,12 +179,12 @@ def _like(change: Change, cause: Change) -> Change:
 def _is_overruled(broken: Change, changes: list[Change], declared: Declared, home: str) -> bool:
     """A rule that names the record outright says that a later `run` edits what a step wrote."""
     exact = [rule for rule in declared.expect if rule.match and _names_outright(rule.match, broken, home)]
-    return any(
-        (change.kind, change.source, change.key) == (broken.kind, broken.source, broken.key)
-        and rules.covers(rule, change, home)
-        for rule in exact
-        for change in changes
-    )
+    identity = (broken.kind, broken.source, broken.key)
+    seen = [change for change in changes if (change.kind, change.source, change.key) == identity]
+    # On a second run, the step and the command together leave it as they found it.
+    if not seen and broken.before and broken.after and broken.kind != "service":
+        seen = [broken]
+    return any(rules.covers(rule, change, home) for rule in exact for change in seen)
 
 
 def _names_outright(match: str, change: Change, home: str) -> bool:

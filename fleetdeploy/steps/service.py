@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 from fleetdeploy import shell
 from fleetdeploy.collectors import systemd
 from fleetdeploy.collectors.managers import base, promises
-from fleetdeploy.collectors.managers.base import Manager, Question, Verb
+from fleetdeploy.collectors.managers.base import Manager, Verb
 from fleetdeploy.collectors.managers.registry import MANAGERS
-from fleetdeploy.errors import did_you_mean
+from fleetdeploy.errors import CannotLookError, did_you_mean
 from fleetdeploy.formats.options import Line, Many, Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.footprint import Footprint
@@ -138,10 +138,14 @@ class Service(Step):
     def _find(self, target: Target) -> tuple[Manager, str, Fields] | None:
         """Its manager, key and record. None if it is retired already, or in a plan that installs it."""
         managers = [MANAGERS[self.manager]] if self.manager else list(MANAGERS.values())
-        question = Question(target.home, target.redactor, (self.name,))
-        frames = target.look(base.script((manager, question) for manager in managers))
-        answers = {manager: manager.read(frames, question) for manager in managers}
-        found = [(manager, *item) for manager, answer in answers.items() for item in answer.records.items()]
+        frames = target.look("".join(manager.probe(self.name) for manager in managers))
+        found, silences = [], []
+        for manager in managers:
+            try:
+                if service := manager.find(frames, self.name, target.home, target.redactor):
+                    found.append((manager, *service))
+            except CannotLookError as error:
+                silences.append(str(error))
         choices = [each for each in found if each[0].name in (target.watch.services or ())] or found
         if len(choices) > 1:
             names = joined([manager.name for manager, _, _ in choices])
@@ -152,17 +156,12 @@ class Service(Step):
             raise StepFailedError(
                 f"`{self.name}` is a bare process with no manager; control it with a `run` step"
             )
-        reasons = [
-            why for answer in answers.values() for why in [answer.problem, *answer.refused.values()] if why
-        ]
-        if not any(answer.answered for answer in answers.values()):
-            raise StepFailedError(f"no service manager answers{f': {reasons[-1]}' if reasons else ''}")
         if any(self.name.partition("@")[0] in path for path in target.pretended.contents):
             return None
         removed = {posixpath.basename(path) for path in target.watch.named.trees}
         if set(self._verbs) <= {"stop", "disable"} and systemd.unit_name(self.name) in removed:
             return None
-        raise StepFailedError(f"there is no service `{self.name}`")
+        raise StepFailedError("; ".join([f"no manager that answers has `{self.name}`", *silences]))
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,7 @@ def test_a_new_definition_and_its_restart_are_expected_together(project, host):
 def test_an_unknown_unit_fails_the_step(project, host):
     project.phase({"service": {"name": "wbe", "action": "restart"}})
 
-    assert project.apply(status=1).steps("detail") == [("there is no service `wbe`",)]
+    assert project.apply(status=1).json["steps"][0]["detail"].startswith("no manager that answers has `wbe`")
 
 
 def test_a_failure_counts_even_in_a_unit_that_runs_on_demand(project, host):

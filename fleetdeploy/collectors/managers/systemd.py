@@ -55,6 +55,8 @@ class Systemd(Manager):
 if fd_show {self.name} "$fd_unit" 2>/dev/null | grep -qx NeedDaemonReload=yes; then
   fd_systemctl {self.name} daemon-reload || exit
 fi
+# After a crash loop, systemd refuses to start a unit until its count of starts is reset.
+case {verb} in *start) fd_systemctl {self.name} reset-failed -- "$fd_unit" 2>/dev/null;; esac
 fd_systemctl {self.name} {verb} -- "$fd_unit"
 """
 
