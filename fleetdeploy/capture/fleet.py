@@ -87,6 +87,7 @@ class Member:
 class Fleet:
     def __init__(self, view: FleetView, agents: Sequence[Agent], settings: Settings) -> None:
         self.view, self.settings, self.progress = view, settings, settings.progress
+        view.inventory.require_contactable(agents)
         self.cancel = threading.Event()
         self.members = {
             agent.name: Member(agent, self._link(self._transport(agent), agent.home)) for agent in agents
@@ -161,7 +162,12 @@ class Fleet:
                 name: value for name, value in os.environ.items() if name != "FLEETDEPLOY_DIGEST_KEY"
             }
             return LocalTransport(environment)
-        return self._ssh.transport(agent.options.host or agent.name, agent.options.port, agent.options.user)
+        return self._ssh.transport(
+            agent.options.host or agent.name,
+            agent.options.port,
+            agent.options.user,
+            agent.ansible.ssh_arguments,
+        )
 
     @cached_property
     def _ssh(self) -> "SshClient":

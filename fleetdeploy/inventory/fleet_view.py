@@ -35,7 +35,7 @@ class FleetView:
         key = tuple(expressions) or ("all",)
         if key not in self._selections:
             groups = self.inventory.groups
-            if self.inventory.options.ansible_inventory:  # a name that we don't know may be one of its groups
+            if self.inventory.is_partial:  # a name that we don't know may be one of Ansible's groups
                 groups = {term.lstrip("&!"): [] for term in terms_of(key)} | dict(groups)
             self._selections[key] = frozenset(select(key, self.inventory.agents, groups))
         return self._selections[key]

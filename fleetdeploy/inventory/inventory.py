@@ -1,8 +1,8 @@
 """A valid inventory, before anything is rendered."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,20 @@ from fleetdeploy.render.renderer import Renderer
 
 
 @dataclass(frozen=True)
+class FromAnsible:
+    """What `ansible_inventory` says of an agent, beyond the keys that our own inventory has."""
+
+    rising_groups: tuple[str, ...] = ()  # all its groups, in order of precedence
+    ssh_arguments: tuple[str, ...] = field(default=(), repr=False)
+    obstacles: tuple[tuple[str, str], ...] = ()  # why it can't be contacted, and what to try
+
+
+@dataclass(frozen=True)
 class Agent:
     name: str
     options: AgentOptions
     home: str | None  # absolute, if declared
+    ansible: FromAnsible = FromAnsible()
 
     @property
     def is_local(self) -> bool:
@@ -53,6 +63,7 @@ class Inventory:
     checks: list[CheckEntry]
     extra_variables: Mapping[str, Any]  # from --var
     renderer: Renderer
+    is_partial: bool = False  # it lacks Ansible's agents
 
     @property
     def folder(self) -> Path:
@@ -101,8 +112,18 @@ class Inventory:
     def levels(self, agent: Agent) -> list[tuple[Route, InventoryOptions | GroupOptions | AgentOptions]]:
         """The fleet, the agent's groups in its order, then the agent."""
         declared = self.options.groups
-        groups = [(("groups", name), declared[name]) for name in agent.options.groups if name in declared]
+        rising = agent.ansible.rising_groups or agent.options.groups
+        groups = [(("groups", name), declared[name]) for name in rising if name in declared]
         return [((), self.options), *groups, (("agents", agent.name), agent.options)]
+
+    def require_contactable(self, agents: Iterable[Agent]) -> None:
+        mistakes = self.mistakes()
+        for agent in agents:
+            for what, hint in agent.ansible.obstacles:
+                mistakes.add(
+                    ("ansible_inventory",), f"a host can't be contacted, as {what}", hint, agent.name
+                )
+        mistakes.raise_if_any()
 
     def phase(self, name: str) -> Phase:
         if name not in self.phases:

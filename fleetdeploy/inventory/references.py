@@ -1,6 +1,6 @@
 """Checks between the parts of an inventory. They read the raw data, so that one mistake hides no other."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -36,8 +36,8 @@ def _groups_of(agent: Any) -> list[str]:
     return [name for name in as_list(mapping(agent).get("groups")) if isinstance(name, str)]
 
 
-def group_members(data: dict[str, Any]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {name: [] for name in mapping(data.get("groups"))}
+def group_members(data: dict[str, Any], imported: Sequence[str] = ()) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {name: [] for name in (*mapping(data.get("groups")), *imported)}
     for name, agent in mapping(data.get("agents")).items():
         for group in dict.fromkeys(_groups_of(agent)):
             groups.setdefault(group, []).append(name)
@@ -45,14 +45,21 @@ def group_members(data: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def check_references(
-    data: dict[str, Any], renderer: Renderer, overridden: set[str], mistakes: Mistakes
+    data: dict[str, Any],
+    renderer: Renderer,
+    overridden: set[str],
+    mistakes: Mistakes,
+    imported: Sequence[str] | None,
 ) -> None:
-    agents, groups = mapping(data.get("agents")), group_members(data)
-    _check_agents(agents, mapping(data.get("groups")), groups, mistakes)
+    """`imported` are Ansible's groups; None if it has some that were not listed."""
+    agents, groups = mapping(data.get("agents")), group_members(data, imported or ())
+    is_whole = imported is not None
+    _check_agents(agents, groups.keys() - (imported or ()), mistakes)
+    if is_whole:
+        _check_group_names(agents, mapping(data.get("groups")), groups, mistakes)
     _check_phase_names(data, mistakes)
     _check_rules(data, mistakes)
     _check_requirements(data, mistakes)
-    is_whole = not data.get("ansible_inventory")
     if is_whole and data.get("agents") in (None, {}):
         mistakes.add(("agents",), "there are none", "add one, as in `agents: {NAME: {host: HOST}}`")
     for route, expressions in _selections(data) if agents and is_whole else ():
@@ -65,12 +72,9 @@ def check_references(
         _check_cycles(data, name, agent, renderer, overridden, mistakes)
 
 
-def _check_agents(
-    agents: dict[str, Any], declared: dict[str, Any], groups: Mapping[str, list[str]], mistakes: Mistakes
-) -> None:
-    empty = [name for name in declared if not groups[name]]
+def _check_agents(agents: dict[str, Any], own_groups: set[str], mistakes: Mistakes) -> None:
     for name, agent in agents.items():
-        if name in groups:
+        if name in own_groups:
             mistakes.add(
                 ("agents", name), "a group has this name too", "rename one, so that --limit is clear"
             )
@@ -81,7 +85,14 @@ def _check_agents(
             )
         if isinstance(home, str) and "{{" in home:
             mistakes.add(("agents", name, "home"), "this can't hold a template", "write the path out")
-        # Naming a group creates it, so a slip would quietly leave an agent unprotected.
+
+
+def _check_group_names(
+    agents: dict[str, Any], declared: dict[str, Any], groups: Mapping[str, list[str]], mistakes: Mistakes
+) -> None:
+    """Naming a group creates it, so a slip would quietly leave an agent unprotected."""
+    empty = [name for name in declared if not groups[name]]
+    for name, agent in agents.items():
         for group in _groups_of(agent):
             if group not in declared and (near := get_close_matches(group, empty, 1, 0.85)):
                 what = f"`{group}` is not under `groups`, while `{near[0]}` is and has no agents"

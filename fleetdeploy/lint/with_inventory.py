@@ -54,7 +54,8 @@ def _is_excused(shipment: Shipment, shipped: Shipped, hit: Hit) -> bool:
 def not_covered(shipment: Shipment) -> Iterator[str]:
     """Lint asks no host and no ssh_config."""
     agents = shipment.fleet.inventory.agents.values()
-    if source := shipment.fleet.inventory.options.ansible_inventory:
+    if shipment.fleet.inventory.is_partial:
+        source = shipment.fleet.inventory.options.ansible_inventory
         yield f"the agents in {source}, as listing them may run a script"
     if homeless := [agent.name for agent in agents if agent.home is None]:
         yield f"values built on the home of {joined(homeless)}, as the inventory declares none"

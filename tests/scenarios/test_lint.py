@@ -456,7 +456,6 @@ def test_agents_behind_an_inventory_script_are_named_as_unseen_and_their_files_s
     assert [finding["rule"] for finding in run.json["findings"]] == ["home-path"]
     assert run.json["not_covered"] == ["the agents in hosts.sh, as listing them may run a script"]
     assert not (project.folder / "ran").exists()
-    assert "ansible_inventory: this version" in project.run("agents", status=2).stderr
 
 
 def test_a_value_that_two_agents_share_still_counts(project):

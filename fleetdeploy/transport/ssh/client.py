@@ -21,5 +21,9 @@ class SshClient:
         self._ssh_config = ssh_config
         self._connector = Connector(Keyring(ask), Gate())
 
-    def transport(self, host: str, port: int | None, user: str | None) -> Transport:
-        return SshTransport(Destination(self._ssh_config, host, port, user), self._connector)
+    def transport(
+        self, host: str, port: int | None, user: str | None, arguments: tuple[str, ...] = ()
+    ) -> Transport:
+        return SshTransport(
+            Destination(self._ssh_config, host, port, user, arguments=arguments), self._connector
+        )

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetdeploy.masking import Redactor
 from fleetdeploy.text import to_bytes
 from fleetdeploy.transport.ssh.attempt import Attempt
 from fleetdeploy.transport.ssh.failures import ConnectError
@@ -32,10 +33,12 @@ class Destination:
     port: int | None = None
     user: str | None = None
     jump: str | None = None
+    arguments: tuple[str, ...] = ()  # any others, which yield to the above
 
     def options(self) -> list[str]:
         given = {"-F": self.ssh_config, "-p": self.port, "-l": self.user, "-J": self.jump}
-        return [word for flag, value in given.items() if value is not None for word in (flag, str(value))]
+        words = [word for flag, value in given.items() if value is not None for word in (flag, str(value))]
+        return [*words, *self.arguments]
 
 
 class Settings:
@@ -110,7 +113,8 @@ class Settings:
 
     def ssh_command(self, *options: str) -> str:
         """A command that the user can paste to try the same connection with ssh itself."""
-        return shlex.join(["ssh", *self.destination.options(), *options, self.destination.host, "true"])
+        given = map(Redactor().mask, self.destination.options())
+        return shlex.join(["ssh", *given, *options, self.destination.host, "true"])
 
 
 def read_settings(destination: Destination, attempt: Attempt) -> Settings:

@@ -1,0 +1,1 @@
+"""Agents and groups from the user's own Ansible."""
