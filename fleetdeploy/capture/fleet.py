@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from fleetdeploy.capture.collect import collect, runtime_of
 from fleetdeploy.capture.link import Link
+from fleetdeploy.capture.lookups import Lookups, conceal_named_variables
 from fleetdeploy.capture.parallel import for_each
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
@@ -25,6 +26,7 @@ from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.model.watch import Watch
+from fleetdeploy.render.lookups import Fetch, refusing
 from fleetdeploy.text import counted, to_bytes
 from fleetdeploy.transport.base import Transport
 from fleetdeploy.transport.local import LocalTransport
@@ -89,6 +91,8 @@ class Fleet:
         self.view, self.settings, self.progress = view, settings, settings.progress
         view.inventory.require_contactable(agents)
         self.cancel = threading.Event()
+        self._lookups = Lookups(view.inventory.folder, self.cancel)
+        conceal_named_variables(view.inventory)
         self.members = {
             agent.name: Member(agent, self._link(self._transport(agent), agent.home)) for agent in agents
         }
@@ -127,8 +131,18 @@ class Fleet:
 
         self.for_each(members, work)
 
+    @property
+    def fetch(self) -> Fetch:
+        """A value that an agent recorded could be a lookup, be part of one, or choose between two."""
+        if not self.view.recorded:
+            return self._lookups.fetch
+        again = " ".join(f"--var {name}=..." for name in self.view.recorded)
+        return refusing(
+            "no lookup is made with --var values that an agent recorded", f"give them again: {again}"
+        )
+
     def agent_view(self, member: Member, mistakes: Mistakes) -> AgentView:
-        return AgentView(self.view, member.agent, member.home, mistakes)
+        return AgentView(self.view, member.agent, member.home, mistakes, self.fetch)
 
     def _open(self, member: Member) -> None:
         self.progress.working(member.name, "connecting")

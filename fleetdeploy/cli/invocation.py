@@ -43,6 +43,7 @@ class Invocation:
     jobs: int = 1
     silence: float = 0
     command: str = ""
+    recorded: Sequence[str] = ()  # the names of the --var values that came from an agent
 
     def __post_init__(self) -> None:
         """A mistake in where the result goes must show before anything is touched."""
@@ -77,7 +78,8 @@ class Invocation:
             hint = "name one with -i, or run `fleetdeploy demo` to see an example"
             raise InputError(Problem(f"there is no {INVENTORY_NAME} here or above", hint=hint))
         return FleetView(
-            load_inventory(self.inventory_path, self.assignments, may_be_partial=self.command == "lint")
+            load_inventory(self.inventory_path, self.assignments, may_be_partial=self.command == "lint"),
+            self.recorded,
         )
 
     @cached_property
@@ -100,7 +102,8 @@ class Invocation:
 
     def assuming(self, assignments: Sequence[str]) -> Invocation:
         """With a recorded run's --var values beneath those given now."""
-        return replace(self, assignments=[*assignments, *self.assignments]) if assignments else self
+        names = [*self.recorded, *(text.partition("=")[0] for text in assignments)]
+        return replace(self, assignments=[*assignments, *self.assignments], recorded=names) if names else self
 
     def check_offline(self, agents: Sequence[Agent], phases: Sequence[Phase] = ()) -> None:
         """Raises every mistake that can be found without contacting these agents."""

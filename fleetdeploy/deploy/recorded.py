@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fleetdeploy import shell
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.errors import CannotLookError, InputError, Problem, did_you_mean
 from fleetdeploy.masking import MASK
 from fleetdeploy.records.entries import Roster, Run
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.render.renderer import is_template
 from fleetdeploy.render.values import is_on
 from fleetdeploy.text import joined
 
@@ -90,7 +92,7 @@ def variables_of(recorded: Recorded, session: Session, *, needs_secrets: bool) -
     )
     wanted = {name: value for name, value in values.items() if name not in inventory.extra_variables}
     lacking = [
-        f"--var {name}={'...' if MASK in value else value}"
+        f"--var {shell.quote(f'{name}=' + ('...' if MASK in value or is_template(value) else value))}"
         for name, value in wanted.items()
         if (needs_secrets if MASK in value else not is_trusted)
     ]

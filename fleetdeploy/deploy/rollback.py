@@ -13,8 +13,7 @@ from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
 from fleetdeploy.deploy.service_states import ServiceStates, is_only_restarted
 from fleetdeploy.deploy.session import Session
-from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_of
-from fleetdeploy.deploy.work import agent_work
+from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_in_inventory, undos_of
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Rule
@@ -24,7 +23,7 @@ from fleetdeploy.model.result import AgentResult, Refusal, Report
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.detached import await_command
-from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of, undo_digest
+from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.restorable import Limits, look_now, restorable
@@ -181,10 +180,7 @@ class _AgentRollback:
         """The phase may have changed since, or be gone; whatever fails to render is then not found."""
         if not (self._phase and any(step.undo for step in self._steps.values())):
             return {}
-        work = agent_work(self._fleet.view, self._member, self._phase, self._fleet.view.inventory.mistakes())
-        return {
-            undo_digest(each.undo, self._member.redactor): each.undo for each in work.footprints if each.undo
-        }
+        return undos_in_inventory(self._fleet, self._member, self._phase, self._steps, self._result.notes)
 
     def _prove(self, before: AgentState, recording: Recording, is_complete: bool) -> None:
         member, record, result, cancel = self._member, self._record, self._result, self._fleet.cancel

@@ -10,6 +10,7 @@ from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.whole import has_same_steps
 from fleetdeploy.deploy.work import AgentWork, agent_work
 from fleetdeploy.diff.effects import Promises
+from fleetdeploy.inventory.agent_view import AgentView
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Phase
 from fleetdeploy.masking import MASK
@@ -21,6 +22,7 @@ from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.render.lookups import NOT_HERE
 from fleetdeploy.steps.target import Pretended
 from fleetdeploy.text import joined
 
@@ -39,8 +41,7 @@ def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> St
             run = session.folders[member.name].ledger.latest(phase.name)
             standing = _by_the_ledger(session.folders[member.name], member, phase.name, run)
             if run and standing.state == "done":
-                work = _as_applied(session, member, run, view_with)
-                standing = _by_the_plan(standing, run, work)
+                standing, work = _by_the_plan(standing, run, member, view_with)
                 applied[member.name] += [(run, work)] if work else []
             standings[phase.name, member.name] = standing
 
@@ -99,20 +100,26 @@ def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | N
     return Standing(phase, member.name, *stages.get(run.state, ("failed", detail)), run.id, run.owner.by)
 
 
-def _as_applied(session: Session, member: Member, run: Run, view_with: ViewWith) -> AgentWork | None:
-    """None if the phase can't be rendered as it was, as when it took a secret --var."""
+def _by_the_plan(
+    standing: Standing, run: Run, member: Member, view_with: ViewWith
+) -> tuple[Standing, AgentWork | None]:
+    """And the phase as it was applied, if it can be rendered so."""
     view = view_with({name: value for name, value in run.variables.items() if MASK not in value})
-    mistakes = view.inventory.mistakes()
-    work = agent_work(view, member, view.inventory.phases[run.phase], mistakes)
-    return None if any(mistakes.found()) or run.variables.keys() - view.inventory.extra_variables else work
-
-
-def _by_the_plan(standing: Standing, run: Run, work: AgentWork | None) -> Standing:
-    if work is None and any(MASK in value for value in run.variables.values()):
-        return replace(standing, detail="not compared with its steps: give its secret --var again")
-    if work is None or not has_same_steps(run, work):
-        return replace(standing, state="changed", detail="its steps or templates have changed")
-    return standing
+    phase, mistakes = view.inventory.phases[run.phase], view.inventory.mistakes()
+    work = agent_work(view, member, phase, mistakes)
+    changed = replace(standing, state="changed", detail="its steps or templates have changed")
+    if any(mistakes.found()) or run.variables.keys() - view.inventory.extra_variables:
+        if any(MASK in value for value in run.variables.values()):
+            return replace(standing, detail="not compared with its steps: give its secret --var again"), None
+        return changed, None
+    AgentView(view, member.agent, member.home, mistakes, NOT_HERE).steps(
+        phase.steps + phase.after_success, ""
+    )
+    if any(mistakes.found()):
+        return replace(
+            standing, detail="not compared with its steps, as they take a lookup; see its plan"
+        ), None
+    return standing if has_same_steps(run, work) else changed, work
 
 
 def _how_far(record: RunRecord) -> str:

@@ -2,12 +2,17 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy.work import agent_work
+from fleetdeploy.inventory.inventory import Phase
+from fleetdeploy.inventory.step_entries import StepEntry
 from fleetdeploy.model import paths
 from fleetdeploy.model.footprint import Undo
 from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.records.entries import Progress
+from fleetdeploy.records.keeper import undo_digest
 from fleetdeploy.steps.base import Action
 from fleetdeploy.steps.run import Run
 
@@ -31,6 +36,35 @@ class Undos:
     missing: list[str] = field(default_factory=list)
 
 
+def undos_in_inventory(
+    fleet: Fleet, member: Member, phase: Phase, steps: Mapping[str, Progress], notes: list[str]
+) -> dict[str, Undo]:
+    """By digest. Only an `undo` that is due, and that holds a lookup, is worth making it."""
+
+    def if_missing(entries: list[StepEntry], numbered_as: str) -> list[StepEntry]:
+        return [
+            replace(entry, options={**entry.options, "command": ":"}, title=None)
+            for number, entry in enumerate(entries, 1)
+            if f"{numbered_as} {number}" in missing and "undo" in entry.options
+        ]
+
+    offline = agent_work(fleet.view, member, phase, fleet.view.inventory.mistakes())
+    undos = {undo_digest(each.undo, member.redactor): each.undo for each in offline.footprints if each.undo}
+    missing = {
+        name
+        for name, step in steps.items()
+        if step.has_acted and step.undo and not step.undo.whole and step.undo.digest not in undos
+    }
+    mistakes = fleet.view.inventory.mistakes()
+    due = if_missing(phase.steps, "step") + if_missing(phase.after_success, "after_success")
+    for ready in fleet.agent_view(member, mistakes).steps(due, "step"):
+        member.redactor = member.redactor.knowing(ready.step.secret_values)
+        if undo := ready.action.footprint(member.home).undo:
+            undos[undo_digest(undo, member.redactor)] = undo
+    notes += [member.redactor.mask(what) for _, _, what in mistakes.found()]
+    return undos
+
+
 def undos_of(
     steps: Mapping[str, Progress], in_inventory: Mapping[str, Undo], home: str, *, leaves_others: bool
 ) -> Undos:
@@ -51,7 +85,7 @@ def undos_of(
             )
         elif undo is None:
             undos.missing.append(
-                f"the `undo` of {about} is not in this inventory; use the run's commit and --var"
+                f"the `undo` of {about} is not in this inventory; use the run's commit, --var and secrets"
             )
         else:
             run = Run.model_construct(

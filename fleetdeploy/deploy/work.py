@@ -17,6 +17,7 @@ from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.render.lookups import Fetch, placeholder
 from fleetdeploy.text import joined
 
 
@@ -97,7 +98,10 @@ def render(fleet: Fleet, choices: Sequence[Choice]) -> list[list[AgentWork]]:
     """Raises InputError with every mistake, for every phase and agent."""
     mistakes = fleet.view.inventory.mistakes()
     rendered = [
-        [agent_work(fleet.view, fleet.members[name], choice.phase, mistakes) for name in choice.agents]
+        [
+            agent_work(fleet.view, fleet.members[name], choice.phase, mistakes, fleet.fetch)
+            for name in choice.agents
+        ]
         for choice in choices
     ]
     mistakes.raise_if_any()
@@ -132,8 +136,10 @@ def arrange(
     return PhaseWork(choice.phase, {work.member.name: work for work in agents}, members, report)
 
 
-def agent_work(fleet: FleetView, member: Member, phase: Phase, mistakes: Mistakes) -> AgentWork:
-    view = AgentView(fleet, member.agent, member.home, mistakes)
+def agent_work(
+    fleet: FleetView, member: Member, phase: Phase, mistakes: Mistakes, fetch: Fetch = placeholder
+) -> AgentWork:
+    view = AgentView(fleet, member.agent, member.home, mistakes, fetch)
     steps, after_success = view.steps(phase.steps, "step"), view.steps(phase.after_success, "after_success")
     secrets = [value for ready in steps + after_success for value in ready.step.secret_values]
     member.redactor = member.redactor.knowing(secrets)

@@ -20,7 +20,8 @@ from fleetdeploy.model.watch import (
     Named,
     Watch,
 )
-from fleetdeploy.render.renderer import RenderError
+from fleetdeploy.render.lookups import NOT_HERE, Fetch, placeholder
+from fleetdeploy.render.renderer import FailedLookupError, RenderError
 from fleetdeploy.steps.base import Action, Sources, Step
 from fleetdeploy.steps.registry import STEPS
 
@@ -53,13 +54,19 @@ def placeholder_home(agent: Agent) -> str:
 
 
 class AgentView:
-    def __init__(self, fleet: FleetView, agent: Agent, home: str, mistakes: Mistakes) -> None:
+    def __init__(
+        self, fleet: FleetView, agent: Agent, home: str, mistakes: Mistakes, fetch: Fetch = placeholder
+    ) -> None:
+        """`fetch` serves the lookups of steps and checks. Nothing else is ever worth one."""
         self._fleet, self._agent, self._home, self._mistakes = fleet, agent, home, mistakes
         self._inventory = inventory = fleet.inventory
-        self._scope = fleet.scope(agent, home)
-        render = partial(inventory.renderer.file, variables=self._scope.variables)
+        self._scope, live = fleet.scope(agent, home), fleet.scope(agent, home, fetch)
+        render = partial(inventory.renderer.file, variables=live.variables)
         self._sources = Sources(home, inventory.templates, render, fleet.read)
-        self._texts = AgentTexts(inventory.renderer, self._scope, agent.name, home, mistakes)
+        self._texts, self._offline_texts, self._secret_texts = (
+            AgentTexts(inventory.renderer, scope, agent.name, home, mistakes)
+            for scope in (fleet.scope(agent, home, NOT_HERE), self._scope, live)
+        )
         self._watch = WatchView(inventory, agent, self._texts)
         self.unwatched: list[str] = []  # the steps whose subject could not be rendered
 
@@ -84,12 +91,15 @@ class AgentView:
             options = {}
             for name, written in entry.options.items():
                 with self._mistakes.catching(entry.routes[name], self._agent.name):
-                    options[name] = self._texts.rendered(written)
+                    options[name] = self._secret_texts.rendered(written)
             with self._mistakes.catching(entry.route, self._agent.name):
                 if len(options) == len(entry.options):
                     step = STEPS[entry.kind].model_validate(options)
                     step.check_rendering(entry.options)
-                    label = self._texts.rendered(entry.title or "").strip() or f"{entry.kind} {step.subject}"
+                    label = (
+                        self._secret_texts.rendered(entry.title or "").strip()
+                        or f"{entry.kind} {step.subject}"
+                    )
                     ready.append(
                         ReadyStep(f"{numbered_as} {number}", label, entry, step, step.prepare(self._sources))
                     )
@@ -99,7 +109,7 @@ class AgentView:
         ready = []
         for entry in self._applying(entries):
             with self._mistakes.catching(entry.route, self._agent.name):
-                ready.append(ReadyCheck(entry, self._check(entry)))
+                ready.append(ReadyCheck(entry, self._check(entry, self._secret_texts)))
         return ready
 
     def backup(self, phase: Phase) -> list[str]:
@@ -112,10 +122,10 @@ class AgentView:
     def _applying(self, entries: Sequence[CheckEntry]) -> list[CheckEntry]:
         return [entry for entry in entries if self._agent.name in self._fleet.chosen(entry.agents)]
 
-    def _check(self, entry: CheckEntry) -> Check:
+    def _check(self, entry: CheckEntry, texts: AgentTexts) -> Check:
         return Check.model_validate(
             {
-                name: value if name in OF_THE_RECOVERY else self._texts.rendered(value)
+                name: value if name in OF_THE_RECOVERY else texts.rendered(value)
                 for name, value in entry.options.items()
             }
         )
@@ -128,7 +138,7 @@ class AgentView:
         ):
             # Whoever runs the check is told.
             with contextlib.suppress(RenderError, ValueError):
-                named |= self._check(entry).names()
+                named |= self._check(entry, self._offline_texts).names()
         return named
 
     def _is_in(self, phase: Phase) -> bool:
@@ -141,6 +151,8 @@ class AgentView:
             for entry in self._entries(phase):
                 try:
                     named |= STEPS[entry.kind].names(partial(self._option, entry), self._sources)
+                except FailedLookupError as error:
+                    self._mistakes.add(entry.route, error.what, error.hint, self._agent.name)
                 except (RenderError, ValueError, OSError) as error:
                     self.unwatched.append(f"what a `{entry.kind}` step of phase {phase.name} names: {error}")
         return named

@@ -1,28 +1,31 @@
 """What rendering shares across agents: selections, secrets, and the files that ship."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.inventory.inventory import Agent, Inventory
 from fleetdeploy.inventory.selection import named_outright, select, terms_of
-from fleetdeploy.inventory.variables import Scope, fleet_scopes
+from fleetdeploy.inventory.variables import Scope, fleet_variable
+from fleetdeploy.render.lookups import Fetch, placeholder
 
 
 class FleetView:
-    def __init__(self, inventory: Inventory) -> None:
-        self.inventory = inventory
+    def __init__(self, inventory: Inventory, recorded: Sequence[str] = ()) -> None:
+        """`recorded` names the --var values that an agent gave, and not the user."""
+        self.inventory, self.recorded = inventory, recorded
         self.copied: dict[Path, bytes] = {}
-        self._fleet, self._scopes = fleet_scopes(inventory)
+        self._fleet = cache(partial(fleet_variable, inventory))
         self._selections: dict[tuple[str, ...], frozenset[str]] = {}
 
-    def scope(self, agent: Agent, home: str) -> Scope:
-        return Scope(self.inventory, agent, home, self._fleet)
+    def scope(self, agent: Agent, home: str | None, fetch: Fetch = placeholder) -> Scope:
+        return Scope(self.inventory, agent, home, self._fleet(fetch), fetch)
 
     @cached_property
     def secret_values(self) -> frozenset[str]:
-        return frozenset(value for scope in self._scopes for value in scope.secret_values())
+        scopes = (self.scope(agent, agent.home) for agent in self.inventory.agents.values())
+        return frozenset(value for scope in scopes for value in scope.secret_values())
 
     def read(self, path: Path) -> bytes:
         """Read once, so that what was linted is what every agent gets."""

@@ -74,10 +74,10 @@ class Mistakes:
             yield file_name, line, str(Problem(what + _for(agents), hint=hint))
 
     def raise_if_any(self, redactor: Redactor | None = None) -> None:
-        mask = (redactor or Redactor()).mask
+        redactor = redactor or Redactor()
         problems = [
             Problem(
-                _masked(what, mask) + _for(agents),
+                redactor.mask_known(_masked(what, redactor.mask)) + _for(agents),
                 f"{file_name}:{line}",
                 hint,
             )

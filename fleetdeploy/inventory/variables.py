@@ -1,14 +1,15 @@
 """The variables that one agent's templates see. Each is worked out when first used."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fleetdeploy.formats.yaml import Unquoted
 from fleetdeploy.inventory.inventory import Agent, Inventory
 from fleetdeploy.inventory.references import strings
-from fleetdeploy.masking import is_secret, is_secret_name
-from fleetdeploy.render.renderer import RenderError, is_template
+from fleetdeploy.masking import is_secret, is_secret_name, looked_up
+from fleetdeploy.render.lookups import NOT_HERE, PLACEHOLDER, Fetch, lookup_function, placeholder
+from fleetdeploy.render.renderer import FailedLookupError, RenderError, is_template
 from fleetdeploy.render.values import Lazy, forced, is_unset, typed, unset
 
 AGENT_FACTS = ("name", "host", "port", "user", "home", "groups")
@@ -33,9 +34,9 @@ class _LazyMapping(Mapping[str, Any]):
 
 class Scope:
     def __init__(
-        self, inventory: Inventory, agent: Agent, home: str | None, fleet: Mapping[str, Any]
+        self, inventory: Inventory, agent: Agent, home: str | None, fleet: Mapping[str, Any], fetch: Fetch
     ) -> None:
-        self._renderer = inventory.renderer
+        self._renderer, self._fetch = inventory.renderer, fetch
         self._written = {
             name: value for _, level in inventory.levels(agent) for name, value in level.vars.items()
         }
@@ -44,7 +45,12 @@ class Scope:
         self._under_way: set[str] = set()
         own = {name: Lazy(partial(self._value, name)) for name in self._written}
         facts = _facts(agent, home)
-        self.variables: dict[str, Any] = {**own, "agent": facts, "fleet": fleet}
+        self.variables: dict[str, Any] = {
+            "lookup": lookup_function(fetch),
+            **own,
+            "agent": facts,
+            "fleet": fleet,
+        }
         self.as_seen_by_others = _LazyMapping({**own, **facts, "vars": _LazyMapping(own)})
 
     def _value(self, name: str) -> Any:
@@ -54,11 +60,17 @@ class Scope:
             self._under_way.add(name)
             try:
                 self._values[name] = self._rendered(self._written[name])
+            except FailedLookupError:
+                raise
             except RenderError as error:
                 self._values[name] = unset(
                     "; ".join(filter(None, [f"in variable `{name}`, {error.what}", error.hint]))
                 )
-            self._under_way.remove(name)
+            finally:
+                self._under_way.remove(name)
+            # What a placeholder stood for offline, or the `default()` beside it, is known only now.
+            if self._fetch not in (placeholder, NOT_HERE):
+                looked_up.conceal(*_secrets_in(self._values[name], name if is_secret_name(name) else None))
             if self._values[name] is None:
                 self._values[name] = unset(
                     f'the variable `{name}` is empty; give it a value, or "" for no text'
@@ -88,7 +100,7 @@ class Scope:
         for name, written in self._written.items():
             if any(is_secret_name(str(part)) for route, _ in strings(written, (name,)) for part in route):
                 found.update(_secrets_in(self._value(name), name if is_secret_name(name) else None))
-        return found
+        return {value for value in found if PLACEHOLDER not in value}
 
 
 def _leaves(expression: str, value: Any) -> Iterator[tuple[str, str]]:
@@ -128,9 +140,13 @@ def _facts(agent: Agent, home: str | None) -> dict[str, Any]:
     }
 
 
-def fleet_scopes(inventory: Inventory) -> tuple[Mapping[str, Any], list[Scope]]:
-    """What templates see as `fleet`, and the scopes behind it, which know only the declared homes."""
-    fleet: dict[str, Any] = {}
-    scopes = {name: Scope(inventory, agent, agent.home, fleet) for name, agent in inventory.agents.items()}
-    fleet |= {name: scope.as_seen_by_others for name, scope in scopes.items()}
-    return fleet, list(scopes.values())
+def fleet_variable(inventory: Inventory, fetch: Fetch) -> Mapping[str, Any]:
+    """What templates see as `fleet`. It knows only the declared homes."""
+
+    @cache
+    def seen(name: str) -> Mapping[str, Any]:
+        agent = inventory.agents[name]
+        return Scope(inventory, agent, agent.home, fleet, fetch).as_seen_by_others
+
+    fleet = _LazyMapping({name: Lazy(partial(seen, name)) for name in inventory.agents})
+    return fleet

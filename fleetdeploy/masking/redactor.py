@@ -1,33 +1,26 @@
 """Masks text and makes keyed digests."""
 
 import hmac
-import json
 import re
-from collections.abc import Iterable
-from urllib.parse import quote
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
+from fleetdeploy.masking import looked_up
 from fleetdeploy.masking.names import is_secret
 from fleetdeploy.masking.remembered import Remembered
+from fleetdeploy.masking.spellings import spellings_of, within_base64
 from fleetdeploy.masking.suspects import Span, dumped_variables, suspect_spans
 from fleetdeploy.text import to_bytes
 
 MASK = "***"
-_SHORTEST_KNOWN_VALUE = 4
 
 _KEY_LINE = r"-----{} [A-Z ]{{0,40}}PRIVATE KEY[A-Z ]{{0,10}}-----"
 _PRIVATE_KEY = re.compile(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
 
 
-def _spellings(line: str) -> set[str]:
-    """As it is, and as a URL, JSON and the shell quote it."""
-    in_json = json.dumps(line, ensure_ascii=False)[1:-1]
-    return {
-        line,
-        quote(to_bytes(line), safe=""),
-        quote(to_bytes(line)),
-        in_json,
-        line.replace("'", "'\"'\"'"),
-    }
+@lru_cache(maxsize=256)
+def _texts_of(values: frozenset[str]) -> frozenset[str]:
+    return frozenset(spellings_of(values) | within_base64(values))
 
 
 class Redactor:
@@ -35,12 +28,10 @@ class Redactor:
         self, key: bytes = b"", known_values: Iterable[str] = (), remembered: Remembered | None = None
     ) -> None:
         self.key, self._values, self._remembered = key, frozenset(known_values), remembered or Remembered()
-        lines = {line.strip() for value in self._values for line in value.splitlines()}
-        self.spellings = {
-            each for line in lines if len(line) >= _SHORTEST_KNOWN_VALUE for each in _spellings(line)
-        }
-        longest_first = sorted(self.spellings, key=len, reverse=True)
-        self._known = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+
+    @property
+    def spellings(self) -> set[str]:
+        return spellings_of(self._values | looked_up.values())
 
     def knowing(self, values: Iterable[str]) -> "Redactor":
         return Redactor(self.key, self._values.union(values), self._remembered)
@@ -59,8 +50,19 @@ class Redactor:
     def mask(self, text: str) -> str:
         """The text with each credential replaced by `***`. It keeps its number of lines."""
         text = _PRIVATE_KEY.sub(lambda key: key[1] + re.sub(r"[^\r\n]+", MASK, key[2]) + key[3], text)
-        known = [match.span() for match in self._known.finditer(text)] if self._known else []
-        return _blank(text, [*known, *self._remembered.spans(text), *suspect_spans(text)])
+        return _blank(text, [*self._known(text), *self._remembered.spans(text), *suspect_spans(text)])
+
+    def mask_known(self, text: str) -> str:
+        """For our own sentences, in which a name before a colon is no sign of a secret."""
+        return _blank(text, self._known(text))
+
+    def _known(self, text: str) -> Iterator[Span]:
+        for values in (self._values, looked_up.values()):
+            for secret in (each for each in _texts_of(values) if each in text):
+                start = text.find(secret)
+                while start >= 0:
+                    yield start, start + len(secret)
+                    start = text.find(secret, start + len(secret))
 
     def mask_output(self, text: str) -> str:
         """As `mask`, for what a command printed."""

@@ -1,11 +1,13 @@
 """Renders strings and template files in a sandbox."""
 
+import base64
 import json
 import posixpath
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +28,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError, did_you_mean
+from fleetdeploy.masking import looked_up
 from fleetdeploy.render.values import forced, is_on, plain, printed, unset
-from fleetdeploy.text import decode_file
+from fleetdeploy.text import decode_file, from_bytes, to_bytes
 
 _SHELL_LENGTH, _SHELL_LENGTH_STAND_IN = "${#", "$\ue07b#"
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
@@ -40,6 +43,10 @@ class RenderError(FleetError):
     def __init__(self, what: str, hint: str | None = None, path: Path | None = None, line: int = 0) -> None:
         self.what, self.hint, self.path, self.line = what, hint, path, line
         super().__init__(what)
+
+
+class FailedLookupError(RenderError):
+    """Unlike an undefined name, it is not for `default()` to hide."""
 
 
 def is_template(text: str) -> bool:
@@ -87,6 +94,22 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             return unset("; ".join(filter(None, [f"there is no `{argument}`", did_you_mean(argument, obj)])))
         return super().getitem(obj, argument)
 
+    def call(self, context: Context, obj: Any, /, *arguments: Any, **options: Any) -> Any:
+        result = super().call(context, obj, *arguments, **options)
+        looked_up.follow(getattr(obj, "__self__", None), result)
+        return result
+
+
+def _following_secrets(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def followed(*arguments: Any, **options: Any) -> Any:
+        result = function(*arguments, **options)
+        # Jinja gives some filters its environment or context first.
+        looked_up.follow(arguments[hasattr(function, "jinja_pass_arg")], result)
+        return result
+
+    return followed
+
 
 class _Loader(BaseLoader):
     def __init__(self, folder: Path) -> None:
@@ -126,7 +149,10 @@ class Renderer:
             "bool": is_on,
             "tojson": _to_json,
             "to_json": _to_json,
+            "b64encode": lambda value: base64.b64encode(to_bytes(printed(value))).decode(),
+            "b64decode": lambda value: from_bytes(base64.b64decode(printed(value) + "==")),
         }
+        self._jinja.filters = {name: _following_secrets(each) for name, each in self._jinja.filters.items()}
         self._compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
 
     @property
@@ -220,7 +246,8 @@ class Renderer:
             what, hint = f"there is no template `{error.name}`", "paths start at the templates folder"
         elif isinstance(error, RecursionError):
             what = "templates or variables include one another without end"
+        kind = FailedLookupError if isinstance(error, FailedLookupError) else RenderError
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             if Path(frame.filename) in self._loader.read:
-                return RenderError(what, hint, Path(frame.filename), frame.lineno or 0)
-        return RenderError(what, hint)
+                return kind(what, hint, Path(frame.filename), frame.lineno or 0)
+        return kind(what, hint)

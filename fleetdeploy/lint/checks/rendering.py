@@ -41,7 +41,7 @@ def _unrendered(shipment: Shipment, failed: set[Text]) -> Iterator[Hit]:
 def _misspelt(shipment: Shipment) -> Iterator[Hit]:
     """`default()`, `is defined` and a branch that no agent takes all hide a wrong name from rendering."""
     inventory = shipment.fleet.inventory
-    variables = {"agent", "fleet", *inventory.variable_names}
+    variables = {"agent", "fleet", "lookup", *inventory.variable_names}
     uses: list[tuple[Shipped, str, int]] = []
     assigned: set[str] = set()  # in any template, since an included one sees its parent's
     for shipped in shipment.everything:
