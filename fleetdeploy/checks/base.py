@@ -51,11 +51,10 @@ def overall(outcomes: list[Outcome]) -> Outcome:
     return Outcome(passed, "; ".join(details), "\n".join(each.output for each in decisive if each.output))
 
 
-class Kind(Options):
-    """One test's options, rendered for one agent. Its `subject.look` is free for a whole round."""
+class Shorthand(Options):
+    """One test's options, rendered for one agent."""
 
     SHORTHAND: ClassVar[str | None] = None  # the option that a bare value sets
-    RUNS_A_COMMAND: ClassVar[bool] = False  # so what was probed before it may no longer hold
 
     @model_validator(mode="wrap")
     @classmethod
@@ -65,6 +64,12 @@ class Kind(Options):
     def names(self) -> Named:
         """What must be watched for the snapshot to answer."""
         return Named()
+
+
+class Kind(Shorthand):
+    """A test of one agent alone. Its `subject.look` is free for a whole round."""
+
+    RUNS_A_COMMAND: ClassVar[bool] = False  # so what was probed before it may no longer hold
 
     def probe(self, subject: Subject) -> str:
         """Shell code that changes nothing and reports through `fd_probe NAME COMMAND...`, or ""."""

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fleetdeploy.checks.across import Across, Same, Unique
 from fleetdeploy.checks.base import Kind
 from fleetdeploy.checks.registry import Kinds
 from fleetdeploy.checks.values import Pause, Seconds
@@ -46,17 +47,27 @@ class Check(Kinds):
     recover: Many[Any] = []
     expect: Many[Any] = []
     cascade: Annotated[Many[Link], Field(min_length=1)] | None = None
+    unique: Unique | None = None
+    same: Same | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        _only_key(self, [*Kinds.model_fields, "cascade"])
+        _only_key(self, [*Kinds.model_fields, "cascade", "unique", "same"])
+        if self.across and self.retries:
+            raise ValueError("a check across agents takes no `retries`; use the phase's `settle`")
         if self.expect and not self.recover:
             raise ValueError("`expect` declares what `recover` changes, and there is no `recover`")
         return self
 
     @property
+    def across(self) -> Across | None:
+        return self.unique or self.same
+
+    @property
     def links(self) -> list[tuple[str, Kind]]:
         """What to test, in order. Only a cascade's links have labels."""
+        if self.across:
+            return []
         if self.cascade is None:
             return [("", getattr(self, _only_key(self, list(Kinds.model_fields))))]
         return [
@@ -66,7 +77,7 @@ class Check(Kinds):
 
     def names(self) -> Named:
         """What must be watched for the check to work from the snapshot."""
-        named = Named()
+        named = self.across.names() if self.across else Named()
         for _, kind in self.links:
             named |= kind.names()
         return named

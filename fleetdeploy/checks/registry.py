@@ -1,5 +1,6 @@
 """The kinds, by the key that names them in a check."""
 
+from fleetdeploy.checks.absent import Absent
 from fleetdeploy.checks.file import File
 from fleetdeploy.checks.fresh import Fresh
 from fleetdeploy.checks.job import Job
@@ -18,3 +19,4 @@ class Kinds(Options):
     log: Log | None = None
     job: Job | None = None
     runs_per_day: RunsPerDay | None = None
+    absent: Absent | None = None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fleetdeploy.checks.base import Outcome, Subject
 from fleetdeploy.checks.check import Check
 from fleetdeploy.checks.round import INTERRUPTED, Round
+from fleetdeploy.masking import Redactor
 from fleetdeploy.model.result import CheckResult, When
 
 _KEPT_LINES = 20
@@ -34,19 +35,21 @@ def run_checks(checks: Sequence[Check], subject: Subject, when: When) -> list[Ch
             else:
                 due[index] = now + checks[index].delay
     return [
-        _result(check, INTERRUPTED if index in due else outcomes[index], tries[index], subject, when)
+        result_of(
+            check, INTERRUPTED if index in due else outcomes[index], subject.redactor, when, tries[index]
+        )
         for index, check in enumerate(checks)
     ]
 
 
-def _result(check: Check, outcome: Outcome, tries: int, subject: Subject, when: When) -> CheckResult:
+def result_of(check: Check, outcome: Outcome, redactor: Redactor, when: When, tries: int = 1) -> CheckResult:
     # Masking comes first: a cut could part a secret from the name by which we know it.
-    detail = " ".join(subject.redactor.mask(outcome.detail).splitlines())
+    detail = " ".join(redactor.mask(outcome.detail).splitlines())
     if len(detail) > _LONGEST_DETAIL:
         detail = detail[:_LONGEST_DETAIL] + "..."
-    lines = subject.redactor.mask_output(outcome.output).split("\n")
+    lines = redactor.mask_output(outcome.output).split("\n")
     return CheckResult(
-        subject.redactor.mask(check.name),
+        redactor.mask(check.name),
         when,
         outcome.passed,
         detail + (f" (after {tries} tries)" if tries > 1 else ""),

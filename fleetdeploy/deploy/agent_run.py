@@ -9,6 +9,7 @@ from fleetdeploy import shell
 from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.deploy import guards, managed
 from fleetdeploy.deploy.looks import look_again, watching_as_then
+from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
 from fleetdeploy.deploy.session import Session
@@ -26,7 +27,10 @@ from fleetdeploy.records.run_record import RunRecord
 
 
 class AgentRun:
-    def __init__(self, session: Session, phase: PhaseWork, work: AgentWork, record: RunRecord) -> None:
+    def __init__(
+        self, session: Session, phase: PhaseWork, work: AgentWork, record: RunRecord, peers: Peers
+    ) -> None:
+        self._peers = peers
         self._session, self._phase, self._fleet = session, phase, session.fleet
         self.work, self.member, self.result, self.record = work, work.member, work.result, record
         self._restarts = OwedRestarts(record.folder, work.member.watch)
@@ -50,7 +54,7 @@ class AgentRun:
         state = member.look()
         result.platform = state.runtime or state.system
         if not (self._phase.blocking(state.unknown) or cancel.is_set()):
-            result.checks = checks.before(member, state, cancel, only_required=not is_next)
+            result.checks = checks.before(member, state, cancel, self._peers, only_required=not is_next)
             if is_next and checks.may_change_the_agent:
                 state = member.look()
         if not cancel.is_set():
@@ -181,7 +185,7 @@ class AgentRun:
         judge(before, after, declared).report_to(result, member.redactor)
         recording.add("after", after)
         if all_steps_ran and not cancel.is_set():
-            result.checks += self.work.checks.after(member, after, result.checks, cancel)
+            result.checks += self.work.checks.after(member, after, result.checks, cancel, self._peers)
         managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)
         if self._is_settled:
             self.record.keep_verdict(result)

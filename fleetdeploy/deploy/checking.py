@@ -1,24 +1,56 @@
-"""Checks around a run, and which of their failures count."""
+"""Checks now or around a run, and which of their failures count."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from fleetdeploy.capture.fleet import Member
+from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.checks.base import Subject
 from fleetdeploy.checks.runner import run_checks
+from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.inventory.agent_view import AgentView, ReadyCheck
+from fleetdeploy.inventory.check_entries import CheckEntry
 from fleetdeploy.inventory.inventory import Inventory
-from fleetdeploy.model.result import CheckResult, When
-from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.model.result import DIFFERS_FOR_NOW, AgentResult, CheckResult, When
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.text import counted
 
 
-def check_now(
+def check_agents(
+    fleet: Fleet, entries: Sequence[CheckEntry], states: Mapping[str, AgentState] = {}
+) -> dict[str, AgentResult]:
+    """Runs these checks on the fleet's members now. `states` are snapshots that were just taken.
+
+    An agent's results are in the order of the entries that apply to it. Raises InputError before any runs.
+    """
+    members, mistakes = list(fleet.members.values()), fleet.view.inventory.mistakes()
+    ready = {member.name: fleet.agent_view(member, mistakes).checks(entries) for member in members}
+    mistakes.raise_if_any()
+    results = {member.name: AgentResult(member.name, member.home) for member in members}
+    peers = Peers(fleet, members, (each for checks in ready.values() for each in checks))
+
+    def work(member: Member) -> None:
+        result, state = results[member.name], states.get(member.name)
+        fleet.progress.working(member.name, "checking")
+        result.checks = _check(member, ready[member.name], state, "now", fleet.cancel, peers)
+        result.platform = state.runtime or state.system if state else member.platform()
+        if member.unreachable:
+            result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(member.unreachable)))
+        fleet.progress.finished(member.name)
+
+    fleet.progress.stage(f"checking {counted(len(members), 'agent')}")
+    peers.read(states)
+    fleet.for_each(members, work)
+    return results
+
+
+def _check(
     member: Member,
     checks: Sequence[ReadyCheck],
     state: AgentState | None,
     when: When,
     cancel: threading.Event,
+    peers: Peers,
 ) -> list[CheckResult]:
     """`state` is a snapshot that was just taken, if there is one."""
     if not checks:
@@ -32,8 +64,14 @@ def check_now(
     subject = Subject(
         member.link, member.watch, member.redactor, lambda: taken.pop() if taken else member.look(), cancel
     )
-    results = run_checks([ready.check for ready in checks], subject, when)
-    return [replace(result, excused=result.optional and not result.passed) for result in results]
+    alone = iter(run_checks([ready.check for ready in checks if not ready.check.across], subject, when))
+    results = [
+        peers.check(member, ready, state, when) if ready.check.across else next(alone) for ready in checks
+    ]
+    return [
+        replace(result, excused=True) if result.optional and not result.passed else result
+        for result in results
+    ]
 
 
 @dataclass(frozen=True)
@@ -47,38 +85,64 @@ class PhaseChecks:
         return cls(view.checks([entry for entry in inventory.checks if entry.runs_during("phase")]))
 
     @property
+    def everything(self) -> list[ReadyCheck]:
+        return [*self.shared, *self.own]
+
+    @property
     def may_change_the_agent(self) -> bool:
         kinds = (kind for ready in self._early(only_required=False) for _, kind in ready.check.links)
         return any(kind.RUNS_A_COMMAND for kind in kinds)
 
     def before(
-        self, member: Member, state: AgentState, cancel: threading.Event, *, only_required: bool = False
+        self,
+        member: Member,
+        state: AgentState,
+        cancel: threading.Event,
+        peers: Peers,
+        *,
+        only_required: bool = False,
     ) -> list[CheckResult]:
         checks = self._early(only_required=only_required)
-        results = check_now(member, checks, state, "before", cancel)
+        results = _check(member, checks, state, "before", cancel, peers)
         return [
             replace(result, excused=not result.passed and ready.entry.name not in self.required)
             for ready, result in zip(checks, results, strict=True)
         ]
 
     def after(
-        self, member: Member, state: AgentState, earlier: Sequence[CheckResult], cancel: threading.Event
+        self,
+        member: Member,
+        state: AgentState,
+        earlier: Sequence[CheckResult],
+        cancel: threading.Event,
+        peers: Peers,
     ) -> list[CheckResult]:
         """The phase may be the cure of what failed before it, and is not to blame if it isn't."""
-        checks = [*self.shared, *self.own]
         names = [result.name for result in earlier if result.when == "before"]
-        failed = {
-            result.name for result in earlier if result.passed is False and names.count(result.name) == 1
+        before = {
+            each.name: each for each in earlier if each.when == "before" and names.count(each.name) == 1
         }
-        results = check_now(member, checks, state, "after", cancel)
+        results = _check(member, self.everything, state, "after", cancel, peers)
         return [
-            replace(result, excused=False)
-            if ready.entry.name in self.required
-            else replace(result, excused=True)
-            if index < len(self.shared) and result.passed is False and result.name in failed
-            else result
-            for index, (ready, result) in enumerate(zip(checks, results, strict=True))
+            replace(result, excused=self._is_excused(ready, result, before.get(result.name)))
+            for ready, result in zip(self.everything, results, strict=True)
         ]
+
+    def _is_excused(self, ready: ReadyCheck, result: CheckResult, before: CheckResult | None) -> bool:
+        if result.passed:
+            return False
+        if ready.check.across and result.detail.startswith(DIFFERS_FOR_NOW):
+            return True
+        if ready.entry.name in self.required:
+            return False
+        if not any(ready is each for each in self.shared):
+            return result.optional
+        if ready.check.across:
+            # A conflict with one more agent is news. After a `resume`, only the words are left to tell.
+            return result.excused or bool(
+                before and before.passed is False and before.detail == result.detail
+            )
+        return result.excused or bool(before and before.passed is False and result.passed is False)
 
     def _early(self, *, only_required: bool) -> list[ReadyCheck]:
         required = [ready for ready in self.shared + self.own if ready.entry.name in self.required]

@@ -7,9 +7,9 @@ from dataclasses import replace
 from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy import managed
-from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.deploy.looks import look_again, watching_as_then
 from fleetdeploy.deploy.recording import Recording
+from fleetdeploy.deploy.rollback_checks import RollbackChecks
 from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
 from fleetdeploy.deploy.service_states import ServiceStates, is_only_restarted
 from fleetdeploy.deploy.session import Session
@@ -57,6 +57,7 @@ class Rollback:
         results = {member.name: AgentResult(member.name, member.home) for member in members}
         self.report.agents += results.values()
         fleet = self.session.fleet
+        checks = RollbackChecks(fleet, members if self.recording else [])
 
         def work(member: Member) -> None:
             result = results[member.name]
@@ -64,7 +65,7 @@ class Rollback:
             try:
                 if member.unreachable:
                     raise RecordError(member.unreachable)
-                _AgentRollback(self, member, result).run(leaves_others)
+                _AgentRollback(self, member, result, checks).run(leaves_others)
             except (RecordError, StepUnknownError) as error:
                 result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))
             result.ended = result.started and time.time()
@@ -81,7 +82,10 @@ class Rollback:
 
 
 class _AgentRollback:
-    def __init__(self, rollback: Rollback, member: Member, result: AgentResult) -> None:
+    def __init__(
+        self, rollback: Rollback, member: Member, result: AgentResult, checks: RollbackChecks
+    ) -> None:
+        self._checks = checks
         self._rollback, self._fleet, self._member, self._result = (
             rollback,
             rollback.session.fleet,
@@ -199,11 +203,8 @@ class _AgentRollback:
         ]
         recording.add("before", before)
         recording.add("after", third)
-        inventory = self._fleet.view.inventory
-        view = self._fleet.agent_view(member, inventory.mistakes())
-        checks = PhaseChecks.of_the_fleet(inventory, view)
         earlier = (record.journal.get("checked", AgentResult) or result).checks
-        result.checks = [] if cancel.is_set() else checks.after(member, third, earlier, cancel)
+        result.checks = [] if cancel.is_set() else self._checks.after(member, third, earlier)
         managed.forget(record, third, member.redactor)
         if is_complete:
             record.journal.put("services restarted", True)

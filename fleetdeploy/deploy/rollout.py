@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fleetdeploy.deploy.agent_run import AgentRun
 from fleetdeploy.deploy.guards import Overrides
+from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback import Rollback
 from fleetdeploy.deploy.runner import OnceOnly, not_run
@@ -69,8 +70,13 @@ class Rollout:
         self._rollback: Rollback | None = None
         self._queued: set[str] = set()
         self.once = OnceOnly()
+        works = phase.agents.values()
+        checks = (ready for work in works for ready in work.checks.everything)
+        self._peers = Peers(session.fleet, [work.member for work in works], checks)
         self.agents = {
-            name: AgentRun(session, phase, work, RunRecord(session.folders[name], self._id, is_new=True))
+            name: AgentRun(
+                session, phase, work, RunRecord(session.folders[name], self._id, is_new=True), self._peers
+            )
             for name, work in phase.agents.items()
         }
         for work in phase.agents.values():
@@ -79,6 +85,7 @@ class Rollout:
     def run(self) -> bool:
         """Whether a later phase may follow."""
         try:
+            self._read_peers()
             self._batches()
             self._roll_back_failures()
         except Interrupted:
@@ -102,6 +109,11 @@ class Rollout:
                 work(self.agents[name])
 
         self._fleet.for_each([agent.member for agent in agents], lambda member: run(member.name))
+
+    def _read_peers(self) -> None:
+        done = {name for name, agent in self.agents.items() if agent.result.compared}
+        left_out = self._fleet.view.chosen(self._phase.phase.options.agents) - self.agents.keys()
+        self._peers.read(waiting=self.agents.keys() - done, done=done, left_out=left_out)
 
     def _batches(self) -> None:
         name = self._phase.phase.name

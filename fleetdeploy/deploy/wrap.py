@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.checking import PhaseChecks
+from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
@@ -33,10 +34,11 @@ def wrap(
     results = {member.name: AgentResult(member.name, member.home) for member in members}
     report.agents = list(results.values())
     recording, before = Recording(store, report), {}
+    peers = Peers(fleet, members, (ready for each in checks.values() for ready in each.everything))
 
     def keep(state: AgentState) -> None:
         member, its_checks = fleet.members[state.name], checks[state.name]
-        results[state.name].checks = its_checks.before(member, state, fleet.cancel)
+        results[state.name].checks = its_checks.before(member, state, fleet.cancel, peers)
         before[state.name] = member.look() if its_checks.may_change_the_agent else state
         recording.add("before", before[state.name])
 
@@ -45,10 +47,11 @@ def wrap(
         after, result = member.look(), results[member.name]
         judge(before[member.name], after, declared[member.name]).report_to(result, member.redactor)
         recording.add("after", after)
-        result.checks += checks[member.name].after(member, after, result.checks, fleet.cancel)
+        result.checks += checks[member.name].after(member, after, result.checks, fleet.cancel, peers)
         fleet.progress.finished(member.name)
 
     fleet.progress.stage(f"looking at {counted(len(members), 'agent')}")
+    peers.read()
     fleet.look(members, keep)
     recording.commit("before")
     fleet.progress.stage(f"running {report.subject}")
@@ -61,6 +64,7 @@ def wrap(
         report.interrupted = True
     try:
         fleet.progress.stage("looking again")
+        peers.read(left_out=fleet.view.inventory.agents.keys() - results.keys())
         fleet.for_each(members, look_again)
     except Interrupted:
         report.interrupted = True

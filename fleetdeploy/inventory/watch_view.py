@@ -20,6 +20,11 @@ from fleetdeploy.model.watch import (
 )
 
 
+def named_configs(named: Named, home: str) -> list[ConfigFile]:
+    absolute = (paths.absolute(path, home) for path in named.configs)
+    return [ConfigFile(path, format_of(path) or "") for path in absolute]
+
+
 class WatchView:
     def __init__(self, inventory: Inventory, agent: Agent, texts: AgentTexts) -> None:
         self._inventory, self._agent, self._texts = inventory, agent, texts
@@ -33,6 +38,7 @@ class WatchView:
             for name, pattern in level.watch.processes.items()
             for text in self._texts.each([pattern], (*route, "watch", "processes", name), self._texts.filled)
         }
+        configs = [*named_configs(named, self._texts.home), *self._configs()]
         return Watch(
             files=tuple(self._watched("files", self._texts.path)),
             ignore=(*BUILT_IN_IGNORE, *self._watched("ignore", self._texts.pattern)),
@@ -43,7 +49,7 @@ class WatchView:
             processes=processes,
             locks=tuple(self._watched("locks", self._texts.path)),
             environments=tuple(self._watched("environments", self._environment)),
-            configs=tuple({config.path: config for config in self._configs()}.values()),
+            configs=tuple({config.path: config for config in configs}.values()),
             show_values=tuple(self._watched("show_values", self._config_key)),
             line_diffs=tuple(self._watched("line_diffs", self._texts.pattern)),
             runtimes=self._runtimes(),

@@ -14,6 +14,8 @@ Command = Literal["diff", "plan", "phase", "resume", "rollback", "rollout", "wra
 When = Literal["before", "after", "now"]
 
 MATCHES_NOTHING = "no job matches"  # a check may pass for that reason, and must say so
+NO_SUCH_CONFIG = "there is no config"  # likewise
+DIFFERS_FOR_NOW = "out of step with"  # a `same` that fails only until the other agents get the change
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:

@@ -48,6 +48,7 @@ class Named:
     services: tuple[str, ...] = ()
     crontab: bool = False
     jobs: bool = False  # the crontab too, but a host without cron need not answer
+    configs: tuple[str, ...] = ()  # as written, each with a name that tells its format
 
     def __or__(self, other: "Named") -> "Named":
         return Named(
@@ -57,6 +58,7 @@ class Named:
             self.services + other.services,
             self.crontab or other.crontab,
             self.jobs or other.jobs,
+            self.configs + other.configs,
         )
 
 

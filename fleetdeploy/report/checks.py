@@ -4,7 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetdeploy.model.result import MATCHES_NOTHING, AgentResult, CheckResult, Refusal, Report
+from fleetdeploy.model.result import (
+    DIFFERS_FOR_NOW,
+    MATCHES_NOTHING,
+    NO_SUCH_CONFIG,
+    AgentResult,
+    CheckResult,
+    Refusal,
+    Report,
+)
 from fleetdeploy.report.layout import Page
 
 _MOST_LINES = 40
@@ -36,7 +44,7 @@ def _worth_telling(agent: AgentResult, tells_passes: bool) -> Iterator[tuple[_St
             continue
         if check.passed and check.name in failed_before:
             yield (3, "passes now", "green"), check
-        elif check.passed and MATCHES_NOTHING in check.detail:
+        elif check.passed and (MATCHES_NOTHING in check.detail or NO_SUCH_CONFIG in check.detail):
             yield (2, "passes", "yellow"), check
         elif check.passed:
             yield from [((4, "ok", "dim"), check)] if tells_passes else []
@@ -52,7 +60,7 @@ def _worth_telling(agent: AgentResult, tells_passes: bool) -> Iterator[tuple[_St
                 "failed (optional)"
                 if check.optional
                 else "failed"
-                if check.when == "now"
+                if check.when == "now" or DIFFERS_FOR_NOW in check.detail
                 else "already failing"
             )
             yield (2, word, "yellow"), check

@@ -3,20 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.capture.fleet import Fleet
 from fleetdeploy.cli.commands.phase import blank_report, run_phases
 from fleetdeploy.cli.invocation import Invocation
-from fleetdeploy.deploy.checking import check_now
+from fleetdeploy.deploy.checking import check_agents
 from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import Choice
 from fleetdeploy.errors import Exit, InputError, LockedError, Problem, did_you_mean
-from fleetdeploy.inventory.agent_view import ReadyCheck
 from fleetdeploy.inventory.check_entries import CheckEntry
 from fleetdeploy.model.progress import Progress
-from fleetdeploy.model.result import AgentResult, Report
-from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
-from fleetdeploy.text import counted
+from fleetdeploy.model.result import Report
 
 
 def check(invocation: Invocation, names: Sequence[str], *, apply: bool, no_lint: bool) -> Exit:
@@ -33,14 +30,9 @@ def check(invocation: Invocation, names: Sequence[str], *, apply: bool, no_lint:
     ]
     invocation.check_offline(agents, recoveries)
     with invocation.progress() as progress, invocation.connected(agents, progress, stores=apply) as fleet:
-        mistakes = view.inventory.mistakes()
-        ready = {
-            name: fleet.agent_view(member, mistakes).checks(entries) for name, member in fleet.members.items()
-        }
-        mistakes.raise_if_any()
-        reports = [_checked(fleet, ready)]
+        reports = [Report("check", "", list(check_agents(fleet, entries).values()))]
         if apply:
-            reports += _recovered(invocation, fleet, ready, reports[0], progress, no_lint)
+            reports += _recovered(invocation, fleet, entries, reports[0], progress, no_lint)
     return invocation.finish(reports)
 
 
@@ -61,28 +53,10 @@ def _entries(invocation: Invocation, names: Sequence[str]) -> list[CheckEntry]:
     return entries
 
 
-def _checked(fleet: Fleet, ready: dict[str, list[ReadyCheck]]) -> Report:
-    results = {name: AgentResult(name, member.home) for name, member in fleet.members.items()}
-
-    def work(member: Member) -> None:
-        fleet.progress.working(member.name, "checking")
-        results[member.name].checks = check_now(member, ready[member.name], None, "now", fleet.cancel)
-        results[member.name].platform = member.platform()
-        if member.unreachable:
-            results[member.name].unknown.append(
-                Gap(member.name, WHOLE_AGENT, member.redactor.mask(member.unreachable))
-            )
-        fleet.progress.finished(member.name)
-
-    fleet.progress.stage(f"checking {counted(len(results), 'agent')}")
-    fleet.for_each(list(fleet.members.values()), work)
-    return Report("check", "", list(results.values()))
-
-
 def _recovered(
     invocation: Invocation,
     fleet: Fleet,
-    ready: dict[str, list[ReadyCheck]],
+    entries: Sequence[CheckEntry],
     checked: Report,
     progress: Progress,
     no_lint: bool,
@@ -93,8 +67,10 @@ def _recovered(
         failing = {
             agent.name: (agent, index)
             for agent in checked.agents
-            for index, each in enumerate(ready[agent.name])
-            if each.entry is phase.recovers and agent.checks[index].passed is False
+            for index, each in enumerate(
+                each for each in entries if agent.name in fleet.view.chosen(each.agents)
+            )
+            if each is phase.recovers and agent.checks[index].passed is False
         }
         protected = [
             name for name in failing if fleet.view.is_held_back(fleet.members[name].agent, invocation.limit)

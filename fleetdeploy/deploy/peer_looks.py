@@ -1,0 +1,91 @@
+"""Reads the configs that checks across agents compare, on whichever agents those checks name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.checks.across import Across, Unique
+from fleetdeploy.checks.readings import Reading, reading_of
+from fleetdeploy.errors import InputError
+from fleetdeploy.formats.yaml import Route
+from fleetdeploy.inventory.agent_view import AgentView
+from fleetdeploy.inventory.check_entries import CheckEntry
+from fleetdeploy.inventory.unsupported import note_unsupported
+from fleetdeploy.inventory.watch_view import named_configs
+from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.model.watch import Watch
+
+Readings = dict[Route, dict[str, Reading]]  # by check, then by agent
+
+# Neither is enough: many machines are called `raspberrypi`, and containers share a boot.
+_MACHINE = "fd_frame name uname -n\nfd_frame boot cat /proc/sys/kernel/random/boot_id"
+
+
+def read_peers(
+    fleet: Fleet, members: Sequence[Member], entries: Sequence[CheckEntry], states: Mapping[str, AgentState]
+) -> Readings:
+    """Nobody else may be using the `members`' links. Other agents get a connection just for this."""
+    view, agents = fleet.view, fleet.view.inventory.agents
+    readings: Readings = {
+        entry.route: {
+            name: Reading(name, doubt="it was not looked at")
+            for name in agents
+            if name in view.chosen(entry.agents)
+        }
+        for entry in entries
+    }
+
+    def read(member: Member) -> None:
+        for route, reading in _read(fleet, member, entries, states.get(member.name)).items():
+            readings[route][member.name] = reading
+
+    fleet.for_each(members, read)
+    outside = {name for each in readings.values() for name in each} - {member.name for member in members}
+    others, mistakes = [agents[name] for name in agents if name in outside], view.inventory.mistakes()
+    if not others:
+        return readings
+    try:
+        note_unsupported(view.inventory, others, mistakes)
+        mistakes.raise_if_any()
+        with Fleet(view, others, fleet.settings) as guests:
+            guests.connect()
+            guests.render(list(guests.members.values()))
+            guests.for_each(list(guests.members.values()), read)
+    except InputError as error:
+        for each in readings.values():
+            each |= {name: Reading(name, doubt=str(error.problems[0])) for name in outside & each.keys()}
+    return readings
+
+
+def _read(
+    fleet: Fleet, member: Member, entries: Sequence[CheckEntry], state: AgentState | None
+) -> dict[Route, Reading]:
+    view = AgentView(fleet.view, member.agent, member.home, fleet.view.inventory.mistakes())
+    kinds = {ready.entry.route: ready.check.across for ready in view.checks(entries) if ready.check.across}
+    if not kinds:
+        return {}
+    fleet.progress.working(member.name, "reading its configs")
+    state = state or _configs_of(member, list(kinds.values()))
+    by_host = any(isinstance(kind, Unique) and kind.per == "host" for kind in kinds.values())
+    machine = _machine_of(member) if by_host else frozenset()
+    fleet.progress.finished(member.name)
+    return {route: reading_of(kind, state, machine) for route, kind in kinds.items()}
+
+
+def _configs_of(member: Member, kinds: Sequence[Across]) -> AgentState:
+    watch = member.watch
+    named = [config for kind in kinds for config in named_configs(kind.names(), member.home)]
+    configs = tuple({config.path: config for config in (*named, *watch.configs)}.values())
+    narrow = Watch(
+        ignore=watch.ignore, secret=watch.secret, services=(), configs=configs, runtimes=watch.runtimes
+    )
+    return replace(member, watch=narrow).look()
+
+
+def _machine_of(member: Member) -> frozenset[str]:
+    """Two aliases may lead to one machine, so it is asked as well."""
+    frames = None if member.unreachable else member.link.ask(_MACHINE)
+    if frames is None or frames.problem:
+        return frozenset()
+    address = "" if member.agent.is_local else member.agent.options.host or member.name
+    return frozenset({f"at {address}", f"is {frames['name'].text} {frames['boot'].text}"})
