@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from fleetdeploy import __version__
-from fleetdeploy.cli import rollouts, signals
+from fleetdeploy.cli import baselines, rollouts, signals
 from fleetdeploy.cli.deps import deps
 from fleetdeploy.cli.options import fleet_options, invocation, shared_options
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
@@ -192,7 +192,7 @@ def lint(explain: str | None, **options: Any) -> Exit:
     return lint(invocation(options), LintOptions(**own))
 
 
-for command in (deps, *rollouts.COMMANDS):
+for command in (deps, *rollouts.COMMANDS, *baselines.COMMANDS):
     cli.add_command(command)
 
 

@@ -106,17 +106,25 @@ def status(**shared: Any) -> Exit:
 @click.command()
 @_run
 @click.option("--from-agents", is_flag=True, help="Ask the agents, which also know other people's runs.")
+@click.option(
+    "--path", metavar="GLOB", help="When these paths first appeared, and each time that they changed."
+)
 @fleet_options
-def log(run: str | None, from_agents: bool, **shared: Any) -> Exit:
+def log(run: str | None, from_agents: bool, path: str | None, **shared: Any) -> Exit:
     """List past runs, or show one's report again.
 
     \b
     Examples:
       fleetdeploy log
       fleetdeploy log 20261225T101500Z-4f2a --format json
+      fleetdeploy log --path 'workspace/skills/**'
     """
-    from fleetdeploy.cli.commands.status import log
+    from fleetdeploy.cli.commands.status import log, path_log
 
+    if path is not None:
+        if run or from_agents:
+            raise click.UsageError("--path goes with neither a run nor --from-agents")
+        return path_log(invocation(shared), path)
     return log(invocation(shared), run, from_agents=from_agents)
 
 

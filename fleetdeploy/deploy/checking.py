@@ -17,20 +17,21 @@ from fleetdeploy.text import counted
 
 
 def check_agents(
-    fleet: Fleet, entries: Sequence[CheckEntry], states: Mapping[str, AgentState] = {}
+    fleet: Fleet, entries: Sequence[CheckEntry], states: Mapping[str, AgentState] | None = None
 ) -> dict[str, AgentResult]:
-    """Runs these checks on the fleet's members now. `states` are snapshots that were just taken.
+    """Runs these checks on the fleet's members now. Given fresh `states`, only on those agents.
 
     An agent's results are in the order of the entries that apply to it. Raises InputError before any runs.
     """
-    members, mistakes = list(fleet.members.values()), fleet.view.inventory.mistakes()
+    members = [member for name, member in fleet.members.items() if states is None or name in states]
+    mistakes, taken = fleet.view.inventory.mistakes(), states or {}
     ready = {member.name: fleet.agent_view(member, mistakes).checks(entries) for member in members}
     mistakes.raise_if_any()
     results = {member.name: AgentResult(member.name, member.home) for member in members}
     peers = Peers(fleet, members, (each for checks in ready.values() for each in checks))
 
     def work(member: Member) -> None:
-        result, state = results[member.name], states.get(member.name)
+        result, state = results[member.name], taken.get(member.name)
         fleet.progress.working(member.name, "checking")
         result.checks = _check(member, ready[member.name], state, "now", fleet.cancel, peers)
         result.platform = state.runtime or state.system if state else member.platform()
@@ -39,7 +40,7 @@ def check_agents(
         fleet.progress.finished(member.name)
 
     fleet.progress.stage(f"checking {counted(len(members), 'agent')}")
-    peers.read(states)
+    peers.read(taken)
     fleet.for_each(members, work)
     return results
 

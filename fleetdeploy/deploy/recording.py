@@ -48,6 +48,7 @@ class Recording:
         outcome: dict[str, Any] = {
             "verdict": report.verdict,
             "interrupted": report.interrupted,
+            "unfinished": report.interrupted or any(agent.is_unfinished for agent in report.agents),
             "agents": agents,
         }
         outcome |= {"before": report.before, "after": report.after}

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from fleetdeploy.formats.durations import parse_seconds
 from fleetdeploy.formats.options import Many, Options, Text
 from fleetdeploy.inventory.rule_schema import Kind, RuleOptions
+from fleetdeploy.inventory.upkeep_schema import NotifyOptions, RetentionOptions
 from fleetdeploy.inventory.watch_schema import WatchOptions
 from fleetdeploy.model.change import FailOn
 
@@ -105,4 +106,6 @@ class InventoryOptions(Options):
     tolerate: Many[RuleOptions] = []
     checks: Many[dict[str, Any]] = []
     lint: LintOptions = LintOptions()
+    notify: Many[NotifyOptions] = []
+    retention: RetentionOptions = RetentionOptions()
     phases: Many[PhaseOptions] = []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.model.snapshot import Fields, Novelty
 
 ChangeType = Literal["added", "removed", "changed"]
 Status = Literal["expected", "unexpected", "review", "missing"]
@@ -42,6 +42,7 @@ class Change:
     tolerated: bool = False
     moves: tuple[Move, ...] = ()
     passes: bool = False  # the --fail-on of `deps diff` lets it
+    novelty: Novelty | None = None
 
     @property
     def record(self) -> Fields:
@@ -50,6 +51,13 @@ class Change:
     @property
     def is_folder(self) -> bool:
         return any(fields.get("type") == "directory" for fields in (self.before, self.after) if fields)
+
+    @property
+    def is_skill(self) -> bool:
+        """A skill is instructions that an agent follows, so these are reviewed first."""
+        if self.kind == "file":
+            return "skills" in self.key.split("/") or self.key.rpartition("/")[2] == "SKILL.md"
+        return self.source.endswith(":skills")
 
     @property
     def is_loss(self) -> bool:

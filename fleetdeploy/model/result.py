@@ -6,11 +6,24 @@ from typing import Literal
 
 from fleetdeploy.model.change import Change, ChangeType, FailOn
 from fleetdeploy.model.finding import Finding
-from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.model.snapshot import Gap, Novelty
 
 Verdict = Literal["clean", "failed", "unknown"]
 StepStatus = Literal["unchanged", "changed", "failed", "unknown", "not run"]
-Command = Literal["diff", "plan", "phase", "resume", "rollback", "rollout", "wrap", "check", "deps diff"]
+Command = Literal[
+    "diff",
+    "plan",
+    "phase",
+    "resume",
+    "rollback",
+    "rollout",
+    "wrap",
+    "check",
+    "deps diff",
+    "drift",
+    "baseline",
+    "accept",
+]
 When = Literal["before", "after", "now"]
 
 MATCHES_NOTHING = "no job matches"  # a check may pass for that reason, and must say so
@@ -57,6 +70,7 @@ class CheckResult:
     optional: bool = False
     excused: bool = False  # it is shown and doesn't count: it is optional, or the run didn't cause it
     can_recover: bool = False
+    novelty: Novelty | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -90,6 +104,7 @@ class AgentResult:
     checks: list[CheckResult] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    resolved: list[Change | CheckResult | Gap] = field(default_factory=list)  # since the last `drift`
     is_unfinished: bool = False  # `resume` can go on with it
     is_undecided: bool = False  # but only with --decide
     platform: str | None = None  # its runtime, else its operating system
@@ -135,6 +150,8 @@ class Report:
     def fails(self, change: Change) -> bool:
         if self.command == "deps diff":
             return change.status != "expected" and not change.passes
+        if self.command == "drift":
+            return change.status != "expected"
         return not change.tolerated if self.command == "diff" else change.fails(self.fail_on)
 
     def verdict_of(self, agent: AgentResult) -> Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from fleetdeploy.model import paths
 from fleetdeploy.model.config_value import ConfigValue
@@ -15,6 +15,9 @@ WHOLE_AGENT = "agent"  # the kind of a gap that covers every kind
 
 FILES = "files"  # the source of every file record
 CRONTAB = "crontab"  # the source of the user's own jobs
+
+# How a finding of `drift` stands to those of the last one.
+Novelty = Literal["new", "open", "resolved"]
 
 # A record's values, all JSON. Names that start with `_` serve comparison and are never shown.
 Fields = Mapping[str, Any]
@@ -30,6 +33,7 @@ class Gap:
     reason: str
     source: str | None = None
     key: str | None = None
+    novelty: Novelty | None = None
 
     def hides(self, kind: str, source: str) -> bool:
         """Whether nothing at all is known of that source."""

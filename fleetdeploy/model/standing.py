@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import Verdict, worst
 from fleetdeploy.model.snapshot import Gap
 
@@ -51,3 +52,13 @@ class PastRun:
     by: str
     outcome: str
     agents: list[str]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The first look that saw a path in a new state."""
+
+    time: str
+    seen_by: str  # a snapshot, or `drift`
+    change: Change
+    was_there_already: bool  # no earlier look could have seen it, so it may be older

@@ -1,11 +1,21 @@
 """A report's first line, which must be enough for someone who reads no further."""
 
+from collections.abc import Callable
+
 from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.report.drift import accept_headline, baseline_headline, drift_headline
 from fleetdeploy.text import counted, joined
 
 
 def headline(report: Report) -> str:
-    writers = {"diff": _diff, "plan": _plan, "rollback": _rollback, "check": _check, "rollout": _rollout}
+    writers: dict[str, Callable[[Report], list[str]]] = {
+        "diff": _diff,
+        "plan": _plan,
+        "rollback": _rollback,
+        "check": _check,
+        "rollout": _rollout,
+    }
+    writers |= {"drift": drift_headline, "baseline": baseline_headline, "accept": accept_headline}
     parts = writers.get(report.command, _run)(report)
     if (
         not any(agent.batch or agent.touched or agent.steps or agent.checks for agent in report.agents)

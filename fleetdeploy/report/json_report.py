@@ -49,6 +49,7 @@ def _joined(reports: Sequence[Report]) -> dict[str, Any]:
         "steps",
         "refused",
         "notes",
+        "resolved",
     )
     lists: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for report in reports:
@@ -58,9 +59,10 @@ def _joined(reports: Sequence[Report]) -> dict[str, Any]:
             named = {"agent": agent.name}
             for change in agent.changes:
                 # Nothing is declared in a diff, so there a tolerated change stands apart.
-                name = "tolerated" if change.tolerated and report.command == "diff" else "changes"
+                name = "tolerated" if change.tolerated and report.command in ("diff", "drift") else "changes"
                 lists[name].append(_change(change) | {"fails": report.fails(change)} | phase)
             lists["checks"] += [named | _check(check) | phase for check in agent.checks]
+            lists["resolved"] += [named | _finding(each) for each in agent.resolved]
             lists["unknown"] += [gap_json(gap) for gap in agent.unknown]
             lists["not_covered"] += [gap_json(gap) for gap in agent.not_covered]
             lists["agents"] += [_agent(report, agent) | phase] if agent.name else []
@@ -80,8 +82,26 @@ def _joined(reports: Sequence[Report]) -> dict[str, Any]:
     }
 
 
+def _finding(finding: Change | CheckResult | Gap) -> dict[str, Any]:
+    if isinstance(finding, Change):
+        return {"was": "change"} | _change(finding)
+    return (
+        {"was": "unknown"} | gap_json(finding)
+        if isinstance(finding, Gap)
+        else {"was": "check"} | _check(finding)
+    )
+
+
 def _check(check: CheckResult) -> dict[str, Any]:
-    names = ("name", "when", "passed", "detail", "output", "optional")
+    names = (
+        "name",
+        "when",
+        "passed",
+        "detail",
+        "output",
+        "optional",
+        *(["novelty"] if check.novelty else []),
+    )
     return {name: getattr(check, name) for name in names} | {"fails": check.verdict == "failed"}
 
 
@@ -97,6 +117,7 @@ def _change(change: Change) -> dict[str, Any]:
     optional = {
         "fields": [name.lstrip("_") for name in change.fields],
         "reason": change.reason,
+        "novelty": change.novelty,
         "moves": [asdict(move) for move in change.moves],
     }
     return content | {name: value for name, value in optional.items() if value}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetdeploy import shell
 from fleetdeploy.model.result import Report
+from fleetdeploy.report.drift import accepting
 from fleetdeploy.report.hints import expect_line
 
 Row = tuple[str, str]  # a label, and the advice
@@ -20,6 +21,7 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
     if report.verdict != "clean" and report.run and report.before and report.after:
         yield "see it again:", f"fleetdeploy log {report.run}"
     yield from _recovery(report)
+    yield from accepting(report)
     if rules := expect_line(report):
         lead = "add to the phase's expect: " if report.has_expect else "add to the phase:  expect: "
         lead = "add to the check's expect: " if report.subject.startswith("recover:") else lead
@@ -70,5 +72,5 @@ def _recovery(report: Report) -> Iterator[Row]:
     if overrides:
         yield "meant it?", f"add:  {' '.join(overrides)}"
     failing = [check for agent in report.agents for check in agent.checks if check.verdict == "failed"]
-    if report.command == "check" and any(check.can_recover for check in failing):
+    if report.command in ("check", "drift") and any(check.can_recover for check in failing):
         yield "recover:", "fleetdeploy check --apply"

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from fleetdeploy.model.snapshot import Gap
-from fleetdeploy.model.standing import PastRun, Standing, Status
+from fleetdeploy.model.standing import PastRun, Sighting, Standing, Status
+from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_unknown
 from fleetdeploy.report.json_report import dump, gap_json
 from fleetdeploy.report.layout import Page
@@ -113,3 +114,39 @@ class RunListing:
     def json(self) -> str:
         runs = [asdict(run) for run in self.runs[::-1]]
         return dump({"runs": runs, "unknown": [gap_json(gap) for gap in self.unknown]})
+
+
+@dataclass(frozen=True)
+class PathListing:
+    sightings: Sequence[Sighting]
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        rows = [
+            [
+                each.time,
+                each.change.agent,
+                _what(each),
+                each.change.key,
+                describe.summary(each.change),
+                each.seen_by,
+            ]
+            for each in self.sightings
+        ]
+        page.table(rows, indent="")
+        if not rows:
+            page.line("no snapshot or drift has seen such a path")
+        return page.text()
+
+    def json(self) -> str:
+        fields = ("agent", "key", "before", "after", "fields")
+        history = [
+            {"time": each.time, "change": _what(each), "seen_by": each.seen_by}
+            | {name: getattr(each.change, name) for name in fields}
+            for each in self.sightings
+        ]
+        return dump({"history": history})
+
+
+def _what(sighting: Sighting) -> str:
+    return "present" if sighting.was_there_already else sighting.change.change

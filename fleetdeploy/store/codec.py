@@ -58,14 +58,18 @@ def encode_agent(state: AgentState, put: Callable[[dict[str, Any]], str]) -> dic
             {"kind": section.kind, "source": section.source, "object": put(encode_section(section))}
             for section in state.sections.values()
         ],
-        "unknown": [asdict(gap) for gap in state.unknown],
-        "not_covered": [asdict(gap) for gap in state.not_covered],
+        "unknown": [_gap(gap) for gap in state.unknown],
+        "not_covered": [_gap(gap) for gap in state.not_covered],
         "not_running": [" ".join(identity) for identity in state.not_running],
         "profiles": [asdict(profile) for profile in state.profiles],
         "agent_owned": state.agent_owned,
         "clock": state.clock,
         "system": state.system,
     }
+
+
+def _gap(gap: Gap) -> dict[str, Any]:
+    return {name: getattr(gap, name) for name in ("agent", "kind", "reason", "source", "key")}
 
 
 def decode_agent(name: str, data: dict[str, Any], get: Callable[[str], dict[str, Any]]) -> AgentState:

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,15 +71,55 @@ def held_file(path: Path) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def alone(path: Path, *, waits: bool) -> Iterator[bool]:
+    """Tells whether we have the file to ourselves. It stays, as removing it would let two in."""
+    with contextlib.ExitStack() as stack:
+        with explained("write", path):
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            descriptor = stack.enter_context(_opened(path, os.O_RDWR | os.O_CREAT))
+            is_ours = _try_flock(descriptor, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+        yield is_ours
+
+
+class SharedLock:
+    """Held from `join` to the process's end, by all who may have objects that nothing names yet."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._guard = path, threading.Lock()
+        self._descriptor: int | None = None
+
+    def join(self) -> int:
+        with self._guard, explained("write", self._path):
+            if self._descriptor is None:
+                self._path.parent.mkdir(mode=0o700, exist_ok=True)
+                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+                fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+            return self._descriptor
+
+    @contextlib.contextmanager
+    def if_alone(self) -> Iterator[bool]:
+        descriptor = self.join()
+        try:
+            yield _try_flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def _try_flock(descriptor: int, operation: int) -> bool:
+    try:
+        fcntl.flock(descriptor, operation)
+    except BlockingIOError:
+        return False
+    return True
+
+
 def is_held(path: Path) -> bool:
     try:
         with _opened(path, os.O_RDONLY) as descriptor:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+            return not _try_flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError:
         return False
-    return False
 
 
 @contextlib.contextmanager

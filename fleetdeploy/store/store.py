@@ -20,6 +20,7 @@ from fleetdeploy.masking import Remembered
 from fleetdeploy.model.snapshot import AgentState, Snapshot
 from fleetdeploy.store import codec
 from fleetdeploy.store.disk import (
+    SharedLock,
     StoreError,
     append_line,
     explained,
@@ -33,9 +34,10 @@ from fleetdeploy.text import to_bytes
 FORMAT = 1
 KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
+LOST_OBJECT = "is missing or damaged"
 
 _MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
-_OUR_ENTRIES = (".gitignore", "lost+found", "agents")  # a local agent may keep its records here
+_OUR_ENTRIES = (".gitignore", "lost+found", ".git", "agents")  # a local agent may keep its records here
 
 
 def timestamp() -> str:
@@ -53,6 +55,7 @@ def agent_key(fleet_key: bytes, agent: str) -> bytes:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.writers = SharedLock(folder / "running" / "writers")
         marker = folder / "format"
         with explained("read the state folder", folder):
             version = marker.read_bytes().strip() if marker.exists() else None
@@ -95,7 +98,7 @@ class Store:
                 stored = json.loads(path.read_bytes()) if path.exists() else {}
             digests = {int(length): frozenset(each) for length, each in stored.items()}
         except (ValueError, TypeError, AttributeError) as error:
-            raise _damaged(path) from error
+            raise damaged(path) from error
         return Remembered(self.key() or b"", digests)
 
     def remember(self, values: Collection[str]) -> None:
@@ -120,8 +123,8 @@ class Store:
             "agents": entries,
         }
         with locked(self.folder):
-            known = self._manifests()
-            number = 1 + max((int(path.name.partition("_")[0]) for path in known.values()), default=0)
+            known = self.manifests()
+            number = 1 + max(map(self.number_of, known.values()), default=0)
             path = known.get(snapshot_id, self.folder / "snapshots" / f"{number:06}_{snapshot_id}.json")
             write_atomically(path, json.dumps(manifest).encode())
 
@@ -145,25 +148,35 @@ class Store:
     def is_running(self, session: str) -> bool:
         return is_held(self.folder / "running" / session)
 
+    def get_agent(self, name: str, entry: dict[str, Any]) -> AgentState:
+        return codec.decode_agent(name, entry, self.get_object)
+
     def entries_of(self, snapshot_id: str) -> dict[str, Any]:
         """What `put_snapshot` was given, or nothing if there is no such snapshot."""
-        path = self._manifests().get(snapshot_id)
-        return dict(self._manifest(path)["agents"]) if path else {}
+        path = self.manifests().get(snapshot_id)
+        return dict(self.manifest(path)["agents"]) if path else {}
+
+    @staticmethod
+    def number_of(manifest: Path) -> int:
+        return int(manifest.name.partition("_")[0])
+
+    def newest_number(self) -> int:
+        return max(map(self.number_of, self.manifests().values()), default=0)
 
     def snapshot_ids(self) -> list[str]:
         """Oldest first, by the order of writing: a clock may jump."""
-        return list(self._manifests())
+        return list(self.manifests())
 
     def find(self, reference: str) -> str:
         """The id of the snapshot with this id, else of the newest with this name."""
-        manifests = self._manifests()
+        manifests = self.manifests()
         if reference in manifests:
             return reference
         if reference == LATEST and manifests:
             return next(reversed(manifests))
         names = []
         for snapshot_id, path in reversed(manifests.items()):
-            names.append(self._manifest(path).get("name") or snapshot_id)
+            names.append(self.manifest(path).get("name") or snapshot_id)
             if names[-1] == reference:
                 return snapshot_id
         hint = did_you_mean(reference, names, listed=0) or f"the newest are {', '.join(names[:5])}"
@@ -171,19 +184,19 @@ class Store:
         raise InputError(Problem(f"there is no snapshot `{reference}`", str(self.folder), hint))
 
     def agents_in(self, snapshot_id: str) -> list[str]:
-        return list(self._manifest(self._manifests()[snapshot_id])["agents"])
+        return list(self.manifest(self.manifests()[snapshot_id])["agents"])
 
     def load(self, snapshot_id: str, only: Collection[str]) -> Snapshot:
-        path = self._manifests()[snapshot_id]
-        manifest = self._manifest(path)
+        path = self.manifests()[snapshot_id]
+        manifest = self.manifest(path)
         try:
             entries = ((name, entry) for name, entry in manifest["agents"].items() if name in only)
-            agents = {name: codec.decode_agent(name, entry, self.get_object) for name, entry in entries}
+            agents = {name: self.get_agent(name, entry) for name, entry in entries}
             return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
         except (KeyError, TypeError) as error:
-            raise _damaged(path) from error
+            raise damaged(path) from error
 
-    def _manifests(self) -> dict[str, Path]:
+    def manifests(self) -> dict[str, Path]:
         folder = self.folder / "snapshots"
         with explained("read the state folder", folder):
             names = os.listdir(folder) if folder.exists() else []
@@ -192,19 +205,20 @@ class Store:
         )
         return {match["id"]: folder / match[0] for match in matches}
 
-    def _manifest(self, path: Path) -> dict[str, Any]:
+    def manifest(self, path: Path) -> dict[str, Any]:
         with explained("read", path):
             try:
                 manifest = json.loads(path.read_bytes())
             except ValueError as error:
-                raise _damaged(path) from error
+                raise damaged(path) from error
         if not isinstance(manifest, dict) or not isinstance(manifest.get("agents"), dict):
-            raise _damaged(path)
+            raise damaged(path)
         return manifest
 
     def put_object(self, content: dict[str, Any]) -> str:
         data = json.dumps(content, separators=(",", ":")).encode()
         address = hashlib.sha256(data).hexdigest()
+        self.writers.join()
         # Reading it back means that a damaged copy is mended, and not built upon.
         if self._object_bytes(address) != data:
             write_atomically(self._object_path(address), gzip.compress(data, compresslevel=3, mtime=0))
@@ -214,7 +228,7 @@ class Store:
         """Raises ValueError if it is missing or damaged."""
         data = self._object_bytes(address) if re.fullmatch("[0-9a-f]{64}", address) else None
         if data is None or hashlib.sha256(data).hexdigest() != address:
-            raise ValueError(f"the stored object {self._object_path(address)} is missing or damaged")
+            raise ValueError(f"the stored object {self._object_path(address)} {LOST_OBJECT}")
         content: dict[str, Any] = json.loads(data)
         return content
 
@@ -228,5 +242,5 @@ class Store:
         return self.folder / "objects" / f"{address}.json.gz"
 
 
-def _damaged(path: Path) -> StoreError:
+def damaged(path: Path) -> StoreError:
     return StoreError(Problem("this file is damaged", str(path), "delete it; the others don't need it"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fleetdeploy.capture.fleet import Fleet
+from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.commands.phase import blank_report, run_phases
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy.checking import check_agents
@@ -33,7 +34,7 @@ def check(invocation: Invocation, names: Sequence[str], *, apply: bool, no_lint:
         reports = [Report("check", "", list(check_agents(fleet, entries).values()))]
         if apply:
             reports += _recovered(invocation, fleet, entries, reports[0], progress, no_lint)
-    return invocation.finish(reports)
+    return upkeep.finish_run(invocation, reports)
 
 
 def _entries(invocation: Invocation, names: Sequence[str]) -> list[CheckEntry]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.commands.lint import gate
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy.guards import Overrides
@@ -48,7 +49,7 @@ def phase(
                 reports = (run_phases if apply else _plan_phases)(
                     session, choices, blank, overrides, every=every
                 )
-    return invocation.finish(reports)
+    return upkeep.finish_run(invocation, reports)
 
 
 def blank_report(
@@ -79,6 +80,7 @@ def run_phases(
                 session.reports[-1].whole = whole_diff(session)
             except Interrupted:
                 session.reports[-1].interrupted = True
+        upkeep.advance_baselines(session)
     return session.reports
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fleetdeploy.capture.fleet import Member
+from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy import recorded as records
 from fleetdeploy.deploy import resume as resuming
@@ -51,7 +52,7 @@ def resume(invocation: Invocation, request: Request, *, abandon: bool) -> Exit:
             report = _release(invocation, session, request, found)
         else:
             report = _go_on(invocation, session, request, found, decisions)
-    return invocation.finish([report])
+    return upkeep.finish_run(invocation, [report])
 
 
 def rollback(invocation: Invocation, request: Request, overwrite: Sequence[str]) -> Exit:
@@ -76,7 +77,7 @@ def rollback(invocation: Invocation, request: Request, overwrite: Sequence[str])
                 undoing.report.notes.append(f"run {found.run.id} touched none of these agents")
             _close(session, found, names)
             undoing.finish()
-    return invocation.finish([undoing.report])
+    return upkeep.finish_run(invocation, [undoing.report])
 
 
 def _go_on(
@@ -196,6 +197,7 @@ def _holding(session: Session, found: Recorded | None, names: list[str], request
     with session.locked([session.fleet.members[name] for name in names], sessions):
         resuming.close_others(session, names, found.run.id if found else None)
         yield
+        upkeep.advance_baselines(session)
 
 
 def _to_roll_back(session: Session, found: Recorded, names: list[str]) -> tuple[list[Member], bool]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Problem
@@ -31,6 +32,7 @@ def snapshot(invocation: Invocation, name: str | None) -> Exit:
         fleet.look(list(fleet.members.values()), keep)
     summary = SnapshotSummary(new_id(), name, {agent.name: tallies[agent.name] for agent in agents})
     invocation.store.put_snapshot(summary.id, name, {agent.name: entries[agent.name] for agent in agents})
+    upkeep.prune(invocation)
     return invocation.emit(summary, "unknown" if summary.unknown else "clean")
 
 

@@ -7,11 +7,12 @@ from fleetdeploy.cli.commands.recovery import surveyed
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy import history
 from fleetdeploy.deploy import status as standings
-from fleetdeploy.errors import Exit
+from fleetdeploy.drift.history import sightings
+from fleetdeploy.errors import Exit, InputError, Problem
 from fleetdeploy.inventory.fleet_view import FleetView, limited_names
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
 from fleetdeploy.report.registry import Reports
-from fleetdeploy.report.status import RunListing, StatusListing
+from fleetdeploy.report.status import PathListing, RunListing, StatusListing
 
 
 def status(invocation: Invocation) -> Exit:
@@ -49,3 +50,12 @@ def log(invocation: Invocation, run: str | None, *, from_agents: bool) -> Exit:
         )
         runs = [each for each in runs if set(chosen).intersection(each.agents)]
     return invocation.emit(RunListing(runs, gaps), "unknown" if gaps else "clean", is_the_point=True)
+
+
+def path_log(invocation: Invocation, pattern: str) -> Exit:
+    agents = [agent.name for agent in invocation.view.limited(invocation.limit)] if invocation.limit else None
+    try:
+        found = sightings(invocation.store, pattern, agents)
+    except ValueError as error:
+        raise InputError(Problem(f"`{pattern}` is not a valid pattern: {error}", "--path")) from error
+    return invocation.emit(PathListing(found), "clean", is_the_point=True)

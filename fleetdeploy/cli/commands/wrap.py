@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from functools import partial
 
+from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy import wrap as wrapping
 from fleetdeploy.deploy.checking import PhaseChecks
@@ -37,7 +38,7 @@ def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
         wrapping.wrap(fleet, invocation.store, report, declared, checks, run)
-    return invocation.finish([report])
+    return upkeep.finish_run(invocation, [report])
 
 
 def _rules(text: str, mistakes: Mistakes) -> list[RuleOptions]:

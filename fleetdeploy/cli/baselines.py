@@ -1,0 +1,77 @@
+"""The command line of baselines and drift."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.options import fleet_options, invocation, shared_options
+from fleetdeploy.errors import Exit
+
+
+@click.command()
+@click.option("--reason", metavar="TEXT", help="Why; it is recorded in the journal.")
+@fleet_options
+def baseline(reason: str | None, **shared: Any) -> Exit:
+    """Accept the agents as they are now. It changes nothing there.
+
+    \b
+    Examples:
+      fleetdeploy baseline
+      fleetdeploy baseline --limit bob --reason "reinstalled"
+    """
+    from fleetdeploy.cli.commands.drift import baseline
+
+    return baseline(invocation(shared), reason)
+
+
+@click.command()
+@click.option(
+    "--stamp",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    help="Written after each run that did its job. Default: drift.stamp in the state folder.",
+)
+@fleet_options
+def drift(stamp: Path | None, **shared: Any) -> Exit:
+    """Hold the agents against their baselines, run the checks, and notify of what is new.
+
+    \b
+    Examples:
+      fleetdeploy drift
+      fleetdeploy drift --quiet -i ~/fleet/inventory.yaml    from cron
+    """
+    from fleetdeploy.cli.commands.drift import drift
+
+    return drift(invocation(shared), stamp)
+
+
+@click.command()
+@click.argument("patterns", metavar="GLOB...", nargs=-1, required=True)
+@click.option("--reason", required=True, metavar="TEXT", help="Why; it is recorded in the journal.")
+@click.option(
+    "--kind",
+    type=click.Choice(["cron", "file", "service", "dependency", "config"]),
+    help="Only changes of this kind.",
+)
+@click.option(
+    "--source", metavar="GLOB", help="Only changes from this crontab, lock file, runtime or manager."
+)
+@shared_options
+def accept(
+    patterns: tuple[str, ...], reason: str, kind: str | None, source: str | None, **shared: Any
+) -> Exit:
+    """Take changes into the baseline, as the last `drift` showed them. It contacts no agent.
+
+    \b
+    Examples:
+      fleetdeploy accept bin/sync.sh --reason "hotfix, see the chat"
+      fleetdeploy accept 'workspace/skills/**' --reason reviewed
+      fleetdeploy accept '*' --limit bob --reason "OS upgrade"
+    """
+    from fleetdeploy.cli.commands.drift import accept
+
+    return accept(invocation(shared), patterns, reason, kind, source)
+
+
+COMMANDS = (baseline, drift, accept)

@@ -1,0 +1,144 @@
+"""`baseline`, `drift` and `accept`."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.cli import upkeep
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy.checking import check_agents
+from fleetdeploy.deploy.recording import Recording
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.drift import accepting, history, novelty
+from fleetdeploy.drift.baselines import Baselines, LastLook
+from fleetdeploy.drift.watching import Watcher
+from fleetdeploy.errors import Exit, InputError, LockedError, Problem
+from fleetdeploy.model.declared import Rule
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.store.disk import StoreError, alone, explained
+from fleetdeploy.store.store import timestamp
+from fleetdeploy.text import counted
+
+
+def baseline(invocation: Invocation, reason: str | None) -> Exit:
+    report = Report("baseline", invocation.redactor.mask(reason or ""), fail_on="never")
+    with _watching(invocation, report) as (session, watcher):
+        recording, results = Recording(invocation.store, report), {each.name: each for each in report.agents}
+
+        def work(member: Member) -> None:
+            session.fleet.progress.working(member.name, "taking a snapshot")
+            recording.add("after", watcher.set_baseline(member, results[member.name]))
+            session.fleet.progress.finished(member.name)
+
+        session.fleet.for_each(list(session.fleet.members.values()), work)
+        recording.commit("after")
+        recording.finish()
+    upkeep.prune(invocation)
+    return invocation.finish([report])
+
+
+def drift(invocation: Invocation, stamp: Path | None) -> Exit:
+    store, report = invocation.store, Report("drift", "")
+    invocation.check_offline(invocation.view.limited(invocation.limit))
+    store.create()
+    with alone(store.folder / "running" / "drift", waits=False) as is_alone:
+        if not is_alone:
+            raise LockedError(Problem("another `drift` is still running", str(store.folder)))
+        with _watching(invocation, report) as (session, watcher):
+            states = _looked_at(session, watcher, report)
+        looks = _marked(watcher.baselines, report, states)
+        has_news = any(each.novelty == "new" for agent in report.agents for each in novelty.findings(agent))
+        has_recovered = any(agent.resolved for agent in report.agents)
+        if has_news or has_recovered:
+            _record(invocation, report, states)
+            # Before the findings count as known: a kill in between repeats a message, and loses none.
+            upkeep.post(invocation, "findings" if has_news else "recovery", [report])
+        with watcher.baselines.editing():
+            for earlier, look in looks:
+                history.note(store, earlier, look.state)
+                watcher.baselines.put_last_look(look)
+        was_told = upkeep.send(invocation)
+        if was_told and states:
+            _stamp(stamp or store.folder / "drift.stamp", report)
+        upkeep.prune(invocation)
+    return invocation.finish([report]) or (Exit.CLEAN if was_told else Exit.UNKNOWN)
+
+
+def accept(
+    invocation: Invocation, patterns: Sequence[str], reason: str, kind: str | None, source: str | None
+) -> Exit:
+    if not reason.strip():
+        raise InputError(Problem("the reason is empty", "--reason", "say why the change is right"))
+    agents, baselines = invocation.view.limited(invocation.limit), Baselines(invocation.store)
+    if not any(agent.name in baselines for agent in agents):
+        raise InputError(Problem("these agents have no baseline", hint="set one with `fleetdeploy baseline`"))
+    report = Report("accept", invocation.redactor.mask(reason), fail_on="never")
+    wanted = [Rule(kind, match=pattern, source=source) for pattern in patterns]
+    with baselines.editing():
+        for agent in agents:
+            if taken := accepting.accept(baselines, agent.name, wanted, report.subject):
+                report.agents.append(AgentResult(agent.name, compared=True, changes=taken))
+    if not report.agents:
+        what = (
+            f"the last `drift` showed no change that matches `{invocation.redactor.mask(' '.join(patterns))}`"
+        )
+        raise InputError(Problem(what, hint="run `fleetdeploy drift`, and give a key as it prints it"))
+    Recording(invocation.store, report).finish()
+    return invocation.finish([report])
+
+
+@contextlib.contextmanager
+def _watching(invocation: Invocation, report: Report) -> Iterator[tuple[Session, Watcher]]:
+    agents = invocation.view.limited(invocation.limit)
+    invocation.check_offline(agents)
+    with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
+        report.agents = [AgentResult(name, member.home) for name, member in fleet.members.items()]
+        progress.stage(f"looking at {counted(len(agents), 'agent')}")
+        session = Session(fleet, invocation.store, invocation.command)
+        yield session, Watcher(session)
+
+
+def _looked_at(session: Session, watcher: Watcher, report: Report) -> dict[str, AgentState]:
+    fleet, results, states = session.fleet, {each.name: each for each in report.agents}, {}
+
+    def work(member: Member) -> None:
+        fleet.progress.working(member.name, "taking a snapshot")
+        if now := watcher.compare(member, results[member.name]):
+            states[member.name] = now
+        fleet.progress.finished(member.name)
+
+    fleet.for_each(list(fleet.members.values()), work)
+    entries = [entry for entry in fleet.view.inventory.checks if entry.runs_during("drift")]
+    for name, checked in check_agents(fleet, entries, states).items() if entries else ():
+        results[name].checks = checked.checks
+    return states
+
+
+def _marked(
+    baselines: Baselines, report: Report, states: dict[str, AgentState]
+) -> list[tuple[AgentState | None, LastLook]]:
+    """Each agent's previous look, and the one to remember."""
+    looks = []
+    for result in report.agents:
+        earlier = None
+        with contextlib.suppress(StoreError):  # then all its findings are new again
+            earlier = baselines.last_look(result.name)
+        still_open = novelty.mark(result, earlier.findings if earlier else None)
+        state = states.get(result.name) or (earlier.state if earlier else AgentState(result.name))
+        looks.append((earlier.state if earlier else None, LastLook(state, still_open)))
+    return looks
+
+
+def _record(invocation: Invocation, report: Report, states: dict[str, AgentState]) -> None:
+    recording = Recording(invocation.store, report)
+    for state in states.values():
+        recording.add("after", state)
+    recording.commit("after")
+    recording.finish()
+
+
+def _stamp(path: Path, report: Report) -> None:
+    with explained("write", path):
+        path.write_text(f"{timestamp()} {report.verdict}\n")

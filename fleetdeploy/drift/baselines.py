@@ -1,0 +1,100 @@
+"""Each agent's baseline, and what the last `drift` saw of it, in the state folder."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.records.log import RecordError, decoded, encoded
+from fleetdeploy.store.disk import alone
+from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
+from fleetdeploy.store.store import Store, damaged
+
+
+@dataclass(frozen=True)
+class Advance:
+    """One key's records in a baseline, before and after a run was credited."""
+
+    kind: str
+    source: str
+    key: str
+    old: list[Fields]
+    new: list[Fields]
+
+
+@dataclass
+class Credits:
+    seen: dict[str, str] = field(default_factory=dict)  # by run: its state when it was last accounted for
+    included: list[str] = field(default_factory=list)  # the runs that were in force when the baseline was set
+    advances: dict[str, list[Advance]] = field(default_factory=dict)  # by run, for its rollback
+
+
+@dataclass
+class Baseline:
+    state: AgentState
+    set_at: str
+    set_by: str
+    credits: Credits
+
+
+@dataclass(frozen=True)
+class LastLook:
+    state: AgentState
+    findings: AgentResult  # those still open
+
+
+class Baselines:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._baselines, self._looks = Shelf(store, BASELINES), Shelf(store, LAST_LOOKS)
+
+    def __contains__(self, agent: str) -> bool:
+        return agent in self._baselines
+
+    def editing(self) -> contextlib.AbstractContextManager[bool]:
+        return alone(self._store.folder / "running" / BASELINES, waits=True)
+
+    def get(self, agent: str) -> Baseline | None:
+        with self._reading(self._baselines, agent) as stored:
+            if stored is None:
+                return None
+            return Baseline(
+                self._store.get_agent(agent, stored["state"]),
+                stored["set_at"],
+                stored["set_by"],
+                decoded(self._store.get_object(stored["credits"]), Credits, "it"),
+            )
+
+    def put(self, baseline: Baseline) -> None:
+        state, credits_ = (
+            self._store.put_agent(baseline.state),
+            self._store.put_object(encoded(baseline.credits)),
+        )
+        stored = {"set_at": baseline.set_at, "set_by": baseline.set_by, "state": state, "credits": credits_}
+        self._baselines.put(baseline.state.name, stored)
+
+    def version(self, agent: str) -> Any:
+        """Differs once anyone has written that baseline."""
+        return self._baselines.get(agent)
+
+    def last_look(self, agent: str) -> LastLook | None:
+        with self._reading(self._looks, agent) as stored:
+            if stored is None:
+                return None
+            return LastLook(
+                self._store.get_agent(agent, stored["state"]),
+                decoded(self._store.get_object(stored["findings"]), AgentResult, "it"),
+            )
+
+    def put_last_look(self, look: LastLook) -> None:
+        state, findings = self._store.put_agent(look.state), self._store.put_object(encoded(look.findings))
+        self._looks.put(look.state.name, {"state": state, "findings": findings})
+
+    @contextlib.contextmanager
+    def _reading(self, shelf: Shelf, agent: str) -> Iterator[Any]:
+        try:
+            yield shelf.get(agent)
+        except (LookupError, TypeError, ValueError, RecordError) as error:
+            raise damaged(shelf.path(agent)) from error

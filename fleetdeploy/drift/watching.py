@@ -1,0 +1,137 @@
+"""Looks at agents and holds them against their baselines."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.drift import crediting, history
+from fleetdeploy.drift.advancing import was_out_of_sight, widened
+from fleetdeploy.drift.baselines import Baseline, Baselines, LastLook
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.store.disk import StoreError
+from fleetdeploy.store.store import timestamp
+from fleetdeploy.text import age
+
+NO_BASELINE = "it has no baseline; set one with `fleetdeploy baseline`"
+
+
+class Watcher:
+    def __init__(self, session: Session) -> None:
+        self._session, self.baselines = session, Baselines(session.store)
+
+    def compare(self, member: Member, result: AgentResult) -> AgentState | None:
+        """Fills in the result. Returns what it saw, unless the agent is unknown as a whole."""
+        with _noting_errors(member, result):
+            if member.name not in self.baselines:
+                raise RecordError(NO_BASELINE)
+            now = self._settled_look(member)
+            self._hold_against_baseline(member, now, result)
+            return now
+        return None
+
+    def set_baseline(self, member: Member, result: AgentResult) -> AgentState | None:
+        """The result lists what this accepts that the old baseline would have flagged."""
+        with _noting_errors(member, result):
+            now, folder = self._settled_look(member), self._session.folders[member.name]
+            earlier = None
+            with contextlib.suppress(StoreError, RecordError):  # this is how a bad baseline is mended
+                earlier = self.baselines.last_look(member.name)
+                if member.name in self.baselines:
+                    self._hold_against_baseline(member, now, result)
+            result.changes = [change for change in result.changes if change.status != "expected"]
+            result.unknown, result.not_covered, result.notes = list(now.unknown), list(now.not_covered), []
+            with self.baselines.editing():
+                history.note(self._session.store, earlier.state if earlier else None, now)
+                self.baselines.put(
+                    Baseline(now, timestamp(), self._session.owner.by, crediting.as_of(folder.ledger))
+                )
+                failing = earlier.findings.checks if earlier else []
+                self.baselines.put_last_look(LastLook(now, AgentResult(member.name, checks=failing)))
+            result.compared = True
+            return now
+        return None
+
+    def credit_runs(self, members: Sequence[Member]) -> None:
+        """After runs of our own, under their locks. If this fails, the next `drift` does it."""
+
+        def work(member: Member) -> None:
+            with contextlib.suppress(RecordError, StoreError):
+                baseline = self.baselines.get(member.name)
+                if baseline and crediting.unaccounted(baseline, self._session.folders[member.name].ledger):
+                    self._credited(member, _whole(member.look()))
+
+        fleet = self._session.fleet
+        if members := [each for each in members if each.name in self.baselines and not each.unreachable]:
+            fleet.render(members)  # a recorded run has a key and a `watch` of its own
+            fleet.for_each(members, work)
+
+    def _settled_look(self, member: Member) -> AgentState:
+        if member.unreachable:
+            raise RecordError(member.unreachable)
+        folder = self._session.folders[member.name]
+        runs = _runs_if_at_rest(folder)
+        now = _whole(member.look())
+        if _runs_if_at_rest(folder) != runs:
+            raise RecordError("a run came and went while it was being looked at")
+        return now
+
+    def _hold_against_baseline(self, member: Member, now: AgentState, result: AgentResult) -> None:
+        original, baseline, result.notes = self._credited(member, now)
+        judge(baseline, now, member.declared).report_to(result, member.redactor)
+        result.changes = [
+            replace(change, reason="it was not watched when the baseline was set")
+            if change.status == "unexpected" and was_out_of_sight(change, original)
+            else change
+            for change in result.changes
+        ]
+        result.changes.sort(key=lambda change: not change.is_skill)
+
+    def _credited(self, member: Member, now: AgentState) -> tuple[AgentState, AgentState, list[str]]:
+        """The baseline as it was stored, as it is to be compared, and what was credited."""
+        version, baseline = self.baselines.version(member.name), self.baselines.get(member.name)
+        if baseline is None:
+            raise RecordError(NO_BASELINE)
+        original, folder = baseline.state, self._session.folders[member.name]
+        if original.key_id != now.key_id:
+            raise RecordError(
+                "its baseline was set under another digest key; use that key, or set a new baseline"
+            )
+        baseline.state = widened(original, now)
+        if not crediting.unaccounted(baseline, folder.ledger):
+            return original, baseline.state, []
+        notes = crediting.credit(baseline, member, folder, now)
+        with self.baselines.editing():
+            if self.baselines.version(member.name) == version:
+                self.baselines.put(baseline)
+        return original, baseline.state, notes
+
+
+def _whole(state: AgentState) -> AgentState:
+    if state.is_hidden(WHOLE_AGENT, ""):
+        raise RecordError(next(gap.reason for gap in state.unknown if gap.kind == WHOLE_AGENT))
+    return state
+
+
+def _runs_if_at_rest(folder: AgentFolder) -> list[tuple[str, str]]:
+    folder.survey()
+    if holder := folder.holder:
+        raise RecordError(
+            f"it is in the middle of `{holder.owner.doing}`, by {holder.owner.by}, for {age(holder.age)}"
+        )
+    if (run := folder.ledger.latest()) and run.state == "started":
+        raise RecordError(f"run {run.id} of phase {run.phase} is unfinished there; see `fleetdeploy status`")
+    return [(run.id, run.state) for run in folder.ledger.runs.values()]
+
+
+@contextlib.contextmanager
+def _noting_errors(member: Member, result: AgentResult) -> Iterator[None]:
+    try:
+        yield
+    except (RecordError, StoreError) as error:
+        result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))

@@ -1,0 +1,1 @@
+"""Tells people of findings, through their own command or Apprise."""

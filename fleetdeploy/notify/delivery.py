@@ -1,0 +1,94 @@
+"""Sends one message to one target."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from fleetdeploy.errors import FleetError
+from fleetdeploy.inventory.upkeep_schema import NotifyOptions
+from fleetdeploy.masking import Redactor
+from fleetdeploy.store.store import KEY_VARIABLE
+from fleetdeploy.text import from_bytes, printable
+
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+
+
+class DeliveryError(FleetError):
+    """Its text is masked."""
+
+
+@dataclass(frozen=True)
+class Message:
+    occasion: str
+    title: str
+    body: str
+
+
+def deliver(target: NotifyOptions, message: Message, folder: Path, redactor: Redactor) -> None:
+    environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+    if target.command:
+        environment |= {
+            "FLEETDEPLOY_EVENT": message.occasion,
+            "FLEETDEPLOY_TITLE": printable(message.title)[:1000],
+        }
+        arguments, stdin = ["sh", "-c", target.command], message.body
+    elif find_spec("apprise"):
+        # In a process of its own, so that the timeout holds whatever its plugin does.
+        arguments = [sys.executable, "-P", "-m", "fleetdeploy.notify.through_apprise"]
+        url = _VARIABLE.sub(_from_environment, target.apprise or "")
+        stdin = json.dumps([url, message.occasion, message.title, message.body, target.format])
+    else:
+        raise DeliveryError("Apprise is not installed; install fleetdeploy[notify]")
+    status, output = _run(arguments, stdin, folder, environment, target.timeout)
+    if status:
+        last_line = redactor.mask_output(output).strip().rpartition("\n")[2][:300]
+        raise DeliveryError(
+            last_line if target.apprise and last_line else f"exit status {status}: {last_line}".rstrip(": ")
+        )
+
+
+def _from_environment(reference: re.Match[str]) -> str:
+    name = reference[1] or reference[2]
+    if not os.environ.get(name):
+        raise DeliveryError(f"the environment has no ${name}")
+    return os.environ[name]
+
+
+def _run(
+    arguments: list[str], stdin: str, folder: Path, environment: dict[str, str], seconds: float
+) -> tuple[int, str]:
+    # Files, as whatever it leaves in the background would hold a pipe open.
+    try:
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
+            given.write(stdin.encode(errors="backslashreplace"))
+            given.seek(0)
+            process = subprocess.Popen(
+                arguments,
+                stdin=given,
+                stdout=printed,
+                stderr=printed,
+                cwd=folder,
+                env=environment,
+                start_new_session=True,
+            )
+            try:
+                status = process.wait(seconds)
+            except BaseException:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                raise
+            printed.seek(0)
+            return status, from_bytes(printed.read(1 << 20))
+    except subprocess.TimeoutExpired as error:
+        raise DeliveryError(f"timed out after {seconds:g} s") from error
+    except OSError as error:
+        raise DeliveryError(f"cannot run it: {error.strerror}") from error

@@ -1,0 +1,72 @@
+"""The first and last lines of `drift`, `baseline` and `accept`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fleetdeploy import shell
+from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.model.result import Report
+from fleetdeploy.text import counted, joined
+
+
+def drift_headline(report: Report) -> list[str]:
+    by_verdict = {
+        verdict: [agent.name for agent in report.agents if report.verdict_of(agent) == verdict]
+        for verdict in ("failed", "unknown", "clean")
+    }
+    tally: Counter[str | None] = Counter(
+        each.novelty
+        for agent in report.agents
+        for each in (*agent.changes, *agent.checks, *agent.unknown, *agent.resolved)
+    )
+    words = {"new": "new", "open": "still open", "resolved": "resolved"}
+    counts = ", ".join(f"{tally[novelty]:,} {word}" for novelty, word in words.items() if tally[novelty])
+    parts = [f"FOUND on {joined(by_verdict['failed'])}"] if by_verdict["failed"] else []
+    parts += [f"UNKNOWN on {joined(by_verdict['unknown'])}"] if by_verdict["unknown"] else []
+    if clean := by_verdict["clean"]:
+        parts.append(f"clean on {counted(len(clean), 'other' if parts else 'agent')}")
+    return [*parts, counts] if counts else parts
+
+
+def baseline_headline(report: Report) -> list[str]:
+    done, count = (
+        [each for each in report.agents if each.compared],
+        sum(len(each.changes) for each in report.agents),
+    )
+    parts = [f"set for {counted(len(done), 'agent')}"] if done else []
+    parts += [f"it takes in {counted(count, 'change')} that nobody had accepted"] if count else []
+    for words, is_set in (("NOT SET for", False), ("partly UNKNOWN on", True)):
+        if names := [each.name for each in report.agents if each.unknown and each.compared == is_set]:
+            parts.append(f"{words} {joined(names)}")
+    return parts
+
+
+def accept_headline(report: Report) -> list[str]:
+    count = sum(len(agent.changes) for agent in report.agents)
+    return [
+        f"{counted(count, 'change')} on {joined([agent.name for agent in report.agents])}",
+        report.subject,
+    ]
+
+
+def accepting(report: Report) -> Iterator[tuple[str, str]]:
+    open_changes = [each for agent in report.agents for each in agent.changes if each.status != "expected"]
+    if report.command != "drift" or not open_changes:
+        return
+    first = open_changes[0]
+    pattern = first.key
+    if first.kind == "file":
+        pattern = escape_path(
+            first.key if "/" in first.key and first.key[0] not in "~$" else f"./{first.key}"
+        )
+    pattern = "".join(
+        each if each.isprintable() else "?" if first.kind == "file" else "*" for each in pattern
+    )
+    limit = f" --limit {shell.quote(first.agent)}" if len(report.agents) > 1 else ""
+    ending = f"{limit} --reason WHY"
+    words = (
+        f"{ending} -- {shell.quote(pattern)}"
+        if pattern.startswith("-")
+        else f" {shell.quote(pattern)}{ending}"
+    )
+    yield "meant it?", f"fleetdeploy accept{words}"
