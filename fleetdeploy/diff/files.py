@@ -6,6 +6,7 @@ from dataclasses import replace
 from fleetdeploy.diff.lines import line_diff
 from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.model import paths
+from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.snapshot import AgentState, FileScope, Section
 
 _CONTENT = ("digest", "target")
@@ -86,8 +87,17 @@ def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[s
             keys = [paths.key_of(path, one.home) for path in one.exact]
             if alone := [key for key in keys if not (other and other.covers(key, is_folder=True))]:
                 yield f"only the {which} snapshot watches {_few(alone)}"
-    if before and after and set(before.ignore) != set(after.ignore):
-        yield f"only one snapshot ignores {_few(sorted(set(before.ignore) ^ set(after.ignore)))}"
+    if before and after:
+        # A runtime's profile comes and goes with its ignores.
+        new_trees = tuple(
+            f"{escape_path(root)}/"
+            for one, other in ((before, after), (after, before))
+            for root in one.trees
+            if not other.covers(paths.key_of(root, one.home), is_folder=True)
+        )
+        differing = sorted(set(before.ignore) ^ set(after.ignore))
+        if alone := [pattern for pattern in differing if not pattern.startswith(new_trees)]:
+            yield f"only one snapshot ignores {_few(alone)}"
 
 
 def _few(names: list[str]) -> str:

@@ -173,7 +173,7 @@ def _edits(change: Change, before: Fields, after: Fields) -> list[str]:
 
 def _edit(name: str, before: Fields, after: Fields) -> str:
     old, new = _value(before.get(name)), _value(after.get(name))
-    if name == "digest":
+    if name in ("digest", "size"):
         return _content(before, after)
     fixed = {
         "invocation": "restarted",

@@ -66,6 +66,10 @@ def test_a_line_of_a_pasted_key_is_never_a_name():
     }  # fmt: skip
 
 
+def test_an_id_that_may_be_a_token_is_no_key():
+    assert values("json", '[{"id": "k-Zx81Qp"}]') == {"0.id": "k-Zx81Qp"}
+
+
 def test_list_items_go_by_their_id_where_they_have_one():
     assert values("json", '{"a": [{"id": "x", "n": 1}], "b": [{"n": 2}, [3]], "c": {}}') == {
         "a": ["x"], "a.x.id": "x", "a.x.n": 1, "b.0.n": 2, "b.1": [3], "c": {},

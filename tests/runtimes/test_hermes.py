@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from fleetdeploy.model.declared import Rule
+from fleetdeploy.diff.verdict import judge
+from fleetdeploy.model.declared import Declared, Rule
 from fleetdeploy.model.runtime import Profile
+from fleetdeploy.model.snapshot import Section
 from fleetdeploy.model.watch import RuntimeSource
 from tests.runtimes.homes import PAST, Hermes, hermes_job
 
@@ -213,6 +215,21 @@ def test_the_gateway_goes_by_its_process_as_its_state_outlives_a_crash(home):
 
     assert fault.told() == {"gateway": "changed: telegram is fatal"}
     assert crash.told() == {"gateway": "changed: active -> inactive"}
+
+
+def test_a_gateway_stops_with_its_unit(home):
+    home.write(".hermes/gateway.pid", {"pid": os.getpid()})
+    before = home.look()
+    home.remove(".hermes/gateway.pid")
+    after = home.look()
+    for state, active in ((before, "active"), (after, "inactive")):
+        state.add(Section("service", "systemd-user", {"hermes-gateway": [{"active": active}]}))
+
+    def statuses(*rules):
+        return [change.status for change in judge(before, after, Declared(expect=rules)).changes]
+
+    assert statuses() == ["unexpected", "unexpected"]
+    assert statuses(Rule("service", match="hermes-gateway")) == ["expected", "expected"]
 
 
 def test_two_possible_homes_are_not_guessed_between(home):

@@ -183,6 +183,17 @@ def test_the_heartbeat_is_one_job_for_each_agent_that_has_it(home, agents, rows,
     assert [job["enabled"] == "enabled" for job in jobs.values()] == list(map(bool, runs.values()))
 
 
+def test_a_broken_config_does_not_lose_the_keys_of_its_includes(home):
+    home.write(".openclaw/agents.json5", {"defaults": {"model": "m-1"}})
+    home.write(".openclaw/openclaw.json", "{agents: {$include: './agents.json5'}}")
+
+    with home.changing() as result:
+        home.write(".openclaw/openclaw.json", "{agents:")
+
+    assert [change.key for change in result.comparison.changes] == [".openclaw/openclaw.json"]
+    assert {gap.kind for gap in result.comparison.unknown} == {"config", "cron", "dependency"}
+
+
 def test_a_dropped_heartbeat_section_raises_the_rate(home):
     home.configure(agents={"defaults": {"heartbeat": {"every": "8h"}}})
 
@@ -235,6 +246,18 @@ def test_skills_missing_or_shadowed_and_a_linked_memory(home):
         "weather": "changed: sources bundled -> clawd/skills",
     }
     assert "clawd/memory/today.md" in result.told(status="review")
+
+
+def test_a_deleted_profile_loses_its_heartbeat_and_gateway(home):
+    home.write(".openclaw-work/openclaw.json", {})
+
+    with home.changing() as result:
+        home.remove(".openclaw-work")
+
+    assert {"heartbeat-main", "gateway", "openclaw:profiles.work"} <= set(result.losses)
+    assert [gap.reason for gap in result.comparison.not_covered if gap.kind == "file"] == [
+        "only the earlier snapshot watches .openclaw-work"
+    ]
 
 
 def test_a_second_profile_and_its_gateway(home):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fleetdeploy.collectors.runtimes.probe import Login, literal
 from fleetdeploy.collectors.runtimes.survey import Survey, only_one
 from fleetdeploy.collectors.runtimes.units import Unit
+from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.configs.tree import text
 from fleetdeploy.model import paths
 from fleetdeploy.model.runtime import Profile
@@ -100,8 +101,11 @@ def _hermes_at(survey: Survey, folder: str) -> Install | None:
 
 
 def _openclaw_at(survey: Survey, folder: str) -> Install | None:
-    # It may be anybody's package.json, and need not be valid.
-    if not re.search(r'"name"\s*:\s*"openclaw"', survey.probe.text(f"{folder}/package.json")):
+    # It may be anybody's package.json, and need be neither valid nor ours to read.
+    try:
+        if not re.search(r'"name"\s*:\s*"openclaw"', survey.probe.text(f"{folder}/package.json")):
+            return None
+    except CannotLookError:
         return None
     package, build = (
         survey.probe.tree(f"{folder}/{name}") for name in ("package.json", "dist/build-info.json")

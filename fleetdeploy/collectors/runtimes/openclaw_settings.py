@@ -71,6 +71,7 @@ def _read(survey: Survey, profile: Profile, settings: Settings, chain: list[str]
         for written in words(node, _INCLUDE):
             path = survey.place(written, posixpath.dirname(chain[-1]))
             if path not in chain and len(chain) <= _DEEPEST_INCLUDE:
+                survey.included_by[path] = survey.key(chain[-1])
                 merged = _merged(merged, _read(survey, profile, settings, [*chain, path]))
         own = {key: resolved(value) for key, value in node.items() if key != _INCLUDE}
         return _merged(merged, own) if own else merged

@@ -60,7 +60,7 @@ fd_sql() {
     if fd_query $fd_tool "$2" || fd_query $fd_tool "$2"; then printf '%s\n' "$fd_rows"; return; fi
     fd_why=${fd_why:-$fd_tool: $(printf '%s\n' "$fd_rows" | grep -v -e '^row:' -e no_ckpt | head -n 1)}
   done
-  echo "${fd_why:-reading it takes sqlite3, python3 or node, and there is none on the PATH}." >&2; return 2
+  echo "${fd_why:-reading it takes sqlite3, python3 or node, and there is none on the PATH}" >&2; return 2
 }
 """
 

@@ -24,6 +24,7 @@ class Survey:
     probe: Probe
     roots: list[str] = field(default_factory=list)  # the folders to watch
     ignore: list[str] = field(default_factory=list)
+    included_by: dict[str, str] = field(default_factory=dict)  # a config's path, and another's key
     _configs: dict[ConfigFile, tuple[configs.Leaves, Profile | None]] = field(default_factory=dict)
 
     @property
@@ -101,9 +102,8 @@ class Survey:
                 paths.is_under(config.path, r) for r in self._users_roots
             )
             section = configs.section_of(self.look, config, leaves, profile)
-            self.look.state.add(
-                replace(section, found_in=("config", self.runtime), stands_for_file=not is_watched)
-            )
+            found_in = ("config", self.included_by.get(config.path, self.runtime))
+            self.look.state.add(replace(section, found_in=found_in, stands_for_file=not is_watched))
 
 
 def known(*trees: Any) -> None:

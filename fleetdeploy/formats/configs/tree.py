@@ -14,6 +14,8 @@ WHOLE_FILE = "(value)"
 _MOST_VALUES = 50_000
 _DEEPEST = 100
 _IDENTITIES = ("id", "name")
+# It becomes part of a key, which is shown, so it must not look like a token.
+_PLAIN_NAME = re.compile(r"(?!.*[^\W_]{20})(?:[A-Z_]{1,60}|[A-Za-z][a-z0-9_.:/-]{0,60})")
 
 Route = tuple[str, ...]
 
@@ -62,7 +64,7 @@ def _leaves(node: Any, route: Route) -> Iterator[tuple[Route, Any]]:
 def _identities(items: list[Any]) -> list[str] | None:
     for field in _IDENTITIES:
         names = [item.get(field) if isinstance(item, dict) else None for item in items]
-        words = [name for name in names if isinstance(name, str) and re.fullmatch(r"[\w.:/-]{1,60}", name)]
+        words = [name for name in names if isinstance(name, str) and _PLAIN_NAME.fullmatch(name)]
         if len(set(words)) == len(items):
             return words
     return None
