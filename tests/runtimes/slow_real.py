@@ -19,7 +19,7 @@ from fleetdeploy.model.watch import RuntimeSource
 from tests.runtimes.homes import RuntimeHome
 
 INSTALLS = Path(os.environ["RUNTIMES"])
-PATIENCE_SECONDS = 400
+PATIENCE_SECONDS = 240
 
 
 class Real(RuntimeHome):
@@ -38,13 +38,13 @@ class Real(RuntimeHome):
         command = ["nsenter", f"--net={self.network}", self.program, *arguments]
         return subprocess.Popen(command, env=variables, cwd=self.folder, stdin=subprocess.DEVNULL, **options)
 
-    def run(self, *arguments, check=True):
+    def run(self, *arguments):
         with self._start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
                 output, errors = process.communicate(timeout=PATIENCE_SECONDS)
             finally:
                 process.kill()
-        assert not (check and process.returncode), output + errors
+        assert process.returncode == 0, output + errors
         return output
 
     @contextlib.contextmanager
@@ -75,7 +75,8 @@ def until(condition):
 
 
 @pytest.fixture
-def network():
+def network(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # where older OpenClaws keep their lock
     command = ["unshare", "--net", "sh", "-c", "busybox ip link set lo up && echo up && exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
         assert holder.stdout.readline() == "up\n"
@@ -132,20 +133,16 @@ class RealOpenClaw(Real):
         self.use(code / "openclaw.mjs", code)
 
     def listed(self):
-        output = self.run("cron", "list", "--all", "--json", check=False)
-        return (
-            json.JSONDecoder().raw_decode(output[output.index("{") :])[0]["jobs"]
-            if '"jobs"' in output
-            else None
-        )
+        output = self.run("cron", "list", "--all", "--json")
+        return json.JSONDecoder().raw_decode(output[output.index("{") :])[0]["jobs"]
 
     def add_jobs(self):
-        until(lambda: self.listed() is not None)
+        until(lambda: "[gateway] ready" in (self.scratch / "gateway.log").read_text())
         turn = ("--session", "isolated", "--message", "CANARY tides", "--agent", "main")
         self.run("cron", "add", "--name", "tides", "--cron", "30 6 * * *", "--tz", "Asia/Tokyo", *turn)
         self.run("cron", "add", "--name", "hourly", "--cron", "0 * * * *", "--disabled", *turn)
         self.run("cron", "add", "--name", "sync", "--every", "8h", "--system-event", "CANARY sync")
-        self.run("cron", "add", "--name", "later", "--at", "2099-01-01T00:00:00Z", "--system-event", "CANARY")
+        self.run("cron", "add", "--name", "later", "--at", "30d", "--system-event", "CANARY")
 
 
 def as_we_read(job):

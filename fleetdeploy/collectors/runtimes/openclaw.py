@@ -20,7 +20,7 @@ from fleetdeploy.model.watch import RuntimeSource
 _UNITS = (
     r"(?:openclaw|clawdbot)(?:-gateway(?:-[\w-]+)?)?\.service|ai\.openclaw\.(?!node\.|mac\.)[\w-]+\.plist"
 )
-_VARIABLES = ("OPENCLAW_STATE_DIR", "OPENCLAW_HOME", "OPENCLAW_CONFIG_PATH")
+_VARIABLES = ("OPENCLAW_STATE_DIR", "OPENCLAW_HOME", "OPENCLAW_CONFIG_PATH", "TMPDIR")
 _SIGNS_OF_A_PROFILE = {"openclaw.json", "clawdbot.json", "state", "cron"}
 
 _CHURN = (
@@ -168,10 +168,11 @@ def _workspaces(survey: Survey, profile: Profile, settings: Settings) -> dict[st
 
 
 def _is_running(survey: Survey, profile: Profile, login: Login, settings: Settings) -> bool:
-    """By the gateway's lock. Older versions keep it in /tmp, among those of other profiles."""
+    """By the gateway's lock. Older versions keep it in the temp folder, among other profiles'."""
     own = f"{profile.home}/tmp"
     folders = [f"{own}/{name}" for name in survey.probe.names(own) if name.startswith("openclaw")]
-    for folder in (*folders, f"/tmp/openclaw-{login.uid}"):
+    temps = filter(None, (text(settings.variables, "TMPDIR"), login.variables.get("TMPDIR"), "/tmp"))
+    for folder in (*folders, *(f"{survey.place(temp)}/openclaw-{login.uid}" for temp in temps)):
         for name in survey.probe.names(folder):
             lock = (
                 survey.probe.tree(f"{folder}/{name}") if re.fullmatch(r"gateway\.\w+\.lock", name) else None
