@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-managers test-runtimes install
+.PHONY: demo schema test test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -29,6 +29,10 @@ test-runtimes: .venv/.dev-installed
 	sh tests/runtimes/install.sh '$(RUNTIMES)' $(BIN)/python
 	RUNTIMES='$(RUNTIMES)' PATH='$(RUNTIMES)/node/node_modules/.bin':"$$PATH" \
 		$(BIN)/pytest tests/runtimes/test_sqlite.py tests/runtimes/slow_*.py
+
+# After a change to the inventory's keys.
+schema: install
+	$(BIN)/fleetdeploy schema > inventory.schema.json
 
 install: .venv/.installed
 

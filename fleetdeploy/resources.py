@@ -1,4 +1,4 @@
-"""Files that ship with the package."""
+"""Files that ship with the package, and where the inventory is looked for."""
 
 from pathlib import Path
 
@@ -10,3 +10,8 @@ def bundled(name: str) -> Path:
     package = Path(__file__).parent
     packaged = package / "_data" / name
     return packaged if packaged.exists() else package.parent / name
+
+
+def nearest_inventory() -> Path | None:
+    candidates = (folder / INVENTORY_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+    return next((path for path in candidates if path.is_file()), None)

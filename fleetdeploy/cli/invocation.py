@@ -18,7 +18,7 @@ from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import Report, Verdict, overall_verdict
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
-from fleetdeploy.resources import INVENTORY_NAME
+from fleetdeploy.resources import INVENTORY_NAME, nearest_inventory
 from fleetdeploy.store.store import Store, agent_key
 from fleetdeploy.text import printable
 
@@ -54,7 +54,7 @@ class Invocation:
             self._format_of(path)
             if path.is_dir() or not os.access(path if path.exists() else _nearest_existing(path), os.W_OK):
                 raise InputError(Problem("this file can't be written", f"--report {path}", "name another"))
-        self.inventory_path = self.inventory_path or _nearest_inventory()
+        self.inventory_path = self.inventory_path or nearest_inventory()
 
     @property
     def _formats(self) -> dict[str, Format]:
@@ -75,7 +75,7 @@ class Invocation:
         from fleetdeploy.inventory.load import load_inventory
 
         if self.inventory_path is None:
-            hint = "name one with -i, or run `fleetdeploy demo` to see an example"
+            hint = "name one with -i, or write one with `fleetdeploy init HOST...`"
             raise InputError(Problem(f"there is no {INVENTORY_NAME} here or above", hint=hint))
         return FleetView(
             load_inventory(self.inventory_path, self.assignments, may_be_partial=self.command == "lint"),
@@ -174,8 +174,3 @@ def _write_out(text: str) -> None:
 
 def _nearest_existing(path: Path) -> Path:
     return next(folder for folder in path.absolute().parents if folder.exists())
-
-
-def _nearest_inventory() -> Path | None:
-    candidates = (folder / INVENTORY_NAME for folder in (Path.cwd(), *Path.cwd().parents))
-    return next((path for path in candidates if path.is_file()), None)

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from fleetdeploy import __version__
-from fleetdeploy.cli import baselines, rollouts, signals
+from fleetdeploy.cli import adoption, baselines, completion, rollouts, signals
 from fleetdeploy.cli.deps import deps
 from fleetdeploy.cli.options import fleet_options, invocation, shared_options
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
@@ -26,6 +26,7 @@ def cli() -> None:
     \b
     Examples:
       fleetdeploy demo                  see it work, on a scratch fleet
+      fleetdeploy init myhost           write a first inventory
       fleetdeploy phase sync            what would the phase change?
       fleetdeploy phase sync --apply    roll it out, canary first
 
@@ -192,8 +193,9 @@ def lint(explain: str | None, **options: Any) -> Exit:
     return lint(invocation(options), LintOptions(**own))
 
 
-for command in (deps, *rollouts.COMMANDS, *baselines.COMMANDS):
+for command in (deps, *adoption.COMMANDS, *rollouts.COMMANDS, *baselines.COMMANDS):
     cli.add_command(command)
+completion.teach(cli)
 
 
 def main() -> None:

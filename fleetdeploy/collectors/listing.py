@@ -114,7 +114,7 @@ def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
     listing = Listing()
     stats, hashes, links = (frames[f"{name} {part}"] for part in ("stat", "hash", "link"))
     try:
-        listing.entries = dict(_entries(stats.text))
+        listing.entries = dict(entries_in(stats.text))
     except ValueError:
         return Listing(unreadable={"": "`stat` printed something that we can't read"})
     for path, sha256 in _hashes(hashes.text):
@@ -152,7 +152,7 @@ def _lineage(path: str) -> Iterator[str]:
         yield path
 
 
-def _entries(text: str) -> Iterator[tuple[str, Entry]]:
+def entries_in(text: str) -> Iterator[tuple[str, Entry]]:
     *records, rest = text.split("//\n")
     if rest:
         raise ValueError("an unfinished record")

@@ -1,0 +1,1 @@
+"""`init`: a first inventory, from a look at the hosts."""

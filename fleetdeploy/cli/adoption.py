@@ -1,0 +1,100 @@
+"""The commands for getting started."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.completion import SHELLS, script_for
+from fleetdeploy.cli.options import fleet_options, invocation
+from fleetdeploy.errors import Exit
+from fleetdeploy.resources import INVENTORY_NAME
+
+
+@click.command()
+@click.argument("hosts", metavar="[HOST...]", nargs=-1)
+@click.option(
+    "-F",
+    "--ssh-config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="An ssh_config to use in place of your own.",
+)
+@click.option("-p", "--port", type=click.IntRange(1, 65535), metavar="N", help="For hosts that name none.")
+@click.option(
+    "--wait",
+    "pause",
+    type=click.IntRange(0, 86400),
+    default=3,
+    metavar="SECONDS",
+    help="Between the two looks that show what moves by itself. Default: 3.",
+)
+@fleet_options
+def init(
+    hosts: tuple[str, ...], ssh_config: Path | None, port: int | None, pause: int, **shared: Any
+) -> Exit:
+    """Look at hosts, read-only, and write a first inventory.
+
+    A HOST is an alias in your ssh_config, or [NAME=][USER@]HOST[:PORT]. With none, it writes a
+    starter. It writes inventory.yaml here, or the file that -i names, and never overwrites.
+
+    \b
+    Examples:
+      fleetdeploy init myhost
+      fleetdeploy init deploy@web.example:2222 bob=nuc -F ssh/config
+    """
+    from fleetdeploy.cli.commands.init import init
+
+    path = shared["inventory_path"] = shared["inventory_path"] or Path(INVENTORY_NAME)
+    return init(invocation(shared), path, hosts, port, ssh_config, pause)
+
+
+@click.command()
+@click.argument("groups", metavar="[GROUP...]", nargs=-1)
+@fleet_options
+def compare(groups: tuple[str, ...], **shared: Any) -> Exit:
+    """Show the odd ones out among agents that should be alike.
+
+    Each agent's own values are factored out. It changes nothing and stores nothing.
+
+    \b
+    Examples:
+      fleetdeploy compare                    within each group
+      fleetdeploy compare workers
+      fleetdeploy compare --limit bob,li     these, whatever their groups
+    """
+    from fleetdeploy.cli.commands.compare import compare
+
+    return compare(invocation(shared), groups)
+
+
+@click.command()
+def schema() -> Exit:
+    """Print the inventory's JSON Schema, for editors.
+
+    \b
+    Example:
+      fleetdeploy schema > inventory.schema.json
+    """
+    from fleetdeploy.inventory.json_schema import schema_text
+
+    click.echo(schema_text(), nl=False)
+    return Exit.CLEAN
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(SHELLS))
+def completion(shell: str) -> Exit:
+    """Print the script that completes commands, agents, groups, checks and phases.
+
+    \b
+    Examples:
+      eval "$(fleetdeploy completion bash)"    in ~/.bashrc
+      eval "$(fleetdeploy completion zsh)"     in ~/.zshrc, after compinit
+      fleetdeploy completion fish > ~/.config/fish/completions/fleetdeploy.fish
+    """
+    click.echo(script_for(shell, click.get_current_context().find_root().command))
+    return Exit.CLEAN
+
+
+COMMANDS = (init, compare, schema, completion)

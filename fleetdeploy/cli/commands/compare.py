@@ -1,0 +1,59 @@
+"""`compare`."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fleetdeploy.capture.fleet import Fleet
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.compare.comparing import Comparing
+from fleetdeploy.compare.lineups import drop_repeats, lineups_for
+from fleetdeploy.compare.peer import Peer
+from fleetdeploy.errors import Exit
+from fleetdeploy.model.oddity import Lineup
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
+from fleetdeploy.report.comparison import ComparisonReport
+from fleetdeploy.text import counted
+
+
+def compare(invocation: Invocation, groups: Sequence[str]) -> Exit:
+    inventory = invocation.view.inventory
+    chosen = [agent.name for agent in invocation.view.limited(invocation.limit)]
+    lineups = lineups_for(inventory, chosen, groups, bool(invocation.limit))
+    names = {name for lineup in lineups for name in lineup.agents}
+    agents = [inventory.agents[name] for name in chosen if name in names]
+    invocation.check_offline(agents)
+    with (
+        invocation.progress() as progress,
+        invocation.connected(agents, progress, stores=False, renders=False) as fleet,
+    ):
+        states = _compared(fleet, lineups)
+    drop_repeats(lineups)
+    report = ComparisonReport(
+        lineups,
+        unknown=[gap for agent in agents for gap in states[agent.name].unknown],
+        not_covered=[gap for agent in agents for gap in states[agent.name].not_covered],
+        alone=[] if groups else [name for name in chosen if name not in names],
+    )
+    return invocation.emit(report, report.verdict)
+
+
+def _compared(fleet: Fleet, lineups: Sequence[Lineup]) -> dict[str, AgentState]:
+    members, states = list(fleet.members.values()), dict[str, AgentState]()
+    # Under their own keys no two agents' digests are equal. This one dies with the command.
+    fleet.render(members, dict.fromkeys(fleet.members, secrets.token_bytes(32)))
+    fleet.progress.stage(f"looking at {counted(len(members), 'agent')}")
+    fleet.look(members, lambda state: states.update({state.name: state}))
+    seen = [member for member in members if not states[member.name].is_hidden(WHOLE_AGENT, "")]
+    peers = {member.name: Peer(member, states[member.name]) for member in seen}
+    fleet.for_each(seen, lambda member: peers[member.name].ask_who())
+    for peer in peers.values():
+        peer.learn(fleet.view)
+    comparings = [Comparing(lineup, peers) for lineup in lineups]
+    wanted = defaultdict(list)
+    for name, key in (pair for comparing in comparings for pair in comparing.wanted()):
+        wanted[name].append(key)
+    fleet.for_each(seen, lambda member: peers[member.name].read(wanted.get(member.name, ())))
+    for comparing in comparings:
+        comparing.judge()
+    return states

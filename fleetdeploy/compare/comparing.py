@@ -1,0 +1,169 @@
+"""Finds the odd ones out among some agents."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from fleetdeploy.compare.own_values import OwnValues, shown
+from fleetdeploy.compare.peer import Peer
+from fleetdeploy.compare.readings import Aspect, aspects_of, files_to_read
+from fleetdeploy.compare.rows import Row, rows_of
+from fleetdeploy.compare.voting import Vote
+from fleetdeploy.diff.rules import covers
+from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.oddity import PRESENCE, Lineup, Oddity, Side
+from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.text import joined
+
+
+class Comparing:
+    """Read the `wanted` files into the peers, then `judge`."""
+
+    def __init__(self, lineup: Lineup, peers: Mapping[str, Peer]) -> None:
+        self._lineup = lineup
+        self._peers = {name: peers[name] for name in lineup.agents if name in peers}
+        every = [peer.values for peer in self._peers.values()]
+        differing = {
+            name for values in every for name in values if len({each.get(name) for each in every}) > 1
+        }
+        self._own = {
+            name: OwnValues({key: value for key, value in peer.values.items() if key in differing})
+            for name, peer in self._peers.items()
+        }
+        self._rows = list(rows_of(self._peers, self._own))
+        self._skipped: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def wanted(self) -> Iterator[tuple[str, str]]:
+        for row in self._rows:
+            wanted = list(files_to_read(row, self._peers))
+            yield from wanted if wanted and not self._is_owned(row) else ()
+
+    def judge(self) -> None:
+        found = [oddity for row in self._rows for oddity in self._oddities(row)]
+        self._lineup.oddities = _folded(found)
+        self._lineup.not_covered = [
+            Gap(agent, "agent", f"{reason}: {joined(_outermost(keys), most=4)}")
+            for (agent, reason), keys in self._skipped.items()
+        ]
+
+    def _oddities(self, row: Row) -> Iterator[Oddity]:
+        has_records = len(row.held) > 1 and all(held.records for held in row.held.values())
+        first = next(iter(row.held.values())).records
+        if not (row.lacking or row.unwatched) and all(held.records == first for held in row.held.values()):
+            return
+        if self._is_owned(row):
+            # Whatever it holds is the agent's business, but a link in place of a file is not.
+            aspects = aspects_of(row, self._peers) if has_records and row.kind == "file" else ()
+            yield from (
+                each for aspect in aspects if aspect.name == "type" for each in self._split(row, aspect)
+            )
+            return
+        for name in row.unwatched:
+            self._skipped[name, "not watched there"].append(row.key)
+        if row.lacking and not self._is_meant_for_some(row) and not self._tolerates(row, "added", "removed"):
+            sides = [Side(tuple(row.held), "present"), Side(tuple(row.lacking), None)]
+            ordered = sorted(sides, key=lambda side: -len(side.agents))
+            yield Oddity(row.kind, row.source, row.key, PRESENCE, tuple(ordered))
+        if has_records and not self._tolerates(row, "changed"):
+            for aspect in aspects_of(row, self._peers):
+                yield from self._split(row, aspect)
+
+    def _split(self, row: Row, aspect: Aspect) -> Iterator[Oddity]:
+        vote = Vote(aspect.texts, self._own)
+        sides = vote.sides(aspect.as_promised)
+        if len(sides) < 2:
+            return
+        is_text = aspect.name == "content" and aspect.nature == "plain"
+        if len(sides[0]) == 1 and (
+            aspect.nature == "secret" or (is_text and self._only_secrets_differ(aspect))
+        ):
+            self._skipped["", "each has its own secret"].append(row.key)
+        elif aspect.nature == "digest" and self._follows_own_values(sides):
+            self._skipped["", f"its {aspect.name} may differ only by own values"].append(row.key)
+        else:
+            line = vote.line_of_misfit(sides[0][0], sides[1][0]) if is_text else None
+            name = "content" if aspect.name == "bytes" else aspect.name
+            told = tuple(Side(tuple(side), self._value(aspect, side)) for side in sides)
+            yield Oddity(row.kind, row.source, row.key, name, told, line)
+
+    def _value(self, aspect: Aspect, side: Sequence[str]) -> str | None:
+        values = {name: aspect.shown.get(name) for name in side}
+        first = values[side[0]]
+        if first is None or len(set(values.values())) == 1:
+            return first
+        forms = self._own[side[0]].forms(first)
+        fitting = (
+            form for form in forms if all(self._own[name].filled(form) == values[name] for name in side)
+        )
+        return shown(form) if (form := next(fitting, None)) else "what the inventory gives each"
+
+    def _only_secrets_differ(self, aspect: Aspect) -> bool:
+        masked = {name: self._peers[name].member.redactor.mask(text) for name, text in aspect.texts.items()}
+        return len(Vote(masked, self._own).sides()) == 1
+
+    def _follows_own_values(self, sides: Sequence[Sequence[str]]) -> bool:
+        """Whether the agents fall into the same sides by one of their values, such as the home."""
+
+        def tells_apart(expression: str) -> bool:
+            values = [{self._own[name].values.get(expression) for name in side} for side in sides]
+            return all(len(each) == 1 for each in values) and len(set().union(*values)) == len(sides)
+
+        return any(map(tells_apart, self._own[sides[0][0]].values))
+
+    def _is_owned(self, row: Row) -> bool:
+        for name, held in row.held.items():
+            peer, fields = self._peers[name], held.records[0] if held.records else {}
+            if row.kind == "file":
+                if peer.owns(held.key, fields.get("type") == "directory"):
+                    return True
+                continue
+            origin = peer.state.sections.get((row.kind, held.source))
+            files = fields.get("_files") or ([origin.origin] if origin and origin.origin else [])
+            if row.kind != "cron" and files and all(peer.owns(key) or peer.owns(key, True) for key in files):
+                return True
+        return False
+
+    def _is_meant_for_some(self, row: Row) -> bool:
+        """Whether the phases give it to just those that have it."""
+        key = next(iter(row.held.values())).key
+        has = all((row.kind, held.key) in self._peers[name].promised for name, held in row.held.items())
+        return has and not any((row.kind, key) in self._peers[name].promised for name in row.lacking)
+
+    def _tolerates(self, row: Row, *changes: ChangeType) -> bool:
+        """What may change at any time may also differ."""
+        for name, held in row.held.items():
+            member, fields = self._peers[name].member, held.records[0] if held.records else {}
+            for change in changes:
+                sides = (None if change == "added" else fields, None if change == "removed" else fields)
+                supposed = Change(name, row.kind, change, held.key, held.source, *sides)
+                if any(
+                    not rule.to and covers(rule, supposed, member.home) for rule in member.declared.tolerate
+                ):
+                    return True
+        return False
+
+
+def _folded(oddities: Sequence[Oddity]) -> list[Oddity]:
+    """A folder stands for all that is odd in the same way within it."""
+    splits = {(each.key, each.sides) for each in oddities if each.kind == "file" and each.aspect == PRESENCE}
+
+    keys = [each.key for each in oddities if each.kind == "config" and each.aspect == PRESENCE]
+    sections = {key.rpartition(".")[0] for key in keys}
+
+    def is_implied(oddity: Oddity) -> bool:
+        if oddity.kind == "config" and oddity.aspect == PRESENCE and oddity.key in sections:
+            return True  # it is a key of its own only where it is empty
+        folders = _folders_above(oddity.key)
+        if oddity.kind != "file":
+            folders = [oddity.source, *folders] if oddity.key == oddity.source else []
+        return oddity.aspect == PRESENCE and any((folder, oddity.sides) in splits for folder in folders)
+
+    return [each for each in oddities if not is_implied(each)]
+
+
+def _outermost(keys: Sequence[str]) -> list[str]:
+    known = dict.fromkeys(keys)
+    return [key for key in known if not any(folder in known for folder in _folders_above(key))]
+
+
+def _folders_above(key: str) -> list[str]:
+    return [key[:at] for at, character in enumerate(key) if character == "/" and at]

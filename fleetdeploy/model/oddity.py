@@ -1,0 +1,47 @@
+"""A way in which agents that should be alike are not."""
+
+from dataclasses import dataclass, field
+
+from fleetdeploy.model.snapshot import Gap
+
+PRESENCE = "presence"
+
+
+@dataclass(frozen=True)
+class Side:
+    agents: tuple[str, ...]
+    value: str | None  # masked; None where there is nothing to show, or nothing there
+
+
+@dataclass(frozen=True)
+class Oddity:
+    kind: str
+    source: str
+    key: str  # with `{{ name }}` where each agent has its own value
+    aspect: str  # PRESENCE, `content`, or a field such as `schedule`
+    sides: tuple[Side, ...]  # the largest first
+    line: int | None = None  # the first that differs
+
+    @property
+    def usual(self) -> Side | None:
+        first, second = self.sides[:2]
+        return first if len(first.agents) > len(second.agents) else None
+
+    @property
+    def odd(self) -> tuple[Side, ...]:
+        return self.sides[1:] if self.usual else self.sides
+
+    @property
+    def odd_agents(self) -> list[str]:
+        return [name for side in self.odd for name in side.agents]
+
+
+@dataclass
+class Lineup:
+    """Agents that were compared with each other."""
+
+    group: str | None
+    agents: list[str]
+    oddities: list[Oddity] = field(default_factory=list)
+    not_covered: list[Gap] = field(default_factory=list)
+    repeats: int = 0  # the oddities that an earlier lineup has told

@@ -1,0 +1,29 @@
+"""What `init` found on one host, and would have watched there."""
+
+from dataclasses import dataclass, field
+
+from fleetdeploy.model.snapshot import Gap
+
+LISTS = ("files", "ignore", "agent_owned", "configs", "locks", "environments", "runtimes", "cron", "services")
+
+
+@dataclass
+class Proposal:
+    name: str
+    host: str
+    user: str | None = None
+    port: int | None = None
+    home: str | None = None
+    # The lists of its `watch`: each entry, not yet escaped for Jinja, with the reason for it.
+    watch: dict[str, dict[str, str]] = field(default_factory=dict)
+    tolerate: list[dict[str, str]] = field(default_factory=list)
+    found: list[str] = field(default_factory=list)
+    moving: dict[str, str] = field(default_factory=dict)  # each with what was done about it
+    left_out: dict[str, str] = field(default_factory=dict)  # each with the reason
+    unknown: list[Gap] = field(default_factory=list)
+
+    def add(self, key: str, entry: str, why: str = "") -> None:
+        self.watch.setdefault(key, {}).setdefault(entry, why)
+
+    def drop(self, key: str, entry: str) -> bool:
+        return self.watch.get(key, {}).pop(entry, None) is not None

@@ -1,0 +1,75 @@
+"""What `init` prints."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fleetdeploy.model.proposal import Proposal
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.report.gaps import add_unknown
+from fleetdeploy.report.json_report import dump, gap_json
+from fleetdeploy.report.layout import Page
+from fleetdeploy.text import counted, joined
+
+
+@dataclass(frozen=True)
+class AdoptionSummary:
+    path: str
+    option: str  # what the next commands need in order to find it
+    proposals: Sequence[Proposal]
+
+    @property
+    def unknown(self) -> list[Gap]:
+        return list(dict.fromkeys(gap for proposal in self.proposals for gap in proposal.unknown))
+
+    def json(self) -> str:
+        agents = [
+            {
+                name: getattr(each, name)
+                for name in ("name", "host", "port", "user", "home", "found", "moving")
+            }
+            | {
+                "watch": {key: list(entries) for key, entries in each.watch.items()},
+                "left_out": each.left_out,
+            }
+            for each in self.proposals
+        ]
+        verdict, unknown = "unknown" if self.unknown else "clean", list(map(gap_json, self.unknown))
+        return dump({"verdict": verdict, "inventory": self.path, "agents": agents, "unknown": unknown})
+
+    def text(self, colour: bool) -> str:
+        page = Page(colour=colour)
+        unreached = list(dict.fromkeys(gap.agent for gap in self.unknown if gap.kind == WHOLE_AGENT))
+        what = counted(len(self.proposals), "agent") if self.proposals else "a starter"
+        missed = f"; could not look at {joined(unreached)}" if unreached else ""
+        page.line(f"init: wrote {self.path} with {what}{missed}", "yellow" if self.unknown else "green")
+        for proposal in self.proposals:
+            page.gap()
+            page.table([[proposal.name, *row] for row in _rows(proposal)])
+        add_unknown(page, self.unknown)
+        page.legend()
+        if unreached:
+            page.line(f"{joined(unreached)}: kept in the file, and unknown to every command until reached")
+            page.gap()
+        page.line("next:" if self.proposals else f"next: put your hosts in {self.path}, and then")
+        steps = {"baseline": "accept what is there now", "drift": "at any time later: what changed since?"}
+        page.table([[f"fleetdeploy {command}{self.option}", why] for command, why in steps.items()])
+        return page.text()
+
+
+def _rows(proposal: Proposal) -> list[tuple[str, str]]:
+    files = list(proposal.watch.get("files", ()))
+    return [
+        *([("home", proposal.home)] if proposal.home else []),
+        *(("found", what) for what in proposal.found),
+        *([("watching", joined(files))] if files else []),
+        *(("moves", text) for text in _by_reason(proposal.moving)),
+        *(("left out", text) for text in _by_reason(proposal.left_out)),
+    ]
+
+
+def _by_reason(reasons: Mapping[str, str]) -> list[str]:
+    subjects = defaultdict(list)
+    for subject, reason in reasons.items():
+        subjects[reason].append(subject)
+    return [f"{joined(names, most=5)} ({reason})" for reason, names in subjects.items()]

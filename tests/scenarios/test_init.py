@@ -1,0 +1,195 @@
+"""`init`, as a new user meets it."""
+
+import os
+
+import pytest
+
+from fleetdeploy.adopt.mentions import mentions_in
+from fleetdeploy.adopt.targets import proposals_for
+from fleetdeploy.adopt.writing import inventory_text
+from fleetdeploy.errors import InputError
+from fleetdeploy.inventory.agent_view import AgentView
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.load import load_inventory
+from fleetdeploy.model.proposal import Proposal
+from tests.runtimes.homes import Hermes
+
+CRONTAB = """\
+API_TOKEN=CANARY-0123456789
+0 7 * * * ~/bin/send-digest --password CANARY-2 >> app/digest.out 2>&1
+*/5 * * * * cd $HOME/.hidden && ./sync.sh
+"""
+
+HOME = r"""
+mkdir -p bin .hidden .cache/x Downloads app/data app/logs app/lib/cache app/queue app/locked workspace/memory
+mkdir -p app/.venv/lib/python3.11/site-packages/rich-13.0.dist-info '{{ 7+7 }}: #x' '~odd' 'star*'
+for script in bin/send-digest .hidden/sync.sh app/lib/cache/store.py; do echo 'echo hi' > $script; done
+for file in .cache/x/y Downloads/z app/logs/a app/state.db app/digest.out workspace/memory/today.md '{{ 7+7 }}: #x/f' '~odd/f'; do echo 1 > "$file"; done
+echo 'DB_PASSWORD=CANARY-3' > app/.env; echo '{broken' > app/config.json; echo 'rich==13.0' > app/requirements.txt
+echo 'home = /usr/bin' > app/.venv/pyvenv.cfg
+printf 'Name: rich\nVersion: 13.0\n' > app/.venv/lib/python3.11/site-packages/rich-13.0.dist-info/METADATA
+(cd app/data && seq 5100 | xargs touch); chmod 000 app/locked
+(n=0; while :; do n=$((n+1)); echo $n > app/tick; echo $n > app/queue/job-$n.json; sleep 0.1; done) >/dev/null 2>&1 &
+"""
+
+
+def test_what_it_writes_needs_no_editing(project, lab):
+    full, small = lab.host("full"), lab.busybox_host("small")
+    lab.down_host("down")
+    full.run(HOME)
+    full.run("crontab -", stdin=CRONTAB)
+    full.write("/etc/cron.d/rotate", "0 1 * * * root true\n", user="root")
+    Hermes(small.path(small.home))
+    small.write("bin/tool", "echo hi\n")
+    listing = "find . | sort"
+    before = small.run(listing)
+
+    run = project.run(
+        "init",
+        "deploy@full",
+        f"small:{small.port}",
+        "down",
+        "-F",
+        str(lab.ssh_config),
+        "--wait",
+        "1",
+        status=3,
+    )
+
+    text = (project.folder / "inventory.yaml").read_text()
+    assert small.run(listing) == before
+    assert sorted(os.listdir(project.folder)) == ["inventory.schema.json", "inventory.yaml"]
+    assert "CANARY" not in text + run.stdout + run.stderr
+    assert "could not look at down" in run.stdout
+    assert [line.split()[1] for line in run.stdout.splitlines()[-2:]] == ["baseline", "drift"]
+    agents = load_inventory(project.folder / "inventory.yaml").agents
+    assert [(each.name, each.home) for each in agents.values()] == [
+        ("full", "/home/deploy"),
+        ("small", "/root"),
+        ("down", None),
+    ]
+    watch = agents["full"].options.watch
+    assert (watch.locks, watch.environments) == (["app/requirements.txt"], ["app/.venv"])
+    assert [config.path for config in watch.configs] == ["app/.env"]
+    assert list(agents["small"].options.watch.runtimes) == ["hermes"]
+
+    project.run("lint")
+    project.run("baseline", "--limit", "!down")
+    full.run(
+        "for file in .cache/x/y Downloads/z app/logs/a app/state.db app/digest.out app/data/1; do echo 2 > $file; done; sleep 0.2"
+    )
+    project.run("drift", "--limit", "!down")
+
+    scripts = [
+        "bin/send-digest",
+        ".hidden/sync.sh",
+        "app/lib/cache/store.py",
+        "{{ 7+7 }}: #x/f",
+        "~odd/f",
+        "app/new.sh",
+    ]
+    for script in scripts:
+        full.write(f"./{script}", "echo stray\n")
+    full.run("crontab -l | grep -v sync | crontab -")
+    full.write("/etc/cron.d/rotate", "", user="root")
+    small.write("bin/tool", "echo stray\n")
+    found = project.report("drift", "--limit", "!down", status=1)
+    assert {key for (key,) in found.changes("key")} == {
+        *scripts,
+        "bin/tool",
+        "true",
+        "cd $HOME/.hidden && ./sync.sh",
+    }
+
+
+@pytest.mark.installed
+def test_with_no_hosts_it_writes_a_starter_and_it_never_overwrites(project):
+    project.run("init")
+    starter = (project.folder / "inventory.yaml").read_text()
+
+    assert "never overwrites" in project.run("init", status=2).stderr
+    assert (project.folder / "inventory.yaml").read_text() == starter
+    opened = (
+        starter.replace("\n# tolerate", "\ntolerate")
+        .replace("\n# checks", "\nchecks")
+        .replace("\n# phases", "\nphases")
+    )
+    inventory = load_inventory(project.write("opened.yaml", opened.replace("\n#   ", "\n  ")))
+    assert (list(inventory.agents), list(inventory.phases), len(inventory.checks)) == (
+        ["first"],
+        ["hello"],
+        1,
+    )
+
+
+def test_hosts_are_written_as_for_ssh():
+    hosts = [
+        "web",
+        "web",
+        "me@a.example:2222",
+        "ssh://you@a.example/",
+        "b=[2001:db8::1]:23",
+        "2001:db8::2",
+        "c:1",
+        "c:2",
+    ]
+
+    assert [(each.name, each.user, each.host, each.port) for each in proposals_for(hosts, 7)] == [
+        ("web", None, "web", 7),
+        ("me-a.example", "me", "a.example", 2222),
+        ("you-a.example", "you", "a.example", 7),
+        ("b", None, "2001:db8::1", 23),
+        ("2001_db8__2", None, "2001:db8::2", 7),
+        ("c-1", None, "c", 1),
+        ("c-2", None, "c", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    "hosts",
+    [["me:CANARY@web"], ["-oProxyCommand=x"], ["a b"], ["@web"], ["web:0"], ["{{x}}"], [""], ["a=b", "a=c"]],
+)
+def test_a_bad_host_is_refused(hosts):
+    with pytest.raises(InputError) as raised:
+        proposals_for(hosts, None)
+
+    assert "CANARY" not in str(raised.value)
+
+
+def test_what_a_host_said_stays_text(tmp_path):
+    names = [
+        "{{ 7+7 }}",
+        "{% raw %}\r{#",
+        "a\nb: c",
+        "#x",
+        "null",
+        "1.10",
+        '"\\',
+        "\udcff\u2028\x1b",
+        "${#x}{{",
+        "é, ]",
+    ]
+    proposal = Proposal(
+        "007", "no", home="/{{ home }}", found=names, left_out=dict.fromkeys(names, "why\nagents: {}")
+    )
+    proposal.watch = {"files": dict.fromkeys(names, "a\nb")}
+
+    inventory = load_inventory(tmp_path / "i.yaml", content=inventory_text([proposal], None).encode())
+
+    view = AgentView(FleetView(inventory), inventory.agents["007"], "/h", inventory.mistakes())
+    assert view.watch().files == tuple(f"/h/{name}" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("command", "used", "written"),
+    [
+        ("/usr/bin/python3 ~/a.py>>out 2>/dev/null", "/h/a.py", "/h/out"),
+        ("flock -n /tmp/l sh -c 'cd /srv/x && ./run | tee -a seen'", "/srv/x/run", "/srv/x/seen"),
+        ('${HOME}/bin/x --config="$HOME/my app/c.yml"; touch .stamp', "/h/my app/c.yml", "/h/.stamp"),
+    ],
+)
+def test_a_job_says_what_it_runs_and_writes(command, used, written):
+    found = mentions_in([command], "/h")
+
+    assert used in found.used
+    assert found.written == {written}
