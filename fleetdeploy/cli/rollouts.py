@@ -40,6 +40,9 @@ _overwrite = click.option(
 @click.option(
     "--allow-older", is_flag=True, help="Deploy though an agent last got a commit that this checkout lacks."
 )
+@click.option(
+    "--allow-leftovers", is_flag=True, help="Accept what the phase's failed runs changed undeclared."
+)
 @fleet_options
 def phase(
     names: tuple[str, ...],
@@ -48,6 +51,7 @@ def phase(
     no_lint: bool,
     overwrite: tuple[str, ...],
     allow_older: bool,
+    allow_leftovers: bool,
     **shared: Any,
 ) -> Exit:
     """Print a phase's plan, or roll it out with --apply.
@@ -64,7 +68,7 @@ def phase(
     from fleetdeploy.cli.commands.phase import phase
     from fleetdeploy.deploy.guards import Overrides
 
-    overrides = Overrides(overwrite, allow_older)
+    overrides = Overrides(overwrite, allow_older, allow_leftovers)
     return phase(invocation(shared), names, overrides, every=every, apply=apply, no_lint=no_lint)
 
 
@@ -133,10 +137,17 @@ def log(run: str | None, from_agents: bool, path: str | None, **shared: Any) -> 
 @_apply
 @_take_over
 @_decide
+@_overwrite
 @click.option("--abandon", is_flag=True, help="Give the run up and release its locks. Nothing is undone.")
 @fleet_options
 def resume(
-    run: str | None, apply: bool, take_over: bool, decide: tuple[str, ...], abandon: bool, **shared: Any
+    run: str | None,
+    apply: bool,
+    take_over: bool,
+    decide: tuple[str, ...],
+    overwrite: tuple[str, ...],
+    abandon: bool,
+    **shared: Any,
 ) -> Exit:
     """Finish an interrupted run, also from another machine.
 
@@ -148,9 +159,10 @@ def resume(
       fleetdeploy resume --apply
       fleetdeploy resume --apply --take-over    someone else's run
     """
-    from fleetdeploy.cli.commands.recovery import Request, resume
+    from fleetdeploy.cli.commands.recovery import Request
+    from fleetdeploy.cli.commands.resume import resume
 
-    return resume(invocation(shared), Request(run, apply, take_over, decide), abandon=abandon)
+    return resume(invocation(shared), Request(run, apply, take_over, decide, overwrite), abandon=abandon)
 
 
 @click.command()
@@ -176,9 +188,10 @@ def rollback(
       fleetdeploy rollback --apply
       fleetdeploy rollback 20261225T101500Z-4f2a --apply --overwrite crontab
     """
-    from fleetdeploy.cli.commands.recovery import Request, rollback
+    from fleetdeploy.cli.commands.recovery import Request
+    from fleetdeploy.cli.commands.rollback import rollback
 
-    return rollback(invocation(shared), Request(run, apply, take_over, decide), overwrite)
+    return rollback(invocation(shared), Request(run, apply, take_over, decide, overwrite))
 
 
 COMMANDS = (phase, check, status, log, resume, rollback)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from fleetdeploy import shell
 from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.deploy import guards, managed
+from fleetdeploy.deploy.leftovers import add_leftovers
 from fleetdeploy.deploy.looks import look_again, watching_as_then
 from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
@@ -64,14 +65,16 @@ class AgentRun:
         self.before = state if is_next else None
         self._fleet.progress.finished(member.name)
 
-    def recall(self) -> None:
+    def recall(self, overrides: guards.Overrides) -> None:
         """Takes up an agent that an interrupted run had begun."""
         with self.noting_errors():
             self.before, watch = self.record.first_look(self.member.name)
             watching_as_then(self.member, watch)
             self.result.checks = (self.record.journal.get("checked", AgentResult) or self.result).checks
             self.record.sweep([self.member.crontab_file] if self.member.crontab_file else [])
-            self.record.journal.put("left", None)
+            self.result.refusals = guards.edits_during(self.record, self.work, self.before, overrides)
+            if not self.result.refusals:
+                self.record.journal.put("left", None)
         self.has_begun = self.result.touched = self.result.is_unfinished = True
 
     def begin(self) -> None:
@@ -184,6 +187,12 @@ class AgentRun:
         )
         judge(before, after, declared).report_to(result, member.redactor)
         recording.add("after", after)
+        is_excused = self.record.roster.allow_leftovers or self.work.phase.recovers
+        if not (is_excused or cancel.is_set() or after.is_hidden(WHOLE_AGENT, "")):
+            with self.noting_errors():
+                add_leftovers(
+                    self.record, member, after, declared, result, self._phase.report.fail_on, cancel
+                )
         if all_steps_ran and not cancel.is_set():
             result.checks += self.work.checks.after(member, after, result.checks, cancel, self._peers)
         managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)

@@ -1,18 +1,21 @@
-"""What a phase refuses to do: overwrite someone's edit, or take an agent back to an older commit."""
+"""What a phase refuses to do: overwrite an edit, go back to an older commit, or run beside an earlier run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fleetdeploy import shell
+from fleetdeploy.capture.fleet import Member
 from fleetdeploy.collectors.base import READ_FUNCTION, read_call
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork
+from fleetdeploy.inventory.agent_view import ReadyStep
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.result import Refusal
-from fleetdeploy.model.snapshot import AgentState
-from fleetdeploy.records.ledger import Ledger
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
+from fleetdeploy.records.detached import claims
 from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps import content_diff
 from fleetdeploy.steps.placing import Placement
 from fleetdeploy.steps.writes import File
@@ -22,12 +25,22 @@ from fleetdeploy.steps.writes import File
 class Overrides:
     overwrite: Sequence[str] = ()  # paths, as the user wrote them
     allow_older: bool = False
+    allow_leftovers: bool = False
 
 
 def refusals(session: Session, work: AgentWork, state: AgentState, overrides: Overrides) -> list[Refusal]:
     """Raises RecordError."""
-    ledger = session.folders[work.member.name].ledger
-    found = list(_edits(work, ledger, state, overrides))
+    folder, key_id = session.folders[work.member.name], work.member.redactor.key_id
+    ledger = folder.ledger
+    suspects = [
+        each
+        for each in _replaced(work, work.steps + work.after_success, state, overrides)
+        if ledger.managed.get(each.key) not in (None, f"{key_id}:{each.digest}")
+    ]
+    found = list(_edits(work.member, suspects, state, ledger.holds_what_we_wrote, "we last wrote it"))
+    for run in [run for run in ledger.runs.values() if run.state in ("started", "abandoned")][-3:]:
+        if any(claims(folder, run.id).values()):
+            found.append(Refusal("record", f"a command of run {run.id} is still running; wait for it to end"))
     last = ledger.last_revision
     if last and not overrides.allow_older and (why := session.checkout.is_behind(last[1])):
         run, deployed = last
@@ -37,49 +50,85 @@ def refusals(session: Session, work: AgentWork, state: AgentState, overrides: Ov
     return found
 
 
-def _edits(work: AgentWork, ledger: Ledger, state: AgentState, overrides: Overrides) -> Iterator[Refusal]:
-    member, home = work.member, work.member.home
-    allowed = [paths.absolute(path, home) for path in overrides.overwrite]
+def edits_during(
+    record: RunRecord, work: AgentWork, before: AgentState, overrides: Overrides
+) -> list[Refusal]:
+    """Of the files that an interrupted run has yet to write. The backup is older, so they would be lost."""
+    member, steps = work.member, work.steps + work.after_success
+    due = [ready for ready in steps if not record.outcome(ready.name)]
+    if not _files(due):
+        return []
+    state, records = member.look(), before.files.records if before.files else {}
+    if state.is_hidden(WHOLE_AGENT, ""):
+        raise RecordError(state.unknown[0].reason, is_out_of_sight=True)
+    ours = {(file.path, member.redactor.digest(file.sha256)) for file in _files(steps)}
+    # A command may well make a file for a later step to replace.
+    ran_command = any(step.is_command and step.has_acted for step in record.begun.values())
     suspects = [
-        (file, size)
-        for file, size in _replaced(work, ledger, state)
-        if not any(paths.is_within(file.path, path) for path in allowed)
+        each
+        for each in _replaced(work, due, state, overrides)
+        if each.digest != records.get(each.key, [{}])[0].get("digest")
+        and (each.file.path, each.digest) not in ours
+        and (each.key in record.folder.ledger.managed or not ran_command)
     ]
+    return list(_edits(member, suspects, state, lambda *_: False, "the run began"))
+
+
+@dataclass(frozen=True)
+class _Replaced:
+    file: File
+    key: str
+    digest: str  # of what is there now, as is the size
+    size: int
+
+
+def _edits(
+    member: Member,
+    suspects: Sequence[_Replaced],
+    state: AgentState,
+    is_ours: Callable[[str, str], bool],
+    since: str,
+) -> Iterator[Refusal]:
+    """`is_ours` is given a key and the file's SHA-256."""
     if not suspects:
         return
+    home, scope = member.home, state.files.scope if state.files else None
     secret = PathPatterns(member.watch.secret, home)
     script = READ_FUNCTION + 'fd_sum() { $fd_sha <"$1"; }\n'
-    for file, size in suspects:
+    for each in suspects:
+        file, size = each.file, each.size
         script += f"fd_frame {shell.words([f'sum {file.path}', 'fd_sum', file.path])}\n"
-        real = (
-            state.files.scope.real_path(paths.key_of(file.path, home), follow=True)
-            if state.files and state.files.scope
-            else file.path
-        )
+        real = scope.real_path(each.key, follow=True) if scope else file.path
         is_secret = any(map(secret.matches, [real, *file.names(home)]))
         if max(size, len(file.content)) <= content_diff.MAX_BYTES and not is_secret:
             script += read_call(f"read {file.path}", file.path)
     frames = member.link.ask(script)
     if frames.problem:
         raise RecordError(frames.problem)
-    for file, _ in suspects:
-        key, read = paths.key_of(file.path, home), frames[f"read {file.path}"]
-        if not ledger.holds_what_we_wrote(key, frames[f"sum {file.path}"].text[:64]):
+    for each in suspects:
+        file, key, read = each.file, each.key, frames[f"read {each.file.path}"]
+        if not is_ours(key, frames[f"sum {file.path}"].text[:64]):
             diff: tuple[str, ...] = ("(content not shown: it is secret or large)",)
             if not read.status:
                 diff = content_diff.content_diff(read.output, file.content, member.redactor)
-            reason = f"{key} was edited on the agent since we last wrote it"
+            reason = f"{key} was edited on the agent since {since}"
             yield Refusal("edited", reason, f"--overwrite {shell.quote(key)}", diff)
 
 
-def _replaced(work: AgentWork, ledger: Ledger, state: AgentState) -> Iterator[tuple[File, int]]:
-    """The managed files whose content would be replaced and may not be ours, each with its size now."""
-    records, redactor = state.files.records if state.files else {}, work.member.redactor
-    actions = (ready.action for ready in work.steps + work.after_success)
-    placements = (each for each in actions if isinstance(each, Placement) and not each.options.if_absent)
-    for file in {file.path: file for placement in placements for file in placement.files}.values():
-        key = paths.key_of(file.path, work.member.home)
-        now = records[key][0] if key in records else {}
-        is_replaced = now.get("digest") not in (None, redactor.digest(file.sha256))
-        if is_replaced and ledger.managed.get(key) not in (None, f"{redactor.key_id}:{now['digest']}"):
-            yield file, now["size"]
+def _files(steps: Sequence[ReadyStep]) -> list[File]:
+    placements = (ready.action for ready in steps if isinstance(ready.action, Placement))
+    return [file for each in placements if not each.options.if_absent for file in each.files]
+
+
+def _replaced(
+    work: AgentWork, steps: Sequence[ReadyStep], state: AgentState, overrides: Overrides
+) -> Iterator[_Replaced]:
+    """The files whose content these steps would replace, less those that the user has given up."""
+    records, member = state.files.records if state.files else {}, work.member
+    allowed = [paths.absolute(path, member.home) for path in overrides.overwrite]
+    for file in {file.path: file for file in _files(steps)}.values():
+        key = paths.key_of(file.path, member.home)
+        now = records.get(key, [{}])[0]
+        is_replaced = now.get("digest") not in (None, member.redactor.digest(file.sha256))
+        if is_replaced and not any(paths.is_within(file.path, path) for path in allowed):
+            yield _Replaced(file, key, now["digest"], now["size"])

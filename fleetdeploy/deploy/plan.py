@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleetdeploy.capture.fleet import Member
-from fleetdeploy.deploy.guards import Overrides, refusals
+from fleetdeploy.deploy.guards import Overrides, edits_during, refusals
 from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
@@ -32,7 +32,12 @@ def plan(session: Session, phases: Sequence[PhaseWork], overrides: Overrides) ->
             try:
                 if not phase.blocking(state.unknown):
                     record = RunRecord(folder, run.id) if run and run.has_touched else None
-                    work.result.refusals = [] if record else refusals(session, work, state, overrides)
+                    if record is None:
+                        work.result.refusals = refusals(session, work, state, overrides)
+                    elif record.run.state == "started":
+                        work.result.refusals = edits_during(
+                            record, work, record.first_look(member.name)[0], overrides
+                        )
                     dry_run(session, work, state, pretended, once[phase.phase.name], record)
             except RecordError as error:
                 work.result.unknown.append(Gap(member.name, WHOLE_AGENT, str(error)))

@@ -1,7 +1,6 @@
 """Finds a run in the agents' ledgers."""
 
-import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fleetdeploy import shell
@@ -27,6 +26,10 @@ class Recorded:
         return [name for batch in self.roster.batches for name in batch]
 
     @property
+    def is_open(self) -> bool:
+        return any(run.is_open for run in self.by_agent.values())
+
+    @property
     def keys(self) -> dict[str, bytes]:
         return {name: bytes.fromhex(run.key) for name, run in self.by_agent.items()}
 
@@ -42,15 +45,22 @@ def unreachable(session: Session) -> str:
 
 
 def open_run(session: Session) -> Recorded | None:
-    runs = [run for folder in session.folders.values() if (run := folder.ledger.open_run)]
-    return named_run(session, max(runs, key=lambda run: run.started).id) if runs else None
+    run = _newest(session, [folder.ledger.open_run for folder in session.folders.values()])
+    return named_run(session, run.id) if run else None
+
+
+def _newest(session: Session, runs: Iterable[Run | None]) -> Run | None:
+    """Controllers' clocks may differ, so they decide only where no agent has seen both runs."""
+    by_id, earlier = {run.id: run for run in runs if run}, set()
+    for folder in session.folders.values():
+        earlier |= {*[run_id for run_id in folder.ledger.runs if run_id in by_id][:-1]}
+    return max(by_id.values(), key=lambda run: (run.id not in earlier, run.started), default=None)
 
 
 def last_run(session: Session) -> Recorded:
     """The last one that touched an agent, or else that was cut short before it could."""
     ledgers = (folder.ledger for folder in session.folders.values())
-    runs = [run for ledger in ledgers for run in (ledger.latest(), ledger.open_run) if run]
-    latest = max(runs, key=lambda run: run.started, default=None)
+    latest = _newest(session, [run for ledger in ledgers for run in (ledger.latest(), ledger.open_run)])
     if unasked := unreachable(session):
         seen = f"; the latest on the others is {latest.id} ({latest.phase})" if latest else ""
         raise CannotLookError(f"{unasked}, so the last run is not known{seen}; name a run, or use --limit")
@@ -63,11 +73,19 @@ def named_run(session: Session, run_id: str) -> Recorded:
     by_agent = {
         name: each.ledger.runs[run_id] for name, each in session.folders.items() if run_id in each.ledger.runs
     }
+    failure = None
     for name, run in by_agent.items():
-        with contextlib.suppress(RecordError):
-            return Recorded(run, by_agent, RunRecord(session.folders[name], run_id).roster)
+        try:
+            if roster := RunRecord(session.folders[name], run_id).journal.get("roster", Roster):
+                return Recorded(run, by_agent, roster)
+        except RecordError as error:
+            failure = f"{name}: {error}"
+    if failure:
+        raise CannotLookError(f"the record of run {run_id} can't be read: {failure}")
     if unasked := unreachable(session):
         raise CannotLookError(f"no agent that answers has a record of run {run_id}, and {unasked}")
+    if by_agent and not any(run.has_touched for run in by_agent.values()):
+        raise InputError(Problem(f"run {run_id} touched none of these agents"))
     if by_agent:
         raise InputError(Problem(f"run {run_id} is too old: its record and backups have been pruned"))
     known = {each for folder in session.folders.values() for each in folder.ledger.runs}
@@ -110,9 +128,12 @@ def takeable(session: Session, names: list[str], *, take_over: bool) -> set[str]
     }
 
 
-def held_by(session: Session, sessions: set[str]) -> list[str]:
+def idly_held_by(session: Session, sessions: set[str]) -> list[str]:
+    """An agent that was left halfway keeps its lock until a command is meant for it."""
     return [
         name
         for name, each in session.folders.items()
-        if each.holder and each.holder.owner.session in sessions
+        if each.holder
+        and each.holder.owner.session in sessions
+        and not any(run.state == "started" for run in each.ledger.runs.values())
     ]

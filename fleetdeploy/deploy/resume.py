@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fleetdeploy.deploy.agent_run import AgentRun
+from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.recorded import Recorded
 from fleetdeploy.deploy.rollout import Rollout
 from fleetdeploy.deploy.runner import not_run
@@ -51,8 +52,9 @@ def resume(session: Session, recorded: Recorded, phase: PhaseWork, decisions: Ma
         {secret for work in phase.agents.values() for secret in work.member.redactor.spellings}
     )
     rollout = Rollout(session, phase, recorded.roster, decisions)
+    overrides = Overrides(recorded.roster.overwrite)
     try:
-        rollout.each(list(rollout.agents.values()), lambda agent: _take_up(session, agent))
+        rollout.each(list(rollout.agents.values()), lambda agent: _take_up(session, agent, overrides))
     except Interrupted:
         phase.report.interrupted = True
         return
@@ -61,7 +63,7 @@ def resume(session: Session, recorded: Recorded, phase: PhaseWork, decisions: Ma
     phase.report.not_started = recorded.roster.following
 
 
-def _take_up(session: Session, agent: AgentRun) -> None:
+def _take_up(session: Session, agent: AgentRun, overrides: Overrides) -> None:
     record, result = agent.record, agent.result
     if agent.member.unreachable:
         result.unknown.append(
@@ -75,14 +77,18 @@ def _take_up(session: Session, agent: AgentRun) -> None:
     record.folder.ledger.update(record.id, owner=session.owner)
     state = record.run.state
     if state == "started":
-        agent.recall()
+        agent.recall(overrides)
     elif state == "waiting":
         record.forget_backup()
     elif state in ("untouched", "abandoned"):
-        result.unknown.append(Gap(result.name, WHOLE_AGENT, "a later run has taken this one's place there"))
+        advice = "leave it out with --limit, or give the run up with --abandon"
+        result.unknown.append(
+            Gap(result.name, WHOLE_AGENT, f"the run was given up or replaced there; {advice}")
+        )
     else:
         result.touched = True
-        agent.take_verdict()
+        if not agent.take_verdict() and state in ("done", "failed"):
+            result.unknown.append(Gap(result.name, WHOLE_AGENT, "its record holds no verdict"))
         result.steps, result.after_success = (
             [record.outcome(ready.name) or not_run(agent.member, ready) for ready in steps]
             for steps in (agent.work.steps, agent.work.after_success)

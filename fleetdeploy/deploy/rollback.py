@@ -1,28 +1,27 @@
-"""Undoes a run, and proves it with a third snapshot."""
+"""Undoes a run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy import managed
-from fleetdeploy.deploy.looks import look_again, watching_as_then
+from fleetdeploy.deploy.looks import watching_as_then
+from fleetdeploy.deploy.proof import earlier_run_notes, prove, settle
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback_checks import RollbackChecks
 from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
-from fleetdeploy.deploy.service_states import ServiceStates, is_only_restarted
+from fleetdeploy.deploy.service_states import ServiceStates
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_in_inventory, undos_of
-from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model import paths
-from fleetdeploy.model.declared import Rule
 from fleetdeploy.model.footprint import Undo
-from fleetdeploy.model.patterns import PathPatterns, escape_path
+from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.result import AgentResult, Refusal, Report
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
-from fleetdeploy.records.detached import await_command
+from fleetdeploy.records.detached import await_command, claims
 from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
@@ -97,6 +96,8 @@ class _AgentRollback:
         self._phase = self._fleet.view.inventory.all_phases.get(self._record.run.phase)
         self._steps = {name: step for name, step in self._record.begun.items() if _is_of_the_phase(name)}
         self._is_real = rollback.recording is not None
+        # Whatever has happened to its files and services since is then someone else's doing.
+        self._is_repeat = self._record.run.state == "rolled back"
 
     def run(self, leaves_others: bool) -> None:
         record, member, result = self._record, self._member, self._result
@@ -104,10 +105,11 @@ class _AgentRollback:
         before, watch = record.first_look(member.name)
         watch_now = member.watch
         watching_as_then(member, watch)
+        started = claims(record.folder, record.id)
         if self._is_real:
-            self._take_charge()
+            self._take_charge(started)
         self._fleet.progress.working(member.name, "comparing it with its backup")
-        chores = self._chores(before, leaves_others)
+        chores = self._chores(before, started, leaves_others)
         restarts = OwedRestarts(record.folder, member.watch, Pretended())
         decision = self._rollback.decisions.get(member.name)
         backup = self._backup if self._is_real else None
@@ -115,46 +117,69 @@ class _AgentRollback:
         is_complete = StepRunner(self._fleet, member, OnceOnly(), setting).run(chores, result.steps)
         result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in result.steps)
         if self._rollback.recording:
-            self._prove(before, self._rollback.recording, is_complete)
+            third = prove(self._fleet, member, record, before, result)
+            earlier = (record.journal.get("checked", AgentResult) or result).checks
+            result.checks = [] if self._fleet.cancel.is_set() else self._checks.after(member, third, earlier)
+            self._rollback.recording.add("before", before)
+            self._rollback.recording.add("after", third)
+            managed.forget(record, third, member.redactor)
+            settle(record, result, is_complete=is_complete, was_seen=not third.is_hidden(WHOLE_AGENT, ""))
+        result.notes += earlier_run_notes(record, result)
         member.watch = watch_now
 
-    def _take_charge(self) -> None:
+    def _take_charge(self, started: Mapping[str, bool]) -> None:
         record = self._record
         self._result.touched = True
-        record.folder.ledger.update(record.id, state="rolling back")
-        for name, step in record.begun.items():
-            if step.has_acted and not record.outcome(name):
-                self._fleet.progress.working(self._member.name, f"waiting for {name}")
-                await_command(
-                    record.folder, claim_of(record, name, step.attempt), _SECONDS_FOR_A_RUNNING_STEP
-                )
+        if not self._is_repeat:
+            record.folder.ledger.update(record.id, state="rolling back")
+        for claim in (claim for claim, is_running in started.items() if is_running):
+            self._fleet.progress.working(self._member.name, "waiting for a command of the run", notable=True)
+            await_command(record.folder, claim, _SECONDS_FOR_A_RUNNING_STEP)
         record.sweep([path for path in self._backup.saved.entries if path != CRONTAB])
         self._rollback.session.stay_locked.discard(self._member.name)
 
-    def _chores(self, before: AgentState, leaves_others: bool) -> list[Chore]:
+    def _chores(self, before: AgentState, started: Collection[str], leaves_others: bool) -> list[Chore]:
         member, record, result = self._member, self._record, self._result
         limits = self._limits(before)
         now = look_now(record, self._backup, member.redactor)
+        if self._is_repeat:
+            open_paths = {paths.path_of(key, member.home) for key in record.run.not_restored}
+            due = [path for path in now.differing if path in open_paths or limits.may_overwrite(path)]
+            now = replace(now, differing=due)
         allowed = restorable(now, self._backup, list(self._steps.values()), limits)
         for path, why in allowed.refused.items():
             key = CRONTAB if path == limits.crontab else paths.key_of(path, member.home)
             result.refusals.append(Refusal("edited", f"{key} {why}", f"--overwrite {shell.quote(key)}"))
-        undos = undos_of(self._steps, self._undos_in_inventory(), member.home, leaves_others=leaves_others)
-        result.notes += undos.notes
+        ran = [
+            name
+            for name, step in self._steps.items()
+            if step.attempt > 1 or claim_of(record, name, 1) in started
+        ]
+        undos = undos_of(
+            self._steps, ran, self._undos_in_inventory(), member.home, leaves_others=leaves_others
+        )
+        result.notes += undos.notes + [
+            f"{chore.name} ran in an earlier rollback, before these files went back, and is not run again"
+            for chore in (undos.last if allowed.paths else ())
+            if (outcome := record.outcome(chore.key)) and outcome.verdict == "clean"
+        ]
         result.refusals += [Refusal("record", reason) for reason in undos.missing]
         services = ServiceStates(before, member.look(), self._steps, record.verdict)
         is_stale = bool(allowed.paths) or not record.journal.get("services restarted", bool)
         if self._is_real and is_stale:
             record.journal.put("services restarted", None)
         displaced = f"{record.path}/displaced/{self._rollback.report.run or 'RUN'}"
-        chores = list(services.stopping())
+        has_services = is_stale or not self._is_repeat
+        chores = list(services.stopping()) if has_services else []
         for part in in_reverse(self._steps, undos, allowed.paths, limits.crontab):
             if isinstance(part, Chore):
                 chores.append(part)
             else:
-                restore = Restore(record, self._backup, limits, part, allowed.in_doubt, displaced)
+                restore = Restore(record, self._backup, limits, part, allowed, displaced)
                 chores.append(Chore("restore", "from the backup", restore))
-        chores += services.starting(allowed.paths, may_restart=is_stale)
+        # A rollback that was cut short may have restored a unit's file already.
+        written = [path for step in self._steps.values() for path in step.wrote + step.cleared if is_stale]
+        chores += services.starting([*allowed.paths, *written], may_restart=is_stale) if has_services else []
         # Unlike an `undo`, these are worked out afresh by each rollback.
         return [
             replace(chore, key=chore.key or f"rollback {self._rollback.report.run} {number}")
@@ -185,32 +210,6 @@ class _AgentRollback:
         if not (self._phase and any(step.undo for step in self._steps.values())):
             return {}
         return undos_in_inventory(self._fleet, self._member, self._phase, self._steps, self._result.notes)
-
-    def _prove(self, before: AgentState, recording: Recording, is_complete: bool) -> None:
-        member, record, result, cancel = self._member, self._record, self._result, self._fleet.cancel
-        if self._phase and any(step.status == "changed" for step in result.steps):
-            cancel.wait(self._phase.options.settle)
-        self._fleet.progress.working(member.name, "taking a snapshot")
-        third = look_again(member, before, cancel)
-        databases = record.journal.starting("restored ", str)
-        rules = tuple(
-            Rule("file", ("changed",), escape_path(path), reason="restored by SQLite") for path in databases
-        )
-        judge(before, third, replace(member.declared, expect=rules)).report_to(result, member.redactor)
-        result.changes = [
-            replace(change, status="expected", reason="restarted") if is_only_restarted(change) else change
-            for change in result.changes
-        ]
-        recording.add("before", before)
-        recording.add("after", third)
-        earlier = (record.journal.get("checked", AgentResult) or result).checks
-        result.checks = [] if cancel.is_set() else self._checks.after(member, third, earlier)
-        managed.forget(record, third, member.redactor)
-        if is_complete:
-            record.journal.put("services restarted", True)
-        if is_complete and not result.refusals:
-            record.folder.ledger.update(record.id, state="rolled back")
-        record.folder.flush(cleanup=True)
 
 
 def _is_of_the_phase(step: str) -> bool:

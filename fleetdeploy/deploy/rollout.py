@@ -31,7 +31,13 @@ def roll_out(
         report, following = phase.report, [later.phase.name for later in phases[number:]]
         batches = [[member.name for member in batch] for batch in phase.batches]
         roster = Roster(
-            batches, report.lint, following, list(overrides.overwrite), overrides.allow_older, report.fail_on
+            batches,
+            report.lint,
+            following,
+            list(overrides.overwrite),
+            overrides.allow_older,
+            report.fail_on,
+            overrides.allow_leftovers,
         )
         session.reports.append(phase.report)
         try:

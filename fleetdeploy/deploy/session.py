@@ -76,14 +76,12 @@ class Session:
                 ages[holder.owner] = holder.age
         problems = []
         for owner, names in agents.items():
-            hint = "wait for it, or if it is dead: fleetdeploy resume --apply --take-over"
-            if self.is_own(owner):
-                is_over = self.is_own_and_over(owner)
-                hint = (
-                    "that was you, and it has stopped: fleetdeploy resume --apply"
-                    if is_over
-                    else "it is still running"
-                )
+            again = f"fleetdeploy {owner.undoing or 'resume'} --apply"
+            hint = f"wait for it, or if it is dead: {again} --take-over"
+            if self.is_own_and_over(owner):
+                hint = f"that was you, and it has stopped: {again}"
+            elif self.is_own(owner):
+                hint = "it is still running"
             what = f"locked by {owner.by} for `{owner.doing}`, {age(ages[owner])} ago"
             problems.append(Problem(what, joined(names), hint))
         return LockedError(
@@ -125,8 +123,7 @@ class Session:
             if member.name in self.stay_locked:
                 folder.write("", cleanup=True)
             else:
-                # After a takeover that failed halfway, the ledger here is not the agent's.
-                folder.unlock(folder.ledger.prune() if folder.is_ours else "")
+                folder.unlock()
 
         held = [member for member in members if self.folders[member.name].may_hold_lock]
         try:

@@ -1,5 +1,6 @@
 """Rebuilds from the agents where each phase stands. It changes nothing, and takes no lock."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
 from fleetdeploy.model.standing import Lock, Stage, Standing, Status
 from fleetdeploy.records.entries import Run
 from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.records.ledger import Ledger
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
@@ -27,6 +29,8 @@ from fleetdeploy.steps.target import Pretended
 from fleetdeploy.text import joined
 
 ViewWith = Callable[[Mapping[str, str]], FleetView]
+
+_LAPSED = "no longer as it left them"
 
 
 def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> Status:
@@ -38,7 +42,7 @@ def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> St
         for member in (
             each for each in fleet.members.values() if each.name in fleet.view.chosen(phase.options.agents)
         ):
-            run = session.folders[member.name].ledger.latest(phase.name)
+            run = _telling_run(session.folders[member.name].ledger, phase.name)
             standing = _by_the_ledger(session.folders[member.name], member, phase.name, run)
             if run and standing.state == "done":
                 standing, work = _by_the_plan(standing, run, member, view_with)
@@ -76,7 +80,27 @@ def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> St
             )
         owners = [each.owner for each in (folder.holder, folder.ledger.open_run) if each]
         result.needs_take_over |= not all(map(session.is_own, owners))
+        result.is_unfinished |= bool(owners)
     return result
+
+
+def lapses(session: Session, skipped: Sequence[AgentWork]) -> list[str]:
+    """Tells of the phases that `phase --all` takes as done, and whose work has been undone since."""
+    pairs = {(work.phase.name, work.member.name) for work in skipped}
+    view, agents = session.fleet.view, defaultdict(list)
+    for each in status(session, list(view.inventory.phases.values()), lambda _: view).phases if pairs else ():
+        if (each.phase, each.agent) in pairs and each.detail.startswith(_LAPSED):
+            agents[each.phase, each.detail].append(each.agent)
+    return [
+        f"phase {phase} is not run again, but on {joined(names)} these are {what}"
+        for (phase, what), names in agents.items()
+    ]
+
+
+def _telling_run(ledger: Ledger, phase: str) -> Run | None:
+    """Undoing a run doesn't mend the failure of the one before it."""
+    unsettled = ledger.unsettled(phase)
+    return unsettled[-1] if unsettled else ledger.latest(phase)
 
 
 def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | None) -> Standing:
@@ -90,12 +114,17 @@ def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | N
     )
     if run is None:
         return Standing(phase, member.name, "untouched", detail)
+    earlier = folder.ledger.in_force(phase)
     stages: dict[str, tuple[Stage, str]] = {
         "started": ("in flight", ""),
         "abandoned": ("failed", "it was left halfway"),
         "rolling back": ("in flight", "rolling back") if folder.holder else ("failed", "partly rolled back"),
-        "rolled back": ("rolled back", detail),
-        "done": ("done", detail),
+        "rolled back": ("failed", f"rolled back, except for {joined(list(run.not_restored), 4)}")
+        if run.not_restored
+        else ("rolled back", detail or (f"the earlier run {earlier.id} is in force" if earlier else "")),
+        "done": ("changed", f"the earlier run {run.undercut_by} was rolled back after it")
+        if run.undercut_by
+        else ("done", detail),
     }
     return Standing(phase, member.name, *stages.get(run.state, ("failed", detail)), run.id, run.owner.by)
 
@@ -155,7 +184,7 @@ def _undone(session: Session, member: Member, works: Sequence[AgentWork], result
         is_as_left = "content" in (broken.reason or "") and ledger.managed.get(broken.key) == entry
         if not is_as_left and (broken.kind, broken.key) in by_key:
             undone.setdefault(by_key[broken.kind, broken.key], []).append(broken.key)
-    return {phase: f"no longer as it left them: {joined(keys, 4)}" for phase, keys in undone.items()}
+    return {phase: f"{_LAPSED}: {joined(keys, 4)}" for phase, keys in undone.items()}
 
 
 def _lasting(effect: Effect, phase: str) -> Effect:

@@ -1,7 +1,7 @@
 """The tasks that undo a run on one agent, in the order in which they must happen."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from fleetdeploy.capture.fleet import Fleet, Member
@@ -66,9 +66,17 @@ def undos_in_inventory(
 
 
 def undos_of(
-    steps: Mapping[str, Progress], in_inventory: Mapping[str, Undo], home: str, *, leaves_others: bool
+    steps: Mapping[str, Progress],
+    ran: Collection[str],
+    in_inventory: Mapping[str, Undo],
+    home: str,
+    *,
+    leaves_others: bool,
 ) -> Undos:
-    """`in_inventory` is by digest. What an agent recorded may run on that agent, and never here."""
+    """`ran` are the steps whose commands the agent did start, and `in_inventory` is by digest.
+
+    What an agent recorded may run on that agent, and never here.
+    """
     undos = Undos()
     for name, step in steps.items():
         if not (step.is_command and step.has_acted):
@@ -79,6 +87,8 @@ def undos_of(
         undo = in_inventory.get(saved.digest, recorded) if saved else None
         if saved is None:
             undos.notes.append(f"{about} has no `undo`")
+        elif undo and not undo.local and name not in ran:
+            continue
         elif saved.once and leaves_others:
             undos.notes.append(
                 f"{about} ran once for all agents, so its `undo` waits until all are rolled back"

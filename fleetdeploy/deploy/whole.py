@@ -25,12 +25,17 @@ def has_same_steps(run: Run, work: AgentWork) -> bool:
 def still_to_do(session: Session, phases: Sequence[Sequence[AgentWork]]) -> list[list[AgentWork]]:
     """Each agent goes on from its first phase that is not done as it now stands. Later ones build on that."""
     going: set[str] = set()
+    redone: dict[str, str] = {}  # by agent: the run of the phase before, if an unfinished --all made it
     remaining = []
     for agents in phases:
         for work in agents:
-            run = session.folders[work.member.name].ledger.latest(work.phase.name)
-            if not (run and run.state == "done" and has_same_steps(run, work)):
-                going.add(work.member.name)
+            name, ledger = work.member.name, session.folders[work.member.name].ledger
+            run = ledger.latest(work.phase.name)
+            is_done = run and run.state == "done" and not run.undercut_by and has_same_steps(run, work)
+            if not (run and is_done) or (name in redone and run not in ledger.after(redone[name])):
+                going.add(name)
+            elif run.id == ledger.rollout_start or run in ledger.after(ledger.rollout_start):
+                redone[name] = run.id
         remaining.append([work for work in agents if work.member.name in going])
     return remaining
 
@@ -71,12 +76,12 @@ def _compare(session: Session, member: Member, result: AgentResult) -> None:
     )
     # The last word on a record decides: an edit that a later phase overwrote is gone.
     latest = {
-        (change.kind, change.source, change.key): (change, record.run.phase)
+        change.identity: (change, record.run.phase)
         for record in records
         for change in (record.verdict.changes if record.verdict else ())
     }
     for index, change in enumerate(result.changes):
-        judged, phase = latest.get((change.kind, change.source, change.key), (None, ""))
+        judged, phase = latest.get(change.identity, (None, ""))
         if (
             judged
             and judged.status == "expected"

@@ -45,6 +45,10 @@ class Change:
     novelty: Novelty | None = None
 
     @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.kind, self.source, self.key
+
+    @property
     def record(self) -> Fields:
         return self.after or self.before or {}
 

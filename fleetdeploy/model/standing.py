@@ -36,11 +36,12 @@ class Status:
     restarts_owed: list[tuple[str, str]] = field(default_factory=list)  # agent and service
     unknown: list[Gap] = field(default_factory=list)
     needs_take_over: bool = False
+    is_unfinished: bool = False  # a run is open, or a lock is held
 
     @property
     def verdict(self) -> Verdict:
         states = {standing.state for standing in self.phases}
-        is_open = self.unknown or "in flight" in states
+        is_open = self.unknown or self.is_unfinished or "in flight" in states
         return worst(["failed" if "failed" in states else "clean", "unknown" if is_open else "clean"])
 
 

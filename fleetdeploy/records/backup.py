@@ -68,7 +68,9 @@ class Backup:
         saved = self.saved
         found = find(self._record.folder, self.outside_trees(), saved.trees, cleanup=True)
         left = {path: held for path, held in found.held(self._redactor).items() if covers(saved, path)}
-        self._record.journal.put("left", Holdings(dict(left), saved.trees))
+        in_use = databases.databases_among(self._record.folder, found.entries, cleanup=True)
+        unsettled = [path for path, use in in_use.items() if use == databases.UNSETTLED]
+        self._record.journal.put("left", Holdings(dict(left), saved.trees, unsettled=unsettled))
 
     @property
     def left(self) -> Holdings | None:

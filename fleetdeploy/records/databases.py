@@ -45,7 +45,9 @@ except sqlite3.Error as error: sys.exit(f"{sys.argv[1]}: {error}")' "$1" "$2"
 """
 
 
-def databases_among(folder: AgentFolder, entries: Mapping[str, Entry]) -> dict[str, str]:
+def databases_among(
+    folder: AgentFolder, entries: Mapping[str, Entry], *, cleanup: bool = False
+) -> dict[str, str]:
     """Each database, with IDLE, UNSETTLED or "live". Raises RecordError."""
     suspects = [
         path
@@ -54,7 +56,9 @@ def databases_among(folder: AgentFolder, entries: Mapping[str, Entry]) -> dict[s
     ]
     if not suspects:
         return {}
-    frames = folder.link.ask(f"{_PROBE}fd_frame databases fd_databases {shell.words(suspects)}")
+    frames = folder.link.ask(
+        f"{_PROBE}fd_frame databases fd_databases {shell.words(suspects)}", cleanup=cleanup
+    )
     if frames.problem:
         raise RecordError(frames.problem, is_out_of_sight=True)
     fields = frames["databases"].text.split("\0")

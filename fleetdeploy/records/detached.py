@@ -78,6 +78,16 @@ def await_command(folder: AgentFolder, claim: str, seconds: float) -> None:
     _attach(folder, f"fd_claim={shell.quote(claim)}\n", "", seconds)
 
 
+def claims(folder: AgentFolder, run_id: str) -> dict[str, bool]:
+    """The commands that a run started, each with whether it is still running. Raises RecordError."""
+    listed = folder.look(f"""for fd_claim in "$fd_records"/runs/{run_id}/commands/*; do
+  [ -d "$fd_claim" ] || continue
+  [ ! -s "$fd_claim/status" ] && fd_is_alive "$(cat "$fd_claim/supervisor" 2>/dev/null)" {_NAME}
+  printf '%s%s\\0' $? "$fd_claim"
+done""")
+    return {line[1:]: line[0] == "0" for line in listed.split("\0") if line}
+
+
 def _attach(folder: AgentFolder, place: str, launch: str, seconds: float) -> Frames:
     for _ in range(_ATTACHMENTS):
         frames = folder.write(place + launch + _AWAIT, wait=seconds)

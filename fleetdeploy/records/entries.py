@@ -1,5 +1,6 @@
 """The values in an agent's ledger and journals. Their field names are the format: only add to them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -32,6 +33,11 @@ class Owner:
     controller: str  # stands for the machine, the user and the state folder
     doing: str
 
+    @property
+    def undoing(self) -> str | None:
+        """`doing`, if that is a rollback. It is then safe to offer as a command."""
+        return self.doing if re.fullmatch(f"rollback {RUN_ID}", self.doing) else None
+
 
 @dataclass(frozen=True)
 class Revision:
@@ -54,10 +60,16 @@ class Run:
     revision: Revision | None = None
     state: State = "waiting"
     is_open: bool = True  # the run has not ended, on this agent or another
+    not_restored: tuple[str, ...] = ()  # the keys of some of its changes that outlasted its rollback
+    undercut_by: RunId | None = None  # an earlier run of its phase, rolled back after this one
 
     @property
     def has_touched(self) -> bool:
         return self.state not in ("waiting", "untouched")
+
+    @property
+    def is_undone(self) -> bool:
+        return self.state == "rolled back" and not self.not_restored
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,7 @@ class Roster:
     overwrite: list[str] = field(default_factory=list)
     allow_older: bool = False
     fail_on: FailOn = "unexpected"
+    allow_leftovers: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +129,7 @@ class Holdings:
     entries: dict[str, Held | None] = field(default_factory=dict)
     trees: list[str] = field(default_factory=list)
     databases: dict[str, str] = field(default_factory=dict)  # those that SQLite saved, with the copy's digest
+    unsettled: list[str] = field(default_factory=list)  # databases whose own file was not all of them
 
 
 @dataclass(frozen=True)

@@ -51,9 +51,11 @@ class AgentFolder:
         self._survey(lock.take_over(owner, taking_from) if taking_from else lock.acquire(owner, FORMAT))
         self.may_hold_lock = self.is_ours
 
-    def unlock(self, tidying: str = "") -> None:
+    def unlock(self) -> None:
         """If the agent can't be told, the lock stays, and so does `may_hold_lock`."""
-        script = f"fd_release() {{ {tidying}\n{self.ledger.log.compact_script()}{lock.RELEASE}}}"
+        # Unless locking went well, the ledger here is not the agent's.
+        tidying = self.ledger.prune() + self.ledger.log.compact_script() if self.is_ours else ""
+        script = f"fd_release() {{ {tidying}{lock.RELEASE}}}"
         frames = self.write(f"{script}\nfd_frame released fd_release", cleanup=True)
         if not frames.problem and "released" not in frames:
             # A full disk takes no more lines, but must not keep the lock as well.
@@ -68,6 +70,13 @@ class AgentFolder:
         calls = "".join(read_call(name, f"{self.path}/{name}") for name in names)
         frames = self._ask(READ_FUNCTION + calls, cleanup=cleanup)
         return [self._content(frames, name) for name in names]
+
+    def look(self, body: str) -> str:
+        """What some shell code prints. It must change nothing."""
+        frames = self._ask(f"fd_body() {{\n{body}\n}}\nfd_frame body fd_body")
+        if frames["body"].status:
+            raise RecordError(frames["body"].failure, is_out_of_sight=bool(frames.problem))
+        return frames["body"].text
 
     def write(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         """Appends what the logs have pending and then runs `body`, if the lock is still ours.
@@ -122,14 +131,20 @@ fd_leave"""
         if "lock" in frames and frames["lock"].status:
             # If we took it and a write is still under way, it must stay, for the next attempt to wait on.
             self.may_hold_lock = False
-            advice = "" if wait else "; give the agent a `state_dir` that its login can write to"
-            raise RecordError(f"cannot lock it: {frames['lock'].failure}{advice}")
+            failure = frames["lock"].failure
+            raise RecordError(f"cannot lock it: {failure}{'' if wait else self._advice(failure)}")
         if self._content(frames, "format").strip() not in (b"", b"%d" % FORMAT):
             self.may_hold_lock = False
             raise RecordError(f"{self.path} has a format that this version can't read; upgrade fleetdeploy")
-        self.holder = lock.parse_holder(frames["holder"], self.path)
         self.ledger = Ledger(Log(self.ledger.log.path, self._content(frames, "ledger.jsonl")))
+        self.holder = lock.parse_holder(frames["holder"], self.path)
         self.journals.clear()
+
+    def _advice(self, failure: str) -> str:
+        """Another `state_dir` would have none of the backups, so that is no cure for a full disk."""
+        if any(words in failure for words in ("Permission denied", "Read-only", "Not a directory")):
+            return "; give the agent a `state_dir` that its login can write to"
+        return f"; if the disk that holds {self.path} is full, free some space"
 
     def _content(self, frames: Frames, name: str) -> bytes:
         if problem := read_problem(frames[name]):

@@ -1,9 +1,10 @@
 """What an agent remembers across runs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any
 
-from fleetdeploy import shell
 from fleetdeploy.masking import Redactor
 from fleetdeploy.records.entries import OwedRestart, Revision, Run
 from fleetdeploy.records.log import Log, RecordError
@@ -16,14 +17,15 @@ class Ledger:
     def __init__(self, log: Log) -> None:
         """Raises RecordError."""
         self.log = log
-        self.runs = {run.id: run for run in log.starting("run ", Run).values()}  # oldest first
-        self.owed = log.starting("owed ", OwedRestart)
-        self.managed = log.starting("file ", str)  # by a file's key: `KEY_ID:DIGEST` of what we last left
-        self.rollout_start = log.get("rollout", str)  # the first run of an unfinished `phase --all`
         try:
+            self.runs = {run.id: run for run in log.starting("run ", Run).values()}  # oldest first
+            self.owed = log.starting("owed ", OwedRestart)
+            self.managed = log.starting("file ", str)  # by a file's key: `KEY_ID:DIGEST` of what we left
+            self.rollout_start = log.get("rollout", str)  # the first run of an unfinished `phase --all`
             self._keys = {name: bytes.fromhex(key) for name, key in log.starting("key ", str).items()}
-        except ValueError as error:
-            raise RecordError(f"{log.path} is damaged") from error
+        except (ValueError, RecordError) as error:
+            advice = "remove the bad line, or move the file away to forget the agent's runs"
+            raise RecordError(f"{log.path} is damaged; {advice}") from error
 
     def add(self, run: Run) -> None:
         self.runs[run.id] = run
@@ -43,6 +45,23 @@ class Ledger:
         """The last run that touched the agent."""
         runs = (run for run in reversed(self.runs.values()) if run.has_touched)
         return next((run for run in runs if phase in (None, run.phase)), None)
+
+    def in_force(self, phase: str) -> Run | None:
+        """The phase's last run that has not been undone."""
+        return next(self._not_undone(phase), None)
+
+    def unsettled(self, phase: str) -> list[Run]:
+        """The phase's runs since its last clean one that have not been undone, oldest first."""
+        return list(takewhile(lambda run: run.state != "done", self._not_undone(phase)))[::-1]
+
+    def after(self, run_id: str | None) -> list[Run]:
+        """The later runs that touched the agent."""
+        later = list(dropwhile(lambda run: run.id != run_id, self.runs.values()))[1:]
+        return [run for run in later if run.has_touched]
+
+    def _not_undone(self, phase: str) -> Iterator[Run]:
+        runs = (run for run in reversed(self.runs.values()) if run.phase == phase)
+        return (run for run in runs if run.has_touched and not run.is_undone)
 
     @property
     def open_run(self) -> Run | None:
@@ -86,14 +105,17 @@ class Ledger:
         It also removes commands' raw output, which may hold secrets. The journal has the masked end of it.
         """
         touched = [run.id for run in self.runs.values() if run.has_touched]
+        phases = {run.phase for run in self.runs.values()}
         needed = {run.id for run in self.runs.values() if run.is_open} | {*touched[-KEPT_BACKUPS:]}
-        if self.rollout_start in touched:
+        needed |= {run.id for phase in phases for run in self.unsettled(phase)[:1]}
+        if self.rollout_start in touched[-_KEPT_RUNS:]:
             needed |= {*touched[touched.index(self.rollout_start) :]}
-        latest = {self.runs[run_id].phase: run_id for run_id in touched}
-        for run_id in self.runs.keys() - {*needed, *touched[-_KEPT_RUNS:], *latest.values()}:
+        elif self.rollout_start:
+            self.set_rollout_start(None)
+        # A folder that the ledger doesn't know stays: it may be the ledger that is lacking.
+        old = "".join(f' "$fd_records"/runs/{run_id}' for run_id in sorted(self.runs.keys() - needed))
+        told = {run.id for phase in phases for run in (self.latest(phase), self.in_force(phase)) if run}
+        for run_id in self.runs.keys() - {*needed, *told, *list(self.runs)[-_KEPT_RUNS:]}:
             del self.runs[run_id]
             self.log.put(f"run {run_id}", None)
-        return f"""rm -f "$fd_records"/runs/*/commands/*/output
-for fd_run in "$fd_records"/runs/*; do
-  case ${{fd_run##*/}} in {"|".join(map(shell.quote, ["*", *sorted(needed)]))}) ;; *) rm -rf "$fd_run";; esac
-done"""
+        return f'rm -rf "$fd_records"/runs/*/commands/*/output{old}\n'

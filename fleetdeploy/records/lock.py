@@ -28,10 +28,14 @@ fd_enter() {{
 }}
 """
 
+# The lock may be released or taken over while we read it.
 HOLDER = r"""
 fd_holder() {
   for fd_held in "$fd_records"/lock/*; do
-    [ ! -d "$fd_held" ] || { date +%s; cat "$fd_held/owner.${fd_held##*/}"; return; }
+    [ -d "$fd_held" ] || continue
+    if fd_owner=$(cat "$fd_held/owner.${fd_held##*/}"); then date +%s; printf %s "$fd_owner"
+    else [ ! -d "$fd_held" ] && fd_holder; fi
+    return
   done
 }
 fd_frame holder fd_holder

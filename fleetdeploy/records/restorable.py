@@ -1,6 +1,6 @@
 """Decides which of a run's saved paths a rollback may put back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleetdeploy.masking import Redactor
@@ -67,7 +67,8 @@ def restorable(now: Now, backup: Backup, steps: Sequence[Progress], limits: Limi
     intended = set(_intended(steps, limits.crontab))
     ran_command = any(step.is_command and step.has_acted for step in steps)
     for path in now.differing:
-        current, is_unsettled = now.held.get(path), now.databases.get(path) == databases.UNSETTLED
+        current = now.held.get(path)
+        is_unsettled = now.databases.get(path) == databases.UNSETTLED or bool(left and path in left.unsettled)
         if left and left.entries.get(path) == saved.entries.get(path) and not is_unsettled:
             continue  # it was not the run that changed it
         is_gone = current is None
@@ -83,8 +84,10 @@ def restorable(now: Now, backup: Backup, steps: Sequence[Progress], limits: Limi
         elif is_file and limits.matches(limits.owned, path, is_folder):
             if not (is_ours and (is_gone or path in written)):
                 continue
-        elif is_unsettled:
-            result.refused[path] = "is a SQLite database in use, so edits since the run can't be told"
+        elif is_unsettled and not is_gone:
+            result.refused[path] = (
+                "is a SQLite database that was in use, so later writes can't be told from the run's"
+            )
             continue
         elif not left and not is_ours and ran_command:
             result.in_doubt.add(path)
@@ -93,8 +96,20 @@ def restorable(now: Now, backup: Backup, steps: Sequence[Progress], limits: Limi
                 result.refused[path] = "was edited since the run"
             continue
         result.paths.add(path)
-    result.paths = {path for path in result.paths if not _is_cut_off(path, now, result)}
+    for path, above in cut_off(result.paths, now).items():
+        result.paths.remove(path)
+        result.refused.setdefault(above, "is no longer a folder")
     return result
+
+
+def cut_off(due: Collection[str], now: Now) -> dict[str, str]:
+    """The paths above which stands something that stays and is no folder. A write would go through a link."""
+    return {
+        path: above
+        for path in due
+        for above in (paths.ancestors(path) if path != CRONTAB else ())
+        if above in now.held and now.held[above].type != "directory" and above not in due
+    }
 
 
 def _intended(steps: Sequence[Progress], crontab: str) -> Iterator[tuple[str, str | None]]:
@@ -107,12 +122,3 @@ def _intended(steps: Sequence[Progress], crontab: str) -> Iterator[tuple[str, st
                 yield from (
                     (path, content) for path in (step.wrote if effect.follow else [effect.real_path or ""])
                 )
-
-
-def _is_cut_off(path: str, now: Now, result: Restorable) -> bool:
-    """Whether something that stays, and is no folder, stands above it. A write would go through a link."""
-    for above in paths.ancestors(path) if path != CRONTAB else ():
-        if above in now.held and now.held[above].type != "directory" and above not in result.paths:
-            result.refused.setdefault(above, "is no longer a folder")
-            return True
-    return False

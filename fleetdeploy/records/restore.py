@@ -12,8 +12,9 @@ from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.records import databases
 from fleetdeploy.records.backup import SECONDS_FOR_A_LARGE_COPY, Backup, copy_script
 from fleetdeploy.records.entries import Held
+from fleetdeploy.records.holdings import find
 from fleetdeploy.records.log import RecordError
-from fleetdeploy.records.restorable import Limits, Now, look_now
+from fleetdeploy.records.restorable import Limits, Now, Restorable, cut_off, look_now
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps.target import StepFailedError, StepUnknownError, Target
 from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_name
@@ -42,8 +43,8 @@ class Restore:
     record: RunRecord
     backup: Backup
     limits: Limits
-    paths: Collection[str]
-    in_doubt: Collection[str]
+    paths: Collection[str]  # those of `allowed` whose turn it is
+    allowed: Restorable
     displaced: str  # the folder for copies of what is in doubt
 
     def footprint(self, home: str) -> Footprint:
@@ -51,27 +52,56 @@ class Restore:
 
     def apply(self, target: Target) -> None:
         try:
-            now = look_now(self.record, self.backup, target.redactor)
+            self._apply(target, look_now(self.record, self.backup, target.redactor))
         except RecordError as error:
             raise StepUnknownError(str(error)) from error
-        due = [path for path in now.differing if path in self.paths]
-        live = [path for path in due if now.databases.get(path, databases.IDLE) != databases.IDLE]
-        stuck = [path for path in live if not (self.limits.may_overwrite(path) and self._is_saved_file(path))]
-        due = [path for path in due if path not in stuck]
-        if due:
+
+    def _apply(self, target: Target, now: Now) -> None:
+        wanted = {path for path in now.differing if path in self.paths}
+        # What stands in the way of a path goes back with it, even if its own turn is later.
+        wanted |= self.allowed.paths.intersection(cut_off(wanted, now).values())
+        stuck = dict.fromkeys(cut_off(wanted, now), "lies beyond what is no longer a folder")
+        live = {path for path in wanted if now.databases.get(path, databases.IDLE) != databases.IDLE}
+        for path in sorted(live):
+            if not (self.limits.may_overwrite(path) and self._is_saved_file(path)):
+                stuck[path] = "a SQLite database in use; stop what uses it, and roll back again"
+        due = sorted(wanted - stuck.keys())
+        if due and not target.dry_run:
             settings = f"fd_backup={shell.quote(self.backup.files)} fd_name={staging_name(target.stamp)}"
-            body = "\n".join(self._lines(due, now, [path for path in live if path in due]))
-            script = f"{settings}{_FUNCTIONS}{databases.COPY_FUNCTION}fd_change() {{\n{body}\n}}"
-            target.change(script, "restore the backup", wait=SECONDS_FOR_A_LARGE_COPY)
-        for path in due:
-            target.edits.append(self._edit(target, path, now.held.get(path)))
-            if not target.dry_run and (path in live or path in self.backup.saved.databases):
+            body = "\n".join(self._lines(due, now, sorted(live - stuck.keys())))
+            change = f"fd_change() {{ fd_failed=0\n{body}\nreturn $fd_failed\n}}"
+            script = settings + _FUNCTIONS + databases.COPY_FUNCTION + change
+            target.change(script, "restore all of the backup", wait=SECONDS_FOR_A_LARGE_COPY)
+            for path in (live | self.backup.saved.databases.keys()).intersection(due):
                 self.record.journal.put(f"restored {path}", "by SQLite")
+            differing = self._still_differing(due, target)
+            due = [path for path in due if path not in differing]
+            stuck |= {
+                path: "not as it was saved; the backup is damaged, or something keeps writing there"
+                for path, held in differing.items()
+                if path in self.backup.saved.entries and not _is(held, "directory")
+            }
+        target.edits += [self._edit(target, path, now.held.get(path)) for path in due]
         if stuck and not target.dry_run:
-            names = joined([target.key(path) for path in stuck])
+            why = next(iter(stuck.values()))
             raise StepFailedError(
-                f"{names}: a SQLite database in use; stop what uses it, and roll back again"
+                f"{joined([target.key(path) for path in stuck if stuck[path] == why], 5)}: {why}"
             )
+
+    def _still_differing(self, due: list[str], target: Target) -> dict[str, Held | None]:
+        """A saved path need not be watched, so the third snapshot may not look at it."""
+        by_sqlite = self.record.journal.starting("restored ", str)
+        copied = [
+            path
+            for path in due
+            if path != CRONTAB
+            and path not in by_sqlite
+            and not self.limits.matches(self.limits.ignored, path, False)
+        ]
+        held = find(self.record.folder, copied, []).held(target.redactor) if copied else {}
+        return {
+            path: held.get(path) for path in copied if held.get(path) != self.backup.saved.entries.get(path)
+        }
 
     def _is_saved_file(self, path: str) -> bool:
         was = self.backup.saved.entries.get(path)
@@ -80,7 +110,7 @@ class Restore:
     def _lines(self, due: list[str], now: Now, live: list[str]) -> Iterator[str]:
         saved, displaced = self.backup.saved.entries, shell.quote(self.displaced)
         files = [path for path in due if path != CRONTAB and path not in live]
-        kept = [path for path in files if path in self.in_doubt and _is(now.held.get(path), "file")]
+        kept = [path for path in files if path in self.allowed.in_doubt and _is(now.held.get(path), "file")]
         yield from copy_script(kept, self.displaced)
         for path in reversed(files):
             yield from _clearing(path, now.held.get(path), saved.get(path))
@@ -89,20 +119,21 @@ class Restore:
         # Last, as a folder may be read-only.
         for path in reversed(files):
             if (was := saved.get(path)) and was.type == "directory":
-                yield f"fd_own {shell.quote(path)} {was.uid}:{was.gid} {shell.quote(was.mode)} || return"
+                yield f"fd_own {shell.quote(path)} {was.uid}:{was.gid} {shell.quote(was.mode)} || fd_failed=1"
         for path in live:
             yield f"mkdir -p {shell.quote(self.displaced + posixpath.dirname(path))} || return"
             yield f"fd_copy_database {shell.words([path, self.displaced + path])} || return"
             yield f"fd_copy_database {shell.words([self.backup.files + path, path])} || return"
         if CRONTAB in due:
-            if CRONTAB in self.in_doubt and CRONTAB in now.held:
+            if CRONTAB in self.allowed.in_doubt and CRONTAB in now.held:
                 yield f"mkdir -p {displaced} && crontab -l >{displaced}/crontab || return"
-            yield f"crontab - <{shell.quote(self.backup.crontab)}" if saved.get(CRONTAB) else "crontab -r"
+            copy = shell.quote(self.backup.crontab)
+            yield (f"crontab - <{copy}" if saved.get(CRONTAB) else "crontab -r") + " || fd_failed=1"
 
     def _edit(self, target: Target, path: str, current: Held | None) -> Edit:
         was = self.backup.saved.entries.get(path)
         change: ChangeType = "removed" if was is None else "added" if current is None else "changed"
-        is_kept = path in self.in_doubt and current is not None and current.digest is not None
+        is_kept = path in self.allowed.in_doubt and current is not None and current.digest is not None
         summary = f"what it replaces is kept in {target.key(self.displaced)}" if is_kept else ""
         return Edit("cron" if path == CRONTAB else "file", change, target.key(path), summary)
 
@@ -114,15 +145,16 @@ def _is(held: Held | None, kind: str) -> bool:
 def _clearing(path: str, current: Held | None, was: Held | None) -> Iterator[str]:
     """A folder that someone else has put things in stays, unless it is in the way."""
     if _is(current, "directory") and not _is(was, "directory"):
-        yield f"rmdir {shell.quote(path)} " + ("|| return" if was else "2>/dev/null || true")
+        yield f"rmdir {shell.quote(path)} " + ("|| fd_failed=1" if was else "2>/dev/null || true")
     elif current and not _is(current, "directory") and (was is None or was.type == "directory"):
-        yield f"rm -f {shell.quote(path)} || return"
+        # If it is a link that stays, what belongs in the folder would go through it.
+        yield f"rm -f {shell.quote(path)} || " + ("return" if was else "fd_failed=1")
 
 
 def _placing(path: str, was: Held | None) -> Iterator[str]:
     if was and was.type == "directory":
         yield f"(umask 077; mkdir -p {shell.quote(path)}) || return"
     elif was and was.type == "symlink":
-        yield f"fd_put_link {shell.words([path, was.target or ''])} || return"
+        yield f"fd_put_link {shell.words([path, was.target or ''])} || fd_failed=1"
     elif was:
-        yield f"fd_put_file {shell.words([path, f'{was.uid}:{was.gid}', was.mode])} || return"
+        yield f"fd_put_file {shell.words([path, f'{was.uid}:{was.gid}', was.mode])} || fd_failed=1"

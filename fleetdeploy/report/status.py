@@ -50,9 +50,7 @@ class StatusListing:
             page.line(f"  {agent}  a restart of {service} is owed: its files have changed", "yellow")
         add_unknown(page, status.unknown)
         page.legend()
-        if status.locks or any(
-            each.state == "in flight" or "waiting" in each.detail for each in status.phases
-        ):
+        if status.is_unfinished:
             take_over = " --take-over" if status.needs_take_over else ""
             page.line(f"if it is dead, finish it:  fleetdeploy resume --apply{take_over}")
             page.line(f"or undo it:                fleetdeploy rollback --apply{take_over}")
@@ -83,6 +81,8 @@ class StatusListing:
         ):
             if phases := [phase for phase, each in states.items() if state in each]:
                 parts.append(f"{words}: {joined(phases)}")
+        if self.status.is_unfinished and not any("in flight" in each for each in states.values()):
+            parts.append("a run is UNFINISHED")
         if unknown := list(dict.fromkeys(gap.agent for gap in self.status.unknown)):
             parts.append(f"UNKNOWN on {joined(unknown)}")
         return "; ".join(parts)

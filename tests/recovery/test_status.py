@@ -62,7 +62,7 @@ def test_status_tells_a_changed_plan_and_a_changed_agent_from_done(project, lab)
 def test_log_lists_runs_and_shows_one_again_also_to_a_deputy(project, host):
     project.phase({"run": "touch stray"}, top="watch: {files: [stray]}")
     first = project.run("phase", "go", "--apply", status=1).stdout
-    project.apply()
+    project.apply("--allow-leftovers")
     newest, oldest = project.report("log").json["runs"]
     deputy = clone(project)
 

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from tests.hosts.host import wait_until
-from tests.recovery.support import WAITS, clone, kill_at, states, under_way
+from tests.recovery.support import WAITS, clone, kill_at, refused, states, under_way
 
 AFTER = {"run": "echo >>after"}
 
@@ -181,3 +181,42 @@ def test_records_that_cannot_be_used_make_the_agent_unknown(project, host):
     host.run("rm /tmp/records/agents/a/ledger.jsonl; echo 2 >/tmp/records/agents/a/format")
     assert "upgrade fleetdeploy" in project.apply(status=3).json["unknown"][0]["reason"]
     assert host.run("cat after") == "\n"
+
+
+def test_resume_refuses_to_overwrite_an_edit_made_while_the_run_stood_still(project):
+    home = project.local("a")
+    project.write("a/conf", "0\n")
+    project.phase(WAITS, {"copy": {"dest": "conf", "content": "{{ release }}\n"}})
+    project.write("a/go", "")
+    ended = project.apply("--var", "release=1").json["run"]
+    for name in ("go", "began"):
+        (home / name).unlink()
+    kill_at(project, home / "began", "go", "--var", "release=2")
+    project.write("a/go", "")
+    project.write("a/conf", "hotfix\n")
+
+    assert "the unfinished run is" in project.run("resume", ended, "--apply", status=2).stderr
+    assert "is unfinished" in project.run("rollback", ended, "--apply", status=2).stderr
+    assert "-hotfix" in project.run("resume", status=1).stdout
+    assert refused(project.report("resume", "--apply", status=1)) == [("a", "edited", "--overwrite conf")]
+    project.run("resume", "--apply", "--overwrite", "conf")
+    assert (home / "conf").read_text() == "2\n"
+
+
+def test_agents_that_are_protected_given_up_or_gone_are_never_passed_over_in_silence(project):
+    home = project.local("a", "b", "c")
+    project.agents["b"]["groups"] = ["production"]
+    project.phase(WAITS, batches=2, top="groups: {production: {protected: true}}")
+    with under_way(project, project.folder / "b/began", "go", "--limit", "a,b,c"):
+        wait_until((home / "began").exists)
+    for name in "abc":
+        project.write(f"{name}/go", "")
+    project.run("resume", "--abandon", "--apply", "--limit", "c")
+
+    assert project.report("resume", "--apply", status=3).touched == ["a"]
+    assert [each["agent"] for each in project.report("status", status=3).json["locks"]] == ["b"]
+    project.run("resume", "--apply", "--limit", "b")
+    assert not (project.folder / "c/began").exists()
+    del project.agents["b"]
+    project.phase(WAITS)
+    assert project.report("rollback", "--apply", status=3).unknown == [("b", "agent")]

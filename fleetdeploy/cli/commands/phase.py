@@ -10,6 +10,7 @@ from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.plan import plan
 from fleetdeploy.deploy.rollout import roll_out
 from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.status import lapses
 from fleetdeploy.deploy.whole import still_to_do, whole_diff
 from fleetdeploy.deploy.work import AgentWork, Choice, PhaseWork, arrange, render
 from fleetdeploy.errors import Exit, InputError, Interrupted, Problem, did_you_mean
@@ -99,12 +100,23 @@ def _arranged(
     remaining = still_to_do(session, rendered) if every else rendered
     if done := [choice.phase.name for choice, works in zip(choices, remaining, strict=True) if not works]:
         session.fleet.progress.stage(f"already done: {joined(done)}")
+    skipped = [
+        work
+        for works, due in zip(rendered, remaining, strict=True)
+        for work in works
+        if not any(work is each for each in due)
+    ]
+    blank.notes = lapses(session, skipped)
+    for note in blank.notes if any(remaining) else ():
+        session.fleet.progress.stage(note)
     return [arrange(choice, works, blank) for choice, works in zip(choices, remaining, strict=True) if works]
 
 
 def _nothing_to_do(session: Session, blank: Report) -> Report:
-    note = f"every phase is done on {joined(list(session.fleet.members))}; name one to run it again"
-    return replace(blank, subject="--all", notes=[note])
+    done = (
+        f"every phase {'was applied' if blank.notes else 'is done'} on {joined(list(session.fleet.members))}"
+    )
+    return replace(blank, subject="--all", notes=[done, *blank.notes, "name one to run it again"])
 
 
 def _phases(invocation: Invocation, names: Sequence[str], every: bool) -> list[Phase]:

@@ -1,0 +1,86 @@
+"""`rollback`."""
+
+from dataclasses import replace
+
+from fleetdeploy.capture.fleet import Member
+from fleetdeploy.cli import upkeep
+from fleetdeploy.cli.commands.recovery import (
+    Request,
+    adopt,
+    close_run,
+    decisions_of,
+    holding,
+    reach,
+    surveyed,
+)
+from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.deploy import recorded as records
+from fleetdeploy.deploy import resume as resuming
+from fleetdeploy.deploy.recorded import Recorded
+from fleetdeploy.deploy.rollback import Rollback
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+
+
+def rollback(invocation: Invocation, request: Request) -> Exit:
+    decisions = decisions_of(invocation, request.decide)
+    with surveyed(invocation, stores=request.apply) as session:
+        found = records.named_run(session, request.run) if request.run else records.last_run(session)
+        resuming.demand_same_machine(session, found)
+        names, protected = reach(invocation, session, found)
+        _demand_no_other_run(session, found, names)
+        session.owner = replace(session.owner, doing=f"rollback {found.run.id}")
+        adopt(invocation, session, found, names, needs_secrets=False)
+        with holding(session, found, names, request):
+            undoing = Rollback(
+                session,
+                found.run.id,
+                found.run.phase,
+                request.overwrite,
+                decisions,
+                is_plan=not request.apply,
+            )
+            session.reports.append(undoing.report)
+            members, leaves_others = _to_roll_back(session, found, names)
+            try:
+                undoing.apply(members, leaves_others=leaves_others)
+            except Interrupted:
+                undoing.report.interrupted = True
+            undoing.report.agents += [AgentResult(name, protected=True) for name in protected]
+            undoing.report.agents += _gone(invocation, found)
+            if not members:
+                undoing.report.notes.append(f"run {found.run.id} touched none of these agents")
+            close_run(session, found, names)
+            undoing.finish()
+    return upkeep.finish_run(invocation, [undoing.report])
+
+
+def _demand_no_other_run(session: Session, found: Recorded, names: list[str]) -> None:
+    for name in names:
+        for run in session.folders[name].ledger.after(found.run.id):
+            if run.state == "started":
+                hint = "let it end, resume it or roll it back first; see `fleetdeploy status`"
+                raise InputError(Problem(f"the later run {run.id} is unfinished", name, hint))
+
+
+def _gone(invocation: Invocation, found: Recorded) -> list[AgentResult]:
+    """With --limit, the user has said whom they mean."""
+    reason = "the run was meant for it, but it is no longer in the inventory"
+    return [
+        AgentResult(name, unknown=[Gap(name, WHOLE_AGENT, reason)])
+        for name in found.agents
+        if name not in invocation.view.inventory.agents and not invocation.limit
+    ]
+
+
+def _to_roll_back(session: Session, found: Recorded, names: list[str]) -> tuple[list[Member], bool]:
+    """And whether the run stays in force anywhere else."""
+    members = [session.fleet.members[name] for name in names]
+    runs = {name: each.ledger.runs.get(found.run.id) for name, each in session.folders.items()}
+    touched = {name for name, run in runs.items() if run and run.has_touched}
+    in_force = {name for name, run in runs.items() if run and run.has_touched and run.state != "rolled back"}
+    unseen = {name for name in found.agents if name not in runs or session.fleet.members[name].unreachable}
+    chosen = [member for member in members if member.unreachable or member.name in touched]
+    return chosen, bool(unseen or in_force - {*names})
