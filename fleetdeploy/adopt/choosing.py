@@ -79,13 +79,7 @@ class Chooser:
             if name.startswith(".") or self._is_a_runtimes(path, or_ignores_it=True):
                 continue
             if entry.type != "directory":
-                is_source = (
-                    names.is_code(path, entry)
-                    or format_of(path)
-                    or is_lock_path(path)
-                    or name.endswith(".md")
-                )
-                chosen += [path] if is_source and entry.size <= _LARGEST_SCRIPT else []
+                chosen += [path] if names.is_handiwork(path, entry) and entry.size <= _LARGEST_SCRIPT else []
             elif name == "node_modules":
                 self._list("environments", path)
             elif names.is_personal(path) or names.never_entered(path):
@@ -103,7 +97,7 @@ class Chooser:
         folders = (sift(root, tree, self._home) for root, tree in trees.items())
         for folder in sorted(folders, key=lambda each: (not wanted[each.root], len(each.kept))):
             root = folder.root
-            is_data = bool(folder.too_large) and root not in folder.with_code
+            is_data = folder.too_large and not any(names.is_handiwork(*each) for each in folder.kept.items())
             is_over = entries + len(folder.kept) > _MOST_ENTRIES or size + folder.size > _MOST_BYTES
             if root in folder.environments and not folder.kept:
                 self._list("environments", root)

@@ -86,7 +86,7 @@ def _reason_to_ignore(path: str, entry: Entry, folder: Folder, with_code: set[st
 
 
 def _trim(folder: Folder) -> None:
-    """Gives up its heaviest parts, those with no code first, until it is quick to hash."""
+    """Gives up its heaviest parts until it is quick to hash. Code goes last, and gets twice the room."""
     weights, with_code = Counter[str](), folder.with_code
     for path, entry in folder.kept.items():
         part = posixpath.join(folder.root, paths.key_of(path, folder.root).partition("/")[0])
@@ -94,7 +94,7 @@ def _trim(folder: Folder) -> None:
     excess, dropped = weights.total() - _MOST_BYTES, []
     heavy = (part for part in weights if weights[part] > _MOST_BYTES // 100)
     for part in sorted(heavy, key=lambda part: (part in with_code, -weights[part])):
-        if excess > 0:
+        if excess > (_MOST_BYTES if part in with_code else 0):
             dropped.append(part)
             excess -= weights[part]
     folder.forget(set(dropped))

@@ -5,6 +5,8 @@ import re
 from fnmatch import fnmatchcase
 
 from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.formats.configs import format_of
+from fleetdeploy.formats.locks import is_lock_path
 
 NEVER_ENTERED = (".git", "node_modules", "__pycache__", "site-packages", ".cache", ".*_cache", ".npm", ".tox")
 ALWAYS_IGNORED = ("*.log", "*.log.[0-9]*", "*.pid", "*.sock", "*.pyc", ".*.sw[op]", "nohup.out", ".DS_Store")
@@ -53,3 +55,9 @@ def is_script(path: str, mode: str) -> bool:
 
 def is_code(path: str, entry: Entry) -> bool:
     return entry.type == "file" and is_script(path, entry.mode)
+
+
+def is_handiwork(path: str, entry: Entry) -> bool:
+    """Code, a config, a lock or a prompt, as opposed to data."""
+    is_text = bool(format_of(path)) or is_lock_path(path) or path.endswith(".md")
+    return is_code(path, entry) or (entry.type == "file" and is_text)

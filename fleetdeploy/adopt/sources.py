@@ -85,8 +85,8 @@ def take_out_unreadable(proposal: Proposal, state: AgentState) -> bool:
         elif gap.kind == "dependency" and proposal.drop("environments", entry):
             proposal.left_out[key] = reason
         elif gap.kind == "file" or (state.files and key in state.files.records):
-            unwatch(proposal, path, home, "it can't be read")
-            proposal.left_out[key] = reason
+            proposal.left_out[key] = "this login can't read it" if gap.kind == "file" else reason
+            unwatch(proposal, path, home, proposal.left_out[key])
     return len(proposal.left_out) > before
 
 

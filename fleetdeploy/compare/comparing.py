@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from fleetdeploy.compare.own_values import OwnValues, shown
 from fleetdeploy.compare.peer import Peer
-from fleetdeploy.compare.readings import Aspect, aspects_of, files_to_read
+from fleetdeploy.compare.readings import MASKED_PART, Aspect, aspects_of, files_to_read
 from fleetdeploy.compare.rows import Row, rows_of
 from fleetdeploy.compare.voting import Vote
 from fleetdeploy.diff.rules import covers
@@ -64,8 +64,9 @@ class Comparing:
             ordered = sorted(sides, key=lambda side: -len(side.agents))
             yield Oddity(row.kind, row.source, row.key, PRESENCE, tuple(ordered))
         if has_records and not self._tolerates(row, "changed"):
-            for aspect in aspects_of(row, self._peers):
-                yield from self._split(row, aspect)
+            found = [each for aspect in aspects_of(row, self._peers) for each in self._split(row, aspect)]
+            is_told = any(each.aspect in ("command", "value", "sources") for each in found)
+            yield from (each for each in found if not (is_told and each.aspect == MASKED_PART))
 
     def _split(self, row: Row, aspect: Aspect) -> Iterator[Oddity]:
         vote = Vote(aspect.texts, self._own)

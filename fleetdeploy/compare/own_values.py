@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice, product
+from os.path import commonprefix
 
 # Plain text at the even places, and at the odd ones an expression such as `agent.home`.
 Form = tuple[str, ...]
@@ -20,6 +22,7 @@ class OwnValues:
             self._expressions[value].append(expression)
         whole = "|".join(map(_whole_word, sorted(self._expressions, key=len, reverse=True)))
         self._any = re.compile(f"({whole or '(?!)'})")
+        self._pieces = lru_cache(maxsize=1)(self._any.split)
 
     def forms(self, name: str) -> Iterator[Form]:
         """Each way to read a name, from all values taken as the agent's own to none."""
@@ -38,7 +41,7 @@ class OwnValues:
         return None if None in pieces else "".join(map(str, pieces))
 
     def found_in(self, text: str) -> set[str]:
-        return set(self._any.findall(text))
+        return set(self._pieces(text)[1::2])
 
     def first_misfit(
         self, text: str, other: "OwnValues", others_text: str, shared: Collection[str]
@@ -48,7 +51,7 @@ class OwnValues:
         A `shared` value stands in every agent's text, as a hub's name does, and so may also stay as it is.
         """
         reached = {0}
-        for index, piece in enumerate(self._any.split(text)):
+        for index, piece in enumerate(self._pieces(text)):
             choices = {piece}
             if index % 2:
                 theirs = {other.values[name] for name in self._expressions[piece] if name in other.values}
@@ -57,7 +60,7 @@ class OwnValues:
                 at + len(each) for at in reached for each in choices if others_text.startswith(each, at)
             }
             if not further:
-                return max(reached) + _common_length(piece, others_text[max(reached) :])
+                return max(reached) + len(commonprefix([piece, others_text[max(reached) :]]))  # noqa: RUF071
             reached = further
         return None if len(others_text) in reached else max(reached)
 
@@ -69,13 +72,6 @@ def shown(form: Form) -> str:
 
 
 def _whole_word(value: str) -> str:
-    before, after = (
-        guard if edge.isalnum() else ""
-        for guard, edge in ((r"(?<![^\W_])", value[0]), (r"(?![^\W_])", value[-1]))
-    )
+    before = r"(?<![^\W_])" if value[0].isalnum() else ""
+    after = r"(?![^\W_])" if value[-1].isalnum() else ""
     return before + re.escape(value) + after
-
-
-def _common_length(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

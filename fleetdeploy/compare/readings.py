@@ -26,6 +26,7 @@ _NOT_COMPARED = frozenset(
         "stored_every",
     }
 )
+MASKED_PART = "masked part"
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
@@ -61,10 +62,10 @@ def aspects_of(row: Row, peers: Mapping[str, Peer]) -> Iterator[Aspect]:
     if row.kind == "file":
         yield from _content(row, peers) if _has_other_contents(row, peers) else ()
         return
-    # The digest is of the whole text, so it tells of the masked part only where the rest is equal.
-    if all(len(set(each.texts.values())) == 1 for each in plain if each.name not in ("schedule", "copies")):
-        is_masked = any(MASK in text for each in plain for text in each.texts.values())
-        yield from [Aspect("masked part", _field(row, "_digest"), nature="secret")] if is_masked else ()
+    if masked := [each for each in plain if any(MASK in text for text in each.texts.values())]:
+        # The digest is of the whole text, so it is the secret's own only where the rest is equal.
+        is_equal = all(len(set(each.texts.values())) == 1 for each in masked)
+        yield Aspect(MASKED_PART, _field(row, "_digest"), nature="secret" if is_equal else "digest")
     yield Aspect("definition", _field(row, "definition"), nature="digest")
     records = {name: held.records[0] for name, held in row.held.items()}
     told = {"name", *(name for fields in records.values() for name in fields)}

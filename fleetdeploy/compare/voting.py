@@ -25,9 +25,11 @@ class Vote:
         if len(equal) < 2:
             return [list(self._texts)]
         candidates = [set(as_promised)]
-        for model in self._texts:
-            if len(candidates[-1]) < len(self._texts) and self._own[model].found_in(self._texts[model]):
+        settled: set[str] = set()  # trying each of 200 agents against all the others would take too long
+        for model, text in self._texts.items():
+            if model not in settled and self._own[model].found_in(text):
                 candidates.append({name for name in self._texts if self.misfit(model, name) is None})
+                settled |= candidates[-1] if 2 * len(candidates[-1]) > len(self._texts) else set()
         candidates += equal.values()
         sides, left = [], set(self._texts)
         while left:

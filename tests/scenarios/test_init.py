@@ -4,13 +4,18 @@ import os
 
 import pytest
 
+from fleetdeploy.adopt.folders import sift
 from fleetdeploy.adopt.mentions import mentions_in
+from fleetdeploy.adopt.moving import quieten
+from fleetdeploy.adopt.survey import Tree
 from fleetdeploy.adopt.targets import proposals_for
 from fleetdeploy.adopt.writing import inventory_text
+from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.errors import InputError
 from fleetdeploy.inventory.agent_view import AgentView
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.load import load_inventory
+from fleetdeploy.model.change import Change
 from fleetdeploy.model.proposal import Proposal
 from tests.runtimes.homes import Hermes
 
@@ -193,3 +198,36 @@ def test_a_job_says_what_it_runs_and_writes(command, used, written):
 
     assert used in found.used
     assert found.written == {written}
+
+
+def test_a_large_folder_loses_its_data_before_its_code():
+    def files(folder, count, suffix):
+        entries = {
+            f"/h/app/{folder}/{n}{suffix}": Entry("file", "0644", 1, 0, 0, "", "") for n in range(count)
+        }
+        return entries | {f"/h/app/{folder}": Entry("directory", "0755", 0, 0, 0, "", "")}
+
+    folder = sift("/h/app", Tree(files("src", 5200, ".py") | files("pictures", 200, ".png")), "/h")
+
+    assert folder.ignore == {"app/pictures": "too large"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "key", "fields", "ignored", "tolerated"),
+    [
+        ("file", "changed", "app/run.sh", (), [], 0),
+        ("file", "added", "app/x7.py", (), [], 0),
+        ("file", "added", "app/tmpAbc", (), ["app/tmpAbc"], 0),
+        ("file", "added", "spool/tmpAbc", (), ["./spool/*"], 0),
+        ("cron", "removed", "digest", (), [], 0),
+        ("service", "changed", "web", ("active",), [], 0),
+        ("service", "changed", "web", ("restarts",), [], 1),
+    ],
+)
+def test_what_moves_is_quieted_only_where_that_hides_no_code(kind, change, key, fields, ignored, tolerated):
+    proposal, record = Proposal("a", "a"), {"type": "file", "mode": "0644"}
+
+    quieten(proposal, [Change("a", kind, change, key, "s", record, record, fields)], {"/h/app/run.sh"}, "/h")
+
+    assert (list(proposal.watch.get("ignore", ())), len(proposal.tolerate)) == (ignored, tolerated)
+    assert proposal.moving
