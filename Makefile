@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo schema test test-managers test-runtimes install
+.PHONY: demo schema test test-hosts test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -15,6 +15,12 @@ test: .venv/.dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 4
+
+# The rarer hosts, and agents inside the real Docker and Podman.
+test-hosts: .venv/.dev-installed
+	sh tests/hosts/install-packages.sh
+	sh tests/hosts/unpack-managers.sh containers
+	$(BIN)/pytest --every-host tests/platforms/test_*.py tests/platforms/slow_*.py
 
 # The service managers that are too slow to fetch or to run for every change.
 test-managers: .venv/.dev-installed

@@ -17,6 +17,12 @@ def words(texts: Iterable[str]) -> str:
     return " ".join(map(quote, texts))
 
 
+def reading(length: int) -> str:
+    """A command for any login shell that runs the first bytes of its input, and leaves them the rest."""
+    # Only dd takes the code off the stream without reading further.
+    return f"""sh -c 'eval "$(dd bs=1 count={length} 2>/dev/null)"'"""
+
+
 def emit(data: bytes) -> str:
     """A command that prints exactly these bytes."""
     chunks = [data[start : start + _PRINTF_CHUNK] for start in range(0, len(data), _PRINTF_CHUNK)]

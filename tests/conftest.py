@@ -12,10 +12,17 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start the installed command for every run")
     parser.addoption("--every-fault", action="store_true", help="try each fault in each scenario")
+    parser.addoption("--every-host", action="store_true", help="also run the tests marked rare_host")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "installed: starts the installed command for every run")
+    config.addinivalue_line("markers", "rare_host: left to `make test-hosts`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--every-host"):
+        items[:] = [item for item in items if not item.get_closest_marker("rare_host")]
 
 
 @pytest.fixture

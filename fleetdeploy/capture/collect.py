@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleetdeploy.capture import second_looks
 from fleetdeploy.capture.link import Link
 from fleetdeploy.collectors.base import Collector, Look
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
@@ -21,6 +22,7 @@ def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup:
         if any(gap.kind == WHOLE_AGENT for gap in look.state.unknown):
             return look.state
     _ask(FIRST, look, link, cleanup)
+    second_looks.list_again(look, link, cleanup)
     asking: Sequence[Collector] = FOLLOWING
     for _ in range(_MOST_SCRIPTS):
         asking = _ask(asking, look, link, cleanup)
@@ -62,6 +64,10 @@ def _ask(collectors: Sequence[Collector], look: Look, link: Link, cleanup: bool)
         look.unknown(WHOLE_AGENT, frames.problem)
         return ()
     answered = []
+    if look.watch.named.sudo and not frames.problem:
+        frames = second_looks.read_again(look, link, frames, cleanup)
+        if collectors is FIRST:
+            frames = second_looks.ask_managers(look, link, frames, cleanup)
     for number, (collector, _) in enumerate(asked):
         if f"end {number}" in frames:
             collector.parse(look, frames)

@@ -29,6 +29,7 @@ from fleetdeploy.model.watch import Watch
 from fleetdeploy.render.lookups import Fetch, refusing
 from fleetdeploy.text import counted, to_bytes
 from fleetdeploy.transport.base import Transport
+from fleetdeploy.transport.container import Container, ContainerTransport
 from fleetdeploy.transport.local import LocalTransport
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Settings:
     agent_key: Callable[[str], bytes]
     remembered: Remembered
     progress: Progress
+    sudo_password: str | None = field(default=None, repr=False)
 
 
 @dataclass
@@ -67,7 +69,10 @@ class Member:
     def records(self) -> str:
         """The folder on the agent that holds its lock, journals and backups."""
         name = quote(to_bytes(self.name), safe="").replace(".", "%2E")
-        return f"{paths.absolute(self.agent.options.state_dir or '.fleetdeploy', self.home)}/agents/{name}"
+        home = self.link.login_home if self.link.is_home_closed else self.home
+        written = self.agent.options.state_dir
+        folder = paths.absolute(written, self.home) if written else paths.absolute(".fleetdeploy", home)
+        return f"{folder}/agents/{name}"
 
     def look(self, *, cleanup: bool = False) -> AgentState:
         if self.unreachable:
@@ -93,9 +98,7 @@ class Fleet:
         self.cancel = threading.Event()
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
-        self.members = {
-            agent.name: Member(agent, self._link(self._transport(agent), agent.home)) for agent in agents
-        }
+        self.members = {agent.name: Member(agent, self._link(agent)) for agent in agents}
 
     def __enter__(self) -> Self:
         return self
@@ -106,7 +109,8 @@ class Fleet:
 
     def controller(self) -> Link:
         """For `local` commands, which run in the inventory's folder."""
-        return self._link(LocalTransport(dict(os.environ)), str(self.view.inventory.folder))
+        folder = str(self.view.inventory.folder)
+        return Link(LocalTransport(dict(os.environ)), folder, self.settings.silence, self.cancel)
 
     def for_each(self, members: Sequence[Member], work: Callable[[Member], None]) -> None:
         for_each(members, work, self.settings.jobs, self.cancel)
@@ -167,10 +171,13 @@ class Fleet:
             ours.append(state_folder)
         member.watch = replace(member.watch, ignore=(*member.watch.ignore, *map(escape_path, ours)))
 
-    def _link(self, transport: Transport, home: str | None) -> Link:
-        return Link(transport, home, self.settings.silence, self.cancel)
+    def _link(self, agent: Agent) -> Link:
+        transport, password = self._host(agent), self.settings.sudo_password
+        if inside := agent.options.container:
+            transport = ContainerTransport(transport, Container(**inside.model_dump()), password)
+        return Link(transport, agent.home, self.settings.silence, self.cancel, agent.options.sudo, password)
 
-    def _transport(self, agent: Agent) -> Transport:
+    def _host(self, agent: Agent) -> Transport:
         if agent.is_local:
             environment = {
                 name: value for name, value in os.environ.items() if name != "FLEETDEPLOY_DIGEST_KEY"

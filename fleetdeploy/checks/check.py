@@ -8,7 +8,7 @@ from fleetdeploy.checks.across import Across, Same, Unique
 from fleetdeploy.checks.base import Kind
 from fleetdeploy.checks.registry import Kinds
 from fleetdeploy.checks.values import Pause, Seconds
-from fleetdeploy.formats.options import Line, Many, Text
+from fleetdeploy.formats.options import Line, Many, SudoUser, Text
 from fleetdeploy.model.watch import Named
 
 Occasion = Literal["phase", "check", "drift"]
@@ -44,6 +44,7 @@ class Check(Kinds):
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
     delay: Pause = 2
     optional: bool = False
+    sudo: SudoUser | None = None  # None: as the agent has it
     recover: Many[Any] = []
     expect: Many[Any] = []
     cascade: Annotated[Many[Link], Field(min_length=1)] | None = None
@@ -80,4 +81,4 @@ class Check(Kinds):
         named = self.across.names() if self.across else Named()
         for _, kind in self.links:
             named |= kind.names()
-        return named
+        return named.with_sudo(self.sudo or "")

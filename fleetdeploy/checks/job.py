@@ -27,7 +27,7 @@ class Job(AboutJobs):
     def probe(self, subject: Subject) -> str:
         found = {script.path for job in self.jobs(subject) for script in self._scripts(job, subject)}
         return "".join(
-            f'fd_probe {number} stat -L $fd_flag "$fd_status_format" {shell.quote(path)}\n'
+            f"fd_probe {number} fd_followed {shell.quote(path)}\n"
             for number, path in enumerate(sorted(found))
         )
 

@@ -12,12 +12,15 @@ from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.frames import Frame, Frames
 from fleetdeploy.model import paths
 
-# `%z` and `%Fc` add the fraction of a second.
+# `%z` and `%Fc` add the fraction of a second. BSD's `stat -L` describes a link that leads nowhere.
 PRELUDE = rf"""{READ_FUNCTION}
 fd_probe() {{ fd_name=$1; shift; fd_frame "$fd_place $fd_name" "$@"; }}
 if stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
 then fd_flag=-c fd_status_format='%f %s %Y' fd_change_format='%Z %z|%n//'
 else fd_flag=-f fd_status_format='%Xp %z %m' fd_change_format='%c %Fc|%N//'; fi
+fd_followed() {{
+  if [ -L "$1" ] && [ ! -e "$1" ]; then cat "$1"; else stat -L $fd_flag "$fd_status_format" "$1"; fi
+}}
 """
 CLOCK = "fd_probe clock date '+%s %z'\n"
 
@@ -40,8 +43,8 @@ def word(path: str, subject: Subject) -> str:
 
 
 def status_call(name: str, path: str, subject: Subject, *, follow: bool = True) -> str:
-    option = "-L" if follow else ""
-    return f'fd_probe {name} stat {option} $fd_flag "$fd_status_format" {word(path, subject)}\n'
+    command = "fd_followed" if follow else 'stat $fd_flag "$fd_status_format"'
+    return f"fd_probe {name} {command} {word(path, subject)}\n"
 
 
 def read_status(frame: Frame) -> Status | None:

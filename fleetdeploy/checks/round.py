@@ -19,6 +19,7 @@ class Round:
     def __init__(self, checks: Sequence[Check], subject: Subject) -> None:
         self._checks, self._subject = checks, replace(subject, look=cache(subject.look))
         self._tests = [(kind, check.timeout) for check in checks for _, kind in check.links]
+        self._users = [check.sudo for check in checks for _ in check.links]
         self._probed: dict[int, Frames] = {}  # by place in `_tests`
 
     def take_snapshot(self) -> None:
@@ -52,7 +53,7 @@ class Round:
             return (
                 Outcome(None, frames.problem)
                 if frames.problem
-                else kind.judge(self._subject, frames, seconds)
+                else kind.judge(self._subject_of(place), frames, seconds)
             )
         except Exception as error:  # One check must not cost the others their answers.
             return Outcome(None, _explained(error))
@@ -61,7 +62,7 @@ class Round:
         """Asks for all that comes before the next command, which may change the answers."""
         scripts = {}
         for place, (kind, _) in enumerate(self._tests[start:], start):
-            if kind.RUNS_A_COMMAND and place > start:
+            if (kind.RUNS_A_COMMAND and place > start) or self._users[place] != self._users[start]:
                 break
             if script := self._script(place, kind):
                 scripts[place] = f"( fd_place={place}\n{script}\nfd_probe end : )\n"
@@ -70,13 +71,17 @@ class Round:
         if not scripts:
             return
         wait = max(self._tests[place][1] for place in scripts)
-        frames = self._subject.machine.ask(PRELUDE + "".join(scripts.values()), wait=wait)
+        frames = self._subject_of(start).machine.ask(PRELUDE + "".join(scripts.values()), wait=wait)
         for place in scripts:
             is_whole = f"{place} end" in frames
             problem = None if is_whole else frames.problem or "its part of the script was killed"
             self._probed[place] = Frames(frames.starting(f"{place} "), problem)
             if not is_whole and frames.by_name:
                 break  # This one may have hung. Those behind it get a script of their own.
+
+    def _subject_of(self, place: int) -> Subject:
+        subject, user = self._subject, self._users[place]
+        return subject if user is None else replace(subject, machine=subject.machine.acting_as(user))
 
     def _script(self, place: int, kind: Kind) -> str:
         try:

@@ -7,7 +7,7 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,8 +42,10 @@ class Invocation:
     quiet: bool
     jobs: int = 1
     silence: float = 0
+    ask_sudo_pass: bool = False
     command: str = ""
     recorded: Sequence[str] = ()  # the names of the --var values that came from an agent
+    _sudo_password: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         """A mistake in where the result goes must show before anything is touched."""
@@ -108,11 +110,9 @@ class Invocation:
     def check_offline(self, agents: Sequence[Agent], phases: Sequence[Phase] = ()) -> None:
         """Raises every mistake that can be found without contacting these agents."""
         from fleetdeploy.inventory.offline import render_offline
-        from fleetdeploy.inventory.unsupported import note_unsupported
 
         inventory = self.view.inventory
         mistakes = inventory.mistakes()
-        note_unsupported(inventory, agents, mistakes)
         if (
             inventory.ssh_config
             and not inventory.ssh_config.exists()
@@ -129,11 +129,22 @@ class Invocation:
         """A command that stores nothing leaves no state folder behind."""
         from fleetdeploy.capture.fleet import Fleet, Settings
 
+        if self.ask_sudo_pass and self._sudo_password is None:
+            self._sudo_password = progress.ask("sudo password: ")
+            if not self._sudo_password:
+                hint = "it is typed at a terminal; without one, use NOPASSWD in sudoers"
+                raise InputError(Problem("no password was given", "--ask-sudo-pass", hint))
         if stores:
             self.store.create()
         keys = partial(agent_key, self.store.key() or secrets.token_bytes(32))
         settings = Settings(
-            self.jobs, self.silence, self.store.folder, keys, self.store.remembered(), progress
+            self.jobs,
+            self.silence,
+            self.store.folder,
+            keys,
+            self.store.remembered(),
+            progress,
+            self._sudo_password,
         )
         with Fleet(self.view, agents, settings) as fleet:
             fleet.connect()

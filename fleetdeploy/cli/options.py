@@ -80,6 +80,7 @@ _CONNECTING = (
         metavar="TIME",
         help="Give up on an agent that says nothing for this long. Default: 60s.",
     ),
+    click.option("--ask-sudo-pass", is_flag=True, help="Ask once for the password that sudo wants."),
 )
 
 

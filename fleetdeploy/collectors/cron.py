@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.formats.crontab import Job, essence, parse_crontab
-from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.formats.frames import LOGIN_ONLY, Frame, Frames
 from fleetdeploy.masking import Redactor, is_secret
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import CRONTAB, Fields, Section
@@ -18,8 +18,10 @@ _CR_PROBLEM = "it holds a carriage return, which cron takes for text"
 
 # cron skips dot files and editors' backups. The folder's listing proves that it could be read.
 _READ_FOLDER = f"""
-fd_frame 'cron folder' ls {_SYSTEM_FOLDER}/.
-for fd_file in {_SYSTEM_FOLDER}/*; do
+fd_cron_folder() {{ ls {_SYSTEM_FOLDER}/. || return 1; }}
+fd_frame 'cron folder' fd_cron_folder
+set -- {_SYSTEM_FOLDER}/*; [ "$(uname -s)" != FreeBSD ] || set -- "$@" /usr/local{_SYSTEM_FOLDER}/*
+for fd_file do
   case $fd_file in *'~') continue;; esac
   [ -d "$fd_file" ] || fd_frame "cron found $fd_file" fd_read "$fd_file"
 done
@@ -28,7 +30,9 @@ done
 
 def user_crontab_call(stand_in: str | None) -> str:
     """Shell code whose frame `crontab` holds the user's crontab."""
-    return READ_FUNCTION + read_call(CRONTAB, stand_in) if stand_in else f"fd_frame {CRONTAB} crontab -l\n"
+    if stand_in:
+        return READ_FUNCTION + read_call(CRONTAB, stand_in)
+    return f"fd_crontab() {{ {LOGIN_ONLY}; crontab -l; }}\nfd_frame {CRONTAB} fd_crontab\n"
 
 
 def user_crontab_problem(frame: Frame) -> str | None:
@@ -63,7 +67,9 @@ def parse(look: Look, frames: Frames) -> None:
 
 def _add_user_crontab(look: Look, source: CronSource, frame: Frame) -> None:
     problem = user_crontab_problem(frame)
-    if problem and frame.status == _COMMAND_NOT_FOUND and not source.named:
+    # In an Alpine image, BusyBox's crontab serves only root.
+    is_missing = frame.status == _COMMAND_NOT_FOUND or "must be suid" in frame.errors
+    if problem and is_missing and not source.named:
         look.not_covered(KIND, problem, CRONTAB)
     elif problem:
         look.unknown(KIND, problem, CRONTAB)

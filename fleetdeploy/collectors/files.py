@@ -21,7 +21,7 @@ REAL_PATHS_FUNCTION = r"""
 fd_real() {
   for fd_path do
     if [ -d "$fd_path" ]; then cd -P "$fd_path" 2>/dev/null && fd_to=$PWD || continue
-    elif [ -L "$fd_path" ]; then fd_to=$(readlink -f "$fd_path" 2>/dev/null) || continue
+    elif [ -L "$fd_path" ]; then fd_to=$(fd_resolve "$fd_path" 2>/dev/null) || continue
     else continue; fi
     [ "$fd_to" = "$fd_path" ] || printf '%s\0%s\0' "$fd_path" "$fd_to"
   done

@@ -34,9 +34,10 @@ fd_list() {
 _STAT = re.compile(
     r"([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}):(\d{1,12}):([^:\n]*):([^:\n]*):\.//\./(.*)", re.DOTALL
 )
-_HASH = re.compile(r"(?:^|\n)(\\?)([0-9a-f]{64}) [ *]\.//\./")
+_HASH = re.compile(r"(?:^|\n)(\\?)([0-9a-f]{64}) [ *]?\.//\./")
 _ERROR = re.compile(r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*)(?:\n(?P<next>.*))?", re.DOTALL)
 _ERROR_OPENING = re.compile(r"""[\w/.-]+: [\w' -]*["']?""")
+_BSD_CALL = re.compile(r": l?stat\Z")  # as in `stat: NAME: stat: Permission denied`
 _TYPES = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
@@ -117,6 +118,8 @@ def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
         listing.entries = dict(entries_in(stats.text))
     except ValueError:
         return Listing(unreadable={"": "`stat` printed something that we can't read"})
+    if hashes.output and not _HASH.match(hashes.text):  # or every file would seem to have vanished
+        listing.unreadable[""] = "the hashing tool printed something that we can't read"
     for path, sha256 in _hashes(hashes.text):
         if (entry := listing.entries.get(path)) and entry.type == "file":
             entry.sha256 = sha256
@@ -196,7 +199,7 @@ def _failures(frame: Frame, known: set[str]) -> Iterator[tuple[str, str]]:
             return
         opening = match["next"]
         if match["reason"] not in ABSENT_ERRORS:
-            yield _nearest_known(match["path"], known), match["reason"].lower()
+            yield _nearest_known(_BSD_CALL.sub("", match["path"]), known), match["reason"].lower()
     if opening:
         yield "", opening
 

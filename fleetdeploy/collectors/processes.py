@@ -1,5 +1,6 @@
 """Services that have no manager, found by their command line."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from fleetdeploy.model.snapshot import Fields, Section
 
 KIND = "service"
 SOURCE = "processes"
+
+_CONTAINER_PARENT = re.compile(r"(?:\S*/)?(?:conmon|containerd-shim\S*) ")
 
 # Matching happens on the controller, so no pattern shows in the agent's own process list. The first
 # form is for procps and BSD, the second for BusyBox, and the last for a container with no `ps`.
@@ -59,13 +62,21 @@ def running(frame: Frame, patterns: Mapping[str, str]) -> dict[str, list[str]]:
     table = {row[0]: _Process(row[1], row[3]) for row in rows if len(row) == 4 and not row[2].startswith("Z")}
     if frame.status or own_id not in table:
         raise CannotLookError(frame.failure if frame.status else "the process list is incomplete")
-    table = _without_ourselves(table, own_id)
+    table = _outside_containers(_without_ourselves(table, own_id))
     found = {}
     for name, pattern in patterns.items():
         matching = {pid for pid, process in table.items() if text_matches(f"*{pattern}*", process.command)}
         # A server's workers come and go; a second copy of the server is news.
         found[name] = [pid for pid in matching if table[pid].parent not in matching]
     return found
+
+
+def _outside_containers(table: dict[str, _Process]) -> dict[str, _Process]:
+    """A container's processes show on its host, and are not the host's services."""
+    inside = {pid for pid, process in table.items() if _CONTAINER_PARENT.match(process.command)}
+    while more := {pid for pid, process in table.items() if process.parent in inside} - inside:
+        inside |= more
+    return {pid: process for pid, process in table.items() if pid not in inside}
 
 
 def _without_ourselves(table: dict[str, _Process], own_id: str) -> dict[str, _Process]:

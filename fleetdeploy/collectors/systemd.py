@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fleetdeploy.collectors.managers import fragments
 from fleetdeploy.collectors.managers.base import ON_DEMAND as ON_DEMAND
-from fleetdeploy.formats.frames import Frame
+from fleetdeploy.formats.frames import LOGIN_ONLY, Frame
 from fleetdeploy.text import from_bytes
 
 UNIT_TYPES = ("service", "timer", "socket", "path")
@@ -21,6 +21,7 @@ FUNCTIONS = rf"""
 fd_systemctl() {{
   fd_has systemctl || {{ echo 'there is no systemctl' >&2; return 1; }}
   if [ "$1" = systemd-user ]; then shift
+    {LOGIN_ONLY}
     XDG_RUNTIME_DIR=${{XDG_RUNTIME_DIR:-/run/user/$(id -u)}} \
       systemctl --user --no-pager --no-ask-password "$@"
   else shift; systemctl --no-pager --no-ask-password "$@"; fi
@@ -28,7 +29,8 @@ fd_systemctl() {{
 fd_show() {{ fd_manager=$1; shift; fd_systemctl "$fd_manager" show -p {_PROPERTIES} -- "$@"; }}
 fd_systemd_runs() {{
   [ -d /run/systemd/system ] &&
-    {{ [ "$1" = systemd ] || [ -d "${{XDG_RUNTIME_DIR:-/run/user/$(id -u)}}/systemd" ]; }}
+    {{ [ "$1" = systemd ] || [ -n "${{fd_sudo-}}" ] ||
+      [ -d "${{XDG_RUNTIME_DIR:-/run/user/$(id -u)}}/systemd" ]; }}
 }}
 """
 

@@ -19,6 +19,7 @@ from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model import paths
 from fleetdeploy.model.result import AgentResult, Refusal
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.actors import ROOT, strongest
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.keeper import UNDECIDED, Decision
 from fleetdeploy.records.lock import LOST
@@ -150,7 +151,17 @@ class AgentRun:
             != member.redactor.digest(each.files[path])
         ]
         trees = [real(path) for each in footprints for path in each.trees]
-        listed = self._followed([*self.work.backup, *filter(None, [member.crontab_file])])
+        users = [
+            member.link.acting_as(ready.sudo).sudo for ready in self.work.steps + self.work.after_success
+        ]
+        # What `backup` lists is there for commands to change.
+        commanding = [user for user, each in zip(users, footprints, strict=True) if each.runs_command]
+        lister = strongest([member.link.sudo, *commanding])
+        listed = self._followed([*self.work.backup, *filter(None, [member.crontab_file])], lister)
+        sudo = dict.fromkeys(listed, lister)
+        for user, each in zip(users, footprints, strict=True):
+            for path in (real(path, follow=each.follows_links and path in each.files) for path in each.paths):
+                sudo[path] = strongest([user, sudo.get(path, ""), ROOT if lister == ROOT else ""])
         backup = Backup(self.record, member.redactor)
         if member.crontab_file:
             self.record.journal.put("crontab", listed[-1])
@@ -160,13 +171,13 @@ class AgentRun:
         else:  # it is not watched, or there may be no cron at all
             with contextlib.suppress(RecordError):
                 backup.save([CRONTAB])
-        backup.save(entries, [*trees, *listed])
+        backup.save(entries, [*trees, *listed], sudo)
 
-    def _followed(self, written: list[str]) -> list[str]:
+    def _followed(self, written: list[str], sudo: str) -> list[str]:
         if not written:
             return []
         asked = shell.words({*written, *(folder for path in written for folder in paths.ancestors(path))})
-        frames = self.member.link.ask(f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {asked}")
+        frames = self.member.link.acting_as(sudo).ask(f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {asked}")
         if frames.problem:
             raise RecordError(frames.problem, is_out_of_sight=True)
         links = parse_real_paths(frames["real"].text)

@@ -1,5 +1,6 @@
 """What a phase refuses to do: overwrite an edit, go back to an older commit, or run beside an earlier run."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,9 @@ def refusals(session: Session, work: AgentWork, state: AgentState, overrides: Ov
     """Raises RecordError."""
     folder, key_id = session.folders[work.member.name], work.member.redactor.key_id
     ledger = folder.ledger
+    for user in dict.fromkeys(ready.sudo for ready in work.steps + work.after_success):
+        if refusal := work.member.link.acting_as(user).sudo_refusal():
+            raise RecordError(refusal)
     suspects = [
         each
         for each in _replaced(work, work.steps + work.after_success, state, overrides)
@@ -94,18 +98,20 @@ def _edits(
         return
     home, scope = member.home, state.files.scope if state.files else None
     secret = PathPatterns(member.watch.secret, home)
-    script = READ_FUNCTION + 'fd_sum() { $fd_sha <"$1"; }\n'
+    scripts: dict[str | None, str] = defaultdict(lambda: READ_FUNCTION + 'fd_sum() { $fd_sha <"$1"; }\n')
     for each in suspects:
         file, size = each.file, each.size
-        script += f"fd_frame {shell.words([f'sum {file.path}', 'fd_sum', file.path])}\n"
+        user = member.watch.named.sudo_for(file.path)
+        scripts[user] += f"fd_frame {shell.words([f'sum {file.path}', 'fd_sum', file.path])}\n"
         real = scope.real_path(each.key, follow=True) if scope else file.path
         is_secret = any(map(secret.matches, [real, *file.names(home)]))
         if max(size, len(file.content)) <= content_diff.MAX_BYTES and not is_secret:
-            script += read_call(f"read {file.path}", file.path)
-    frames = member.link.ask(script)
-    if frames.problem:
-        raise RecordError(frames.problem)
+            scripts[user] += read_call(f"read {file.path}", file.path)
+    answers = {user: member.link.acting_as(user).ask(script) for user, script in scripts.items()}
     for each in suspects:
+        frames = answers[member.watch.named.sudo_for(each.file.path)]
+        if frames.problem:
+            raise RecordError(frames.problem)
         file, key, read = each.file, each.key, frames[f"read {each.file.path}"]
         if not is_ours(key, frames[f"sum {file.path}"].text[:64]):
             diff: tuple[str, ...] = ("(content not shown: it is secret or large)",)

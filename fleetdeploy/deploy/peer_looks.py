@@ -10,7 +10,6 @@ from fleetdeploy.errors import InputError
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.agent_view import AgentView
 from fleetdeploy.inventory.check_entries import CheckEntry
-from fleetdeploy.inventory.unsupported import note_unsupported
 from fleetdeploy.inventory.watch_view import named_configs
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Watch
@@ -41,12 +40,10 @@ def read_peers(
 
     fleet.for_each(members, read)
     outside = {name for each in readings.values() for name in each} - {member.name for member in members}
-    others, mistakes = [agents[name] for name in agents if name in outside], view.inventory.mistakes()
+    others = [agents[name] for name in agents if name in outside]
     if not others:
         return readings
     try:
-        note_unsupported(view.inventory, others, mistakes)
-        mistakes.raise_if_any()
         with Fleet(view, others, fleet.settings) as guests:
             guests.connect()
             guests.render(list(guests.members.values()))
@@ -88,4 +85,5 @@ def _machine_of(member: Member) -> frozenset[str]:
     if frames is None or frames.problem:
         return frozenset()
     address = "" if member.agent.is_local else member.agent.options.host or member.name
+    address += f" in {inside.name}" if (inside := member.agent.options.container) else ""
     return frozenset({f"at {address}", f"is {frames['name'].text} {frames['boot'].text}"})

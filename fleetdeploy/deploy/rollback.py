@@ -102,6 +102,9 @@ class _AgentRollback:
     def run(self, leaves_others: bool) -> None:
         record, member, result = self._record, self._member, self._result
         _ = record.roster
+        for user in {*self._backup.saved.sudo.values(), *(step.sudo for step in self._steps.values())}:
+            if refusal := member.link.acting_as(user).sudo_refusal():
+                raise RecordError(refusal)
         before, watch = record.first_look(member.name)
         watch_now = member.watch
         watching_as_then(member, watch)

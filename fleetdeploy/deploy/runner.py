@@ -37,6 +37,10 @@ class Task(Protocol):
     @property
     def once(self) -> bool: ...
 
+    @property
+    def sudo(self) -> str | None:
+        """None leaves it to the agent."""
+
 
 class OnceOnly:
     """The first agent to reach a `once` step runs it. The others wait, and share its outcome."""
@@ -125,7 +129,7 @@ class StepRunner:
         member, redactor, setting = self._member, self._member.redactor, self._setting
         keeper = self._keeper(task, blank)
         target = Target(
-            member.link,
+            member.link.acting_as(task.sudo),
             self._fleet.controller(),
             member.watch,
             redactor,

@@ -8,6 +8,7 @@ from fleetdeploy.deploy.undoing import Chore
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.records.actors import strongest
 from fleetdeploy.records.entries import Progress
 from fleetdeploy.steps.service import ReloadUnits, Service
 
@@ -29,18 +30,19 @@ class ServiceStates:
         self._before, self._now = before, now
         acted = [step for step in steps.values() if step.has_acted]
         self._controlled = {
-            (effect.source, effect.key)
+            (effect.source, effect.key): step.sudo
             for step in acted
             for effect in step.effects
             if effect.kind == "service"
         }
+        self._sudo = strongest(step.sudo for step in acted) or None
         changes = (
             [each for each in verdict.changes if each.kind == "service" and not each.tolerated]
             if verdict
             else []
         )
         self._left = {(change.source, change.key): change.after or {} for change in changes}
-        touched = self._controlled | self._left.keys()
+        touched = self._controlled.keys() | self._left.keys()
         if verdict is None and any(step.is_command for step in acted):
             touched |= {
                 (source, key)
@@ -60,35 +62,41 @@ class ServiceStates:
         """Before the files go back, while a new service still has its definition."""
         for source, key, was, now in self._records():
             if now.get("active") in _RUNNING and was.get("active") in (None, "inactive", "failed"):
-                yield _chore(source, key, "stop")
+                yield self._chore(source, key, "stop")
             if (
                 "disable" in MANAGERS[source].verbs
                 and now.get("enabled") == "enabled"
                 and was.get("enabled") != "enabled"
             ):
-                yield _chore(source, key, "disable")
+                yield self._chore(source, key, "disable")
 
     def starting(self, restored: Collection[str], *, may_restart: bool) -> Iterator[Chore]:
         for manager, folder in (("systemd", "/systemd/system/"), ("systemd-user", "/systemd/user/")):
             if ("service", manager) in self._now.sections and any(folder in path for path in restored):
-                yield Chore("service", f"reload {manager}", ReloadUnits(manager))
+                yield Chore("service", f"reload {manager}", ReloadUnits(manager), sudo=self._sudo)
         for source, key, was, now in self._records():
             if (
                 "enable" in MANAGERS[source].verbs
                 and was.get("enabled") == "enabled"
                 and now.get("enabled") != "enabled"
             ):
-                yield _chore(source, key, "enable")
+                yield self._chore(source, key, "enable")
             left = self._left.get((source, key), was if self._is_judged else {})
             if was.get("active") != "active":
                 continue
             if now.get("active", "inactive") == "inactive":
                 if left.get("active") != "active":  # or someone has stopped it since, on purpose
-                    yield _chore(source, key, "start")
+                    yield self._chore(source, key, "start")
             elif now["active"] != "active" or (
                 may_restart and self._was_restarted(source, key, was, left or now)
             ):
-                yield _chore(source, key, "restart")
+                yield self._chore(source, key, "restart")
+
+    def _chore(self, manager: str, name: str, verb: Verb) -> Chore:
+        step = Service.model_construct(name=name, action=verb, manager=manager)
+        return Chore(
+            "service", f"{verb} {name}", step, sudo=self._controlled.get((manager, name), self._sudo)
+        )
 
     def _was_restarted(self, source: str, key: str, was: Fields, left: Fields) -> bool:
         """Or reloaded: it may then hold the files that the run wrote."""
@@ -102,9 +110,3 @@ class ServiceStates:
 def _record(state: AgentState, source: str, key: str) -> Fields:
     section = state.sections.get(("service", source))
     return section.records.get(key, [{}])[0] if section else {}
-
-
-def _chore(manager: str, name: str, verb: Verb) -> Chore:
-    return Chore(
-        "service", f"{verb} {name}", Service.model_construct(name=name, action=verb, manager=manager)
-    )

@@ -24,6 +24,7 @@ class Chore:
     action: Action
     key: str = ""
     once: bool = False
+    sudo: str | None = None
 
 
 @dataclass
@@ -101,7 +102,7 @@ def undos_of(
             run = Run.model_construct(
                 command=undo.command, env=dict(undo.env), timeout=undo.timeout, local=undo.local
             )
-            chore = Chore(f"undo {name}", f"run {undo.command}", run, key=f"undo {name}")
+            chore = Chore(f"undo {name}", f"run {undo.command}", run, key=f"undo {name}", sudo=undo.sudo)
             if saved.last:
                 undos.last.append(chore)
             else:

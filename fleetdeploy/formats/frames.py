@@ -7,21 +7,38 @@ The mark is random for each script, so neither login noise nor a file's content 
 
 import re
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fleetdeploy import shell
 from fleetdeploy.text import from_bytes, to_bytes
 
+# Starts a function that asks about the login itself. Under sudo, its frame is asked for again without.
+_DECLINED = 98
+LOGIN_ONLY = f'[ -z "${{fd_sudo-}}" ] || exit {_DECLINED}'
+
 # Descriptor 4 carries the payload. Frames get no stdin, or a probe could eat the script.
+# `fd_resolve` is `readlink -f`, which macOS lacks before 12.3.
 _PRELUDE = r"""
-fd_locale=${LC_ALL-}; LC_ALL=C; export LC_ALL; unset CDPATH
+fd_locale=${LC_ALL-}; LC_ALL=C; export LC_ALL; unset CDPATH fd_sudo
 fd_frame() {
+  fd_wanted "$1" || return 0
   printf '\n%s %s\0' "$fd_mark" "$1"; shift
   { fd_errors=$("$@" 2>&1 >&3 3>&-); fd_status=$?; } 3>&1
   printf '\n%s %s\n%s\n%s end\n' "$fd_mark" "$fd_status" "$fd_errors" "$fd_mark"
 }
 fd_has() { command -v "$1" >/dev/null 2>&1; }
 if fd_has sha256sum; then fd_sha=sha256sum; elif fd_has shasum; then fd_sha='shasum -a 256'
-else fd_sha=sha256sum; fi
+elif fd_has sha256; then fd_sha='sha256 -r'; else fd_sha=sha256sum; fi
+fd_resolve() (
+  fd_hops=0
+  while cd -P "${1%/*}/" && [ -L "./${1##*/}" ]; do
+    [ $((fd_hops += 1)) -le 40 ] && fd_to=$(readlink "./${1##*/}") || exit
+    case $fd_to in /*) set -- "$fd_to";; *) set -- "$PWD/$fd_to";; esac
+  done
+  if [ -d "$1" ]; then cd -P "$1" && printf '%s\n' "$PWD"
+  else cd -P "${1%/*}/" && printf '%s\n' "${PWD%/}/${1##*/}"; fi
+)
 """
 _LAST_FRAME = "finished"
 
@@ -31,6 +48,7 @@ class Frame:
     output: bytes
     errors: str
     status: int
+    is_the_logins: bool = False  # though its script was run through sudo
 
     @property
     def text(self) -> str:
@@ -56,6 +74,10 @@ class Frames:
     def __contains__(self, name: str) -> bool:
         return name in self.by_name
 
+    @property
+    def for_the_login(self) -> list[str]:
+        return [name for name, frame in self.by_name.items() if frame.status == _DECLINED]
+
     def starting(self, prefix: str) -> dict[str, Frame]:
         return {name[len(prefix) :]: frame for name, frame in self.by_name.items() if name.startswith(prefix)}
 
@@ -63,14 +85,19 @@ class Frames:
 class Script:
     """Shell code that reports through `fd_frame NAME COMMAND...`."""
 
-    def __init__(self, body: str, payload: bytes = b"") -> None:
+    def __init__(
+        self, body: str, payload: bytes = b"", *, before: str = "", only: Sequence[str] = ()
+    ) -> None:
+        """`before` sets up the environment. With `only`, no other frame's command is run."""
+        wanted = "|".join(map(shell.quote, [*only, _LAST_FRAME])) if only else "*"
+        body = f"fd_wanted() {{ case $1 in {wanted}) ;; *) return 1;; esac; }}\n{body}"
         self._mark = f"fd{secrets.token_hex(12)}"
         # In braces, a script that arrives cut short is a syntax error and runs nothing.
-        text = f"{{ fd_mark={self._mark}{_PRELUDE}{body}\nfd_frame {_LAST_FRAME} :\n}} 4<&0 </dev/null\n"
+        text = f"{before}\nfd_mark={self._mark}{_PRELUDE}{body}\nfd_frame {_LAST_FRAME} :"
+        text = f"{{ {text}\n}} 4<&0 </dev/null\n"
         code = to_bytes(text)
         self.stdin = code + payload
-        # Only dd takes the script off the stream without reading into the payload.
-        self.command = f"""sh -c 'eval "$(dd bs=1 count={len(code)} 2>/dev/null)"'""" if payload else "sh"
+        self.command = shell.reading(len(code)) if payload else "sh"
 
     def has_begun(self, reply: bytes) -> bool:
         return f"\n{self._mark} ".encode() in reply

@@ -1,5 +1,6 @@
 """The base of every schema that validates a user's YAML."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -52,6 +53,17 @@ def _one_line(text: str) -> str:
     return text.strip()
 
 
+def sudo_user(written: Any) -> str:
+    """The user to become, or "" to stay the login."""
+    text = str(written).strip()
+    if text.lower() in ("true", "yes", "on", "false", "no", "off"):
+        return "root" if text.lower() in ("true", "yes", "on") else ""
+    if not re.fullmatch(r"[A-Za-z_][\w.@-]{0,255}", text, re.ASCII):
+        raise ValueError("write `true`, `false` or a user's name")
+    return text
+
+
+SudoUser = Annotated[str, BeforeValidator(sudo_user)]
 Many = Annotated[list[T], BeforeValidator(as_list)]
 Text = Annotated[str, AfterValidator(_filled)]
 Line = Annotated[Text, AfterValidator(_one_line)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from fleetdeploy.checks.check import Check
+from fleetdeploy.formats.options import sudo_user
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.agent_texts import AgentTexts
 from fleetdeploy.inventory.check_entries import OF_THE_RECOVERY, CheckEntry
@@ -41,6 +42,10 @@ class ReadyStep:
     @property
     def once(self) -> bool:
         return self.step.runs_once
+
+    @property
+    def sudo(self) -> str | None:
+        return self.step.sudo
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,8 @@ class AgentView:
         for phase in self._inventory.all_phases.values():
             for entry in self._entries(phase):
                 try:
-                    named |= STEPS[entry.kind].names(partial(self._option, entry), self._sources)
+                    own = STEPS[entry.kind].names(partial(self._option, entry), self._sources)
+                    named |= own.with_sudo(sudo_user(self._option(entry, "sudo") or False))
                 except FailedLookupError as error:
                     self._mistakes.add(entry.route, error.what, error.hint, self._agent.name)
                 except (RenderError, ValueError, OSError) as error:

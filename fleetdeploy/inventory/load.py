@@ -110,6 +110,6 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 def _agent(name: str, options: AgentOptions, folder: Path, ansible: FromAnsible) -> Agent:
     home = options.home
-    if home and options.transport == "local":
+    if home and options.transport == "local" and not options.container:
         home = os.path.join(folder, os.path.expanduser(home))
     return Agent(str(name), options, paths.normal(home) if home else None, ansible)

@@ -79,7 +79,8 @@ def _check_agents(agents: dict[str, Any], own_groups: set[str], mistakes: Mistak
                 ("agents", name), "a group has this name too", "rename one, so that --limit is clear"
             )
         home = mapping(agent).get("home")
-        if isinstance(home, str) and mapping(agent).get("transport") != "local" and not home.startswith("/"):
+        is_here = mapping(agent).get("transport") == "local" and not mapping(agent).get("container")
+        if isinstance(home, str) and not is_here and not home.startswith("/"):
             mistakes.add(
                 ("agents", name, "home"), "this must be an absolute path", "or leave it out to ask the host"
             )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from fleetdeploy.formats.durations import parse_seconds
-from fleetdeploy.formats.options import Many, Options, Text
+from fleetdeploy.formats.options import Many, Options, SudoUser, Text
 from fleetdeploy.inventory.rule_schema import Kind, RuleOptions
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions, RetentionOptions
 from fleetdeploy.inventory.watch_schema import WatchOptions
@@ -57,13 +57,25 @@ class GroupOptions(Options):
     watch: WatchOptions = WatchOptions()
 
 
+class ContainerOptions(Options):
+    name: Word
+    user: Word | None = None
+    engine: Literal["docker", "podman"] | None = None
+    sudo: SudoUser = ""
+
+
+def _named(written: Any) -> Any:
+    return {"name": written} if isinstance(written, str) else written
+
+
 class AgentOptions(Options):
     transport: Literal["ssh", "local"] = "ssh"
     host: Word | None = None
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     user: Word | None = None
     home: Text | None = None
-    container: Word | None = None
+    container: Annotated[ContainerOptions, BeforeValidator(_named)] | None = None
+    sudo: SudoUser = ""
     crontab: Text | None = None
     state_dir: Text | None = None
     groups: Many[Name] = []

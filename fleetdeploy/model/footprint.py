@@ -12,6 +12,7 @@ class Undo:
     local: bool
     once: bool
     last: bool  # it runs after the files are back
+    sudo: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """What to look at on one agent, with every template rendered and every path absolute."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from fleetdeploy.model.paths import is_within
 
 # Built-in patterns come first, so that a user's `!pattern` overrides them.
 BUILT_IN_IGNORE = (".git/", "__pycache__/", "node_modules/", ".venv/", ".fleetdeploy/")
@@ -49,6 +51,20 @@ class Named:
     crontab: bool = False
     jobs: bool = False  # the crontab too, but a host without cron need not answer
     configs: tuple[str, ...] = ()  # as written, each with a name that tells its format
+    sudo: tuple[tuple[str, str], ...] = ()  # those paths and services whose step has sudo, with its user
+
+    def with_sudo(self, user: str) -> "Named":
+        subjects = (*self.paths, *self.trees, *self.followed, *self.configs, *self.services)
+        return replace(self, sudo=tuple((subject, user) for subject in subjects if user))
+
+    def sudo_for(self, path: str) -> str | None:
+        users = [user for named, user in self.sudo if named.startswith("/") and is_within(path, named)]
+        return "root" if "root" in users else next(iter(users), None)
+
+    @property
+    def services_by_sudo(self) -> dict[str, tuple[str, ...]]:
+        pairs = sorted({(user, name) for name, user in self.sudo if name in self.services})
+        return {user: tuple(name for each, name in pairs if each == user) for user, _ in pairs}
 
     def __or__(self, other: "Named") -> "Named":
         return Named(
@@ -59,6 +75,7 @@ class Named:
             self.crontab or other.crontab,
             self.jobs or other.jobs,
             self.configs + other.configs,
+            self.sudo + other.sudo,
         )
 
 

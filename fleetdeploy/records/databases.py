@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from fleetdeploy import shell
 from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
 
@@ -23,7 +24,7 @@ fd_databases() {
     fd_use=idle
     case $fd_open in *" -> $fd_path
 "*) fd_use=live;; esac
-    [ -d /proc/$$ ] || ! fd_has lsof || ! lsof -t "$fd_path" >/dev/null 2>&1 || fd_use=live
+    [ -r /proc/$$/stat ] || [ -z "$({ lsof -t "$fd_path" || fuser "$fd_path"; } 2>/dev/null)" ] || fd_use=live
     [ ! -e "$fd_path-wal" ] || fd_use=live
     [ -s "$fd_path-wal" ] || [ -s "$fd_path-journal" ] && fd_use=unsettled
     printf '%s\0%s\0' "$fd_path" $fd_use
@@ -46,7 +47,7 @@ except sqlite3.Error as error: sys.exit(f"{sys.argv[1]}: {error}")' "$1" "$2"
 
 
 def databases_among(
-    folder: AgentFolder, entries: Mapping[str, Entry], *, cleanup: bool = False
+    folder: AgentFolder, entries: Mapping[str, Entry], sudo: Mapping[str, str], *, cleanup: bool = False
 ) -> dict[str, str]:
     """Each database, with IDLE, UNSETTLED or "live". Raises RecordError."""
     suspects = [
@@ -54,15 +55,16 @@ def databases_among(
         for path, entry in entries.items()
         if entry.type == "file" and entry.size and not entry.size % _SMALLEST_PAGE
     ]
-    if not suspects:
-        return {}
-    frames = folder.link.ask(
-        f"{_PROBE}fd_frame databases fd_databases {shell.words(suspects)}", cleanup=cleanup
-    )
-    if frames.problem:
-        raise RecordError(frames.problem, is_out_of_sight=True)
-    fields = frames["databases"].text.split("\0")
-    return dict(zip(fields[0::2], fields[1::2], strict=False))
+    found: dict[str, str] = {}
+    for user, own in by_actor(suspects, sudo).items():
+        frames = folder.link.acting_as(user).ask(
+            f"{_PROBE}fd_frame databases fd_databases {shell.words(own)}", cleanup=cleanup
+        )
+        if frames.problem:
+            raise RecordError(frames.problem, is_out_of_sight=True)
+        fields = frames["databases"].text.split("\0")
+        found.update(zip(fields[0::2], fields[1::2], strict=False))
+    return found
 
 
 def sidecars_of(databases: Iterable[str]) -> set[str]:

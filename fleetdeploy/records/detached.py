@@ -6,6 +6,7 @@ Making a command's folder claims it, so sending the script again only waits for 
 from collections.abc import Mapping
 
 from fleetdeploy import shell
+from fleetdeploy.errors import UnreachableError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.steps import commands
@@ -21,8 +22,21 @@ class OutcomeLostError(StepUnknownError):
 
 _SUPERVISOR = f"""{commands.SUPERVISE}
 fd_started() {{ echo "$@" >"$fd_claim/ids"; }}
-fd_supervise
+exec 4<&-; fd_supervise
 echo "$fd_ended" >"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
+"""
+
+# Only the command's own user may stop it, so its watchdog runs through sudo too. The login keeps the notes.
+_UNDER_SUDO = f"""{commands.SUPERVISE}
+exec 5>&2 2>/dev/null
+fd_started() {{ echo "$@"; }}
+fd_supervise
+echo "$fd_ended"; exit
+"""
+_NOTE_TAKER = """ 2>&5 4<&- 5>&- | {
+  if read -r fd_ids; then echo "$fd_ids" >"$fd_claim/ids"; read -r fd_ended || exit; else fd_ended='1 0'; fi
+  echo "$fd_ended" >"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
+}
 """
 
 # Where there is no setsid, ignoring SIGHUP has to do.
@@ -32,7 +46,7 @@ fd_claim() {{
 }}
 if fd_new=$(fd_claim 2>&1); then
   if [ -n "$fd_new" ]; then
-    ( exec >/dev/null 2>&1 4<&- 5>>"$fd_claim/output"; cd /; fd_has setsid || trap '' HUP
+    ( exec >/dev/null 2>&1 5>>"$fd_claim/output"; cd /; fd_has setsid || trap '' HUP
       export FD_SUPERVISOR="$fd_supervisor" FD_LOCALE="$fd_locale"
       fd_own_group sh -c 'fd_code=$FD_SUPERVISOR fd_locale=$FD_LOCALE; unset FD_SUPERVISOR FD_LOCALE
         eval "$fd_code"' {_NAME} ) &
@@ -55,16 +69,31 @@ fd_frame output tail -c {commands.KEPT_OUTPUT_BYTES} "$fd_claim/output"
 _STOP = f"""
 [ ! -s "$fd_claim/status" ] && fd_is_alive "$(cat "$fd_claim/supervisor")" {_NAME} &&
   [ -s "$fd_claim/ids" ] && true >"$fd_claim/stopped" || return
-set -- $(cat "$fd_claim/ids"){commands.STOP}true"""
+cat "$fd_claim/ids" """
 
 
 def run_detached(
-    folder: AgentFolder, claim: str, command: str, seconds: float, environment: Mapping[str, str]
+    folder: AgentFolder,
+    claim: str,
+    command: str,
+    seconds: float,
+    environment: Mapping[str, str],
+    sudo: str = "",
 ) -> Finished:
     """Raises StepFailedError if it was not started, and StepUnknownError if we lost sight of it."""
     place = f"fd_claim={shell.quote(claim)}\n"
-    supervisor = place + commands.settings(folder.link.home, command, seconds, environment) + _SUPERVISOR
-    frames = _attach(folder, place, f"fd_supervisor={shell.quote(supervisor)}{_LAUNCH}", seconds)
+    settings = commands.settings(folder.link.home, command, seconds, environment)
+    supervisor, payload = settings + _SUPERVISOR, b""
+    if sudo:
+        try:
+            inner = folder.link.acting_as(sudo).through_sudo(settings + _UNDER_SUDO)
+        except UnreachableError as error:
+            raise StepUnknownError(f"{error}; the command was not started") from error
+        # Another user could not otherwise open /dev/stdout. The folder is still private.
+        supervisor = f'chmod a+w "$fd_claim/output"\n{inner.command}{_NOTE_TAKER}'
+        payload = inner.call.stdin
+    launch = f"fd_supervisor={shell.quote(place + supervisor)}{_LAUNCH}"
+    frames = _attach(folder, place, launch, seconds, payload, sudo)
     if "refused" in frames:
         raise StepFailedError(f"not started: {frames['refused'].text.strip()}")
     if frames["ended"].status:
@@ -88,16 +117,19 @@ done""")
     return {line[1:]: line[0] == "0" for line in listed.split("\0") if line}
 
 
-def _attach(folder: AgentFolder, place: str, launch: str, seconds: float) -> Frames:
+def _attach(
+    folder: AgentFolder, place: str, launch: str, seconds: float, payload: bytes = b"", sudo: str = ""
+) -> Frames:
     for _ in range(_ATTACHMENTS):
-        frames = folder.write(place + launch + _AWAIT, wait=seconds)
+        frames = folder.write(place + launch + _AWAIT, payload, wait=seconds)
         if refusal := folder.refusal(frames):
             raise StepUnknownError(refusal)
         if "output" in frames:
             return frames
         if frames.problem == "interrupted":
             stop = f"{place}fd_stop() {{ {_STOP}; }}\nfd_frame stopped fd_stop"
-            if launch and not folder.write(stop, cleanup=True)["stopped"].status:
+            ids = folder.write(stop, cleanup=True)["stopped"].text.split() if launch else []
+            if commands.stop(folder.link.acting_as(sudo), ids):
                 raise StepUnknownError(commands.STOPPED_PARTWAY)
             break
     raise StepUnknownError(f"{frames.problem}; the command may have run, or may still be running")

@@ -108,6 +108,7 @@ class Progress:
     wrote: tuple[str, ...] = ()  # real paths
     cleared: tuple[str, ...] = ()
     crontabs: tuple[str, ...] = ()  # the digests of those that it set out to install
+    sudo: str = ""
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,7 @@ class Holdings:
     trees: list[str] = field(default_factory=list)
     databases: dict[str, str] = field(default_factory=dict)  # those that SQLite saved, with the copy's digest
     unsettled: list[str] = field(default_factory=list)  # databases whose own file was not all of them
+    sudo: dict[str, str] = field(default_factory=dict)  # by path, who saves and restores it; "" is the login
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import contextlib
 from fleetdeploy import shell
 from fleetdeploy.capture.link import Link
 from fleetdeploy.collectors.base import READ_FUNCTION, read_call, read_problem
+from fleetdeploy.errors import UnreachableError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.records import lock
 from fleetdeploy.records.entries import Owner
@@ -20,7 +21,8 @@ _MOST_BYTES_BESIDE_A_PAYLOAD = 32_000
 _WAITING = """
 fd_nap() { sleep 0.1 2>/dev/null || sleep 1; }
 fd_is_alive() {
-  if [ -d /proc/$$ ]; then grep -q "${2:-.}" "/proc/$1/cmdline"; else ps -p "$1"; fi >/dev/null 2>&1
+  if [ -r /proc/$$/stat ]; then grep -q "${2:-.}" "/proc/$1/cmdline"
+  else ps -ww -o args= -p "$1" | grep -q "${2:-.}"; fi >/dev/null 2>&1
 }
 """
 
@@ -78,6 +80,28 @@ class AgentFolder:
             raise RecordError(frames["body"].failure, is_out_of_sight=bool(frames.problem))
         return frames["body"].text
 
+    def write_as(
+        self, user: str, body: str, payload: bytes = b"", *, wait: float = 0, first: str = "cd /"
+    ) -> Frames:
+        """Like `write`, with `body` alone run through sudo, after `first`: the records stay the login's.
+
+        Such a body can't come back under the lock, so one that has a payload may only stage it.
+        """
+        link = self.link.acting_as(user)
+        if not link.sudo:
+            return self.write(body, payload, wait=wait)
+        settings = f"fd_records={shell.quote(self.path)}\nfd_leave() {{ :; }}\n"
+        try:
+            inner = link.through_sudo(settings + body, payload)
+        except UnreachableError as error:
+            return Frames(problem=str(error))
+        start = f"fd_start() {{ {first}\n{'fd_leave; ' if payload else ''}{inner.command}; }}"
+        frames = self.write(f"{start}\nfd_frame sudo fd_start", inner.call.stdin, wait=wait)
+        if "sudo" not in frames:
+            return frames
+        own = inner.script.parse(frames["sudo"].output, f"sudo: {frames['sudo'].failure}")
+        return Frames(frames.by_name | own.by_name, frames.problem or own.problem)
+
     def write(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         """Appends what the logs have pending and then runs `body`, if the lock is still ours.
 
@@ -112,7 +136,13 @@ fd_leave"""
     def flush(self, body: str = ":", payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> str:
         """Writes the logs, and runs `body` as a function in private. Returns what that printed."""
         script = f"fd_body() {{ umask 077\n{body}\n}}\nfd_frame body fd_body"
-        frames = self.write(script, payload, wait=wait, cleanup=cleanup)
+        return self._printed(self.write(script, payload, wait=wait, cleanup=cleanup))
+
+    def flush_as(self, user: str, body: str, *, wait: float = 0, first: str = "cd /") -> str:
+        script = f"fd_body() {{ umask 077\n{body}\n}}\nfd_frame body fd_body"
+        return self._printed(self.write_as(user, script, wait=wait, first=first))
+
+    def _printed(self, frames: Frames) -> str:
         if frames["body"].status:
             reason = self.refusal(frames) or frames["body"].failure
             raise RecordError(reason, is_out_of_sight=bool(frames.problem))
@@ -120,7 +150,8 @@ fd_leave"""
 
     def _ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         settings = f"fd_records={shell.quote(self.path)} fd_session={self._session}"
-        return self.link.ask(settings + lock.FENCE + _WAITING + body, payload, wait=wait, cleanup=cleanup)
+        script = settings + lock.FENCE + _WAITING + body
+        return self.link.acting_as("").ask(script, payload, wait=wait, cleanup=cleanup)
 
     def _survey(self, locking: str) -> None:
         reads = "".join(read_call(name, f"{self.path}/{name}") for name in ("format", "ledger.jsonl"))

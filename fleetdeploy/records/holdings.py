@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
@@ -13,6 +13,7 @@ from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.entries import Held, Holdings
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
@@ -42,10 +43,23 @@ def _held(entry: Entry, redactor: Redactor) -> Held:
 
 
 def find(
-    folder: AgentFolder, entries: Iterable[str], trees: Iterable[str], *, cleanup: bool = False
+    folder: AgentFolder,
+    entries: Iterable[str],
+    trees: Iterable[str],
+    sudo: Mapping[str, str],
+    *,
+    cleanup: bool = False,
 ) -> Found:
     """No link is followed: what lies beyond one is absent. Raises RecordError."""
-    trees, wanted = list(trees), {*entries}
+    whole, own_entries, own_trees = Found(), by_actor(entries, sudo), by_actor(trees, sudo)
+    for user in sorted({*own_entries, *own_trees}):
+        found = _find(folder, user, {*own_entries.get(user, ())}, own_trees.get(user, []), cleanup)
+        whole.entries |= found.entries
+        whole.crontab_sha256 = whole.crontab_sha256 or found.crontab_sha256
+    return whole
+
+
+def _find(folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cleanup: bool) -> Found:
     named = {*trees, *wanted} - {CRONTAB}
     exact = sorted(named.union(*map(paths.ancestors, named)) - {"/"})
     script = listing.FUNCTIONS + listing.paths_call("held", exact)
@@ -55,7 +69,8 @@ def find(
         ours = ["-name", ".fleetdeploy", "-o", "-path", listing.PREFIX + inside]
         script += f"[ -L {shell.quote(root)} ] || {listing.tree_call(f'tree {root}', root, ours)}"
     script += user_crontab_call(None) if CRONTAB in wanted else ""
-    frames = folder.link.ask(script, wait=_SECONDS_FOR_A_LARGE_TREE if trees else 0, cleanup=cleanup)
+    link = folder.link.acting_as(user)
+    frames = link.ask(script, wait=_SECONDS_FOR_A_LARGE_TREE if trees else 0, cleanup=cleanup)
     if frames.problem:
         raise RecordError(frames.problem, is_out_of_sight=True)
     whole = listing.parse_paths("held", exact, frames)

@@ -56,7 +56,7 @@ class StepKeeper:
 
     def save(self, target: Target, entries: Sequence[str], trees: Sequence[str]) -> None:
         try:
-            self._backup.save(entries, trees)
+            self._backup.save(entries, trees, dict.fromkeys([*entries, *trees], target.machine.sudo))
         except RecordError as error:
             if error.is_out_of_sight or self._record.folder.is_lost:
                 raise StepUnknownError(f"{error}, while backing up") from error
@@ -69,9 +69,10 @@ class StepKeeper:
         digests = _joined(self.progress.crontabs, [self._redactor.digest(sha256)])
         self.progress = replace(self.progress, crontabs=digests)
 
-    def write(self, target: Target, body: str, payload: bytes, wait: float) -> Frames:
+    def write(self, target: Target, body: str, payload: bytes, wait: float, first: str) -> Frames:
         self.note(target, has_acted=True)
-        frames = self._record.folder.write(body, payload, wait=wait)
+        user = target.machine.sudo
+        frames = self._record.folder.write_as(user, body, payload, wait=wait, first=first)
         if refusal := self._record.folder.refusal(frames):
             raise (StepUnknownError if self._record.folder.is_lost else StepFailedError)(refusal)
         return frames
@@ -98,6 +99,7 @@ class StepKeeper:
             self.progress,
             effects=(*self.earlier.effects, *effects),
             side_effects=(*self.earlier.side_effects, *target.side_effects),
+            sudo=target.machine.sudo,
             **changes,
         )
         self._record.journal.put(f"began {self._step}", self.progress)
@@ -110,8 +112,11 @@ class StepKeeper:
         if not local:
             self.note(target, has_acted=True)
             claim = claim_of(self._record, self._step, self.progress.attempt)
-            return run_detached(self._record.folder, claim, command, seconds, environment)
-        frames = self.write(target, "", b"", 0)
+            return run_detached(
+                self._record.folder, claim, command, seconds, environment, target.machine.sudo
+            )
+        target.act_as_login()
+        frames = self.write(target, "", b"", 0, "")
         if frames.problem:
             self.note(target, has_acted=False)
             raise StepUnknownError(f"{frames.problem}; the command was not started")

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
+from fleetdeploy.capture.second_looks import list_again
 from fleetdeploy.collectors import files
 from fleetdeploy.collectors.base import Look
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import AgentState
-from fleetdeploy.model.watch import Watch
+from fleetdeploy.model.watch import Named, Watch
 from fleetdeploy.records.entries import OwedRestart
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
@@ -18,6 +19,7 @@ from fleetdeploy.steps.target import Pretended, StepUnknownError
 class OwedRestarts:
     def __init__(self, folder: AgentFolder, watch: Watch, pretended: Pretended | None = None) -> None:
         self._folder, self._ignore, self._pretended = folder, watch.ignore, pretended
+        self._named = Named(sudo=watch.named.sudo)
         self._triggers: Mapping[str, tuple[str, ...]] = {}
 
     def tie(self, triggers: Mapping[str, tuple[str, ...]], key: bytes, *, is_resumed: bool = False) -> None:
@@ -53,10 +55,12 @@ class OwedRestarts:
 
     def _fingerprint(self, watched: Sequence[str], key: bytes) -> str:
         link, redactor = self._folder.link, Redactor(key)
-        look = Look(link.home, Watch(files=tuple(watched), ignore=self._ignore), redactor, AgentState(""))
+        watch = Watch(files=tuple(watched), ignore=self._ignore, named=self._named)
+        look = Look(link.home, watch, redactor, AgentState(""))
         frames = link.ask(files.script(look))
         if not frames.problem and watched:
             files.parse(look, frames)
+            list_again(look, link)
         if problem := frames.problem or next((gap.reason for gap in look.state.unknown), None):
             raise RecordError(problem, is_out_of_sight=bool(frames.problem))
         records = look.state.files.records if look.state.files else {}

@@ -49,8 +49,8 @@ class Now:
 def look_now(record: RunRecord, backup: Backup, redactor: Redactor) -> Now:
     """Raises RecordError."""
     saved = backup.saved
-    found = find(record.folder, backup.outside_trees(), saved.trees)
-    held, in_use = found.held(redactor), databases.databases_among(record.folder, found.entries)
+    found = find(record.folder, backup.outside_trees(), saved.trees, saved.sudo)
+    held, in_use = found.held(redactor), databases.databases_among(record.folder, found.entries, saved.sudo)
     restored = record.journal.starting("restored ", str)
     candidates = {*saved.entries, *(path for path in held if covers(saved, path))}
     differing = [

@@ -3,13 +3,14 @@
 import posixpath
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from fleetdeploy import shell
 from fleetdeploy.model.change import ChangeType
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import CRONTAB
-from fleetdeploy.records import databases
+from fleetdeploy.records import actors, databases
 from fleetdeploy.records.backup import SECONDS_FOR_A_LARGE_COPY, Backup, copy_script
 from fleetdeploy.records.entries import Held
 from fleetdeploy.records.holdings import find
@@ -26,13 +27,13 @@ fd_own() {{
   [ -n "$(find "$1" -prune -user "${{2%:*}}" -group "${{2#*:}}" 2>/dev/null)" ] || chown "$2" "$1" || return
   chmod "0$3" "$1"
 }}
-fd_beside() {{ fd_staged=${{1%/*}}/$fd_name; [ -d "${{1%/*}}/" ] || mkdir -p "${{1%/*}}"; }}
+fd_beside() {{ fd_staged=${{1%/*}}/$fd_name; fd_make_folder "${{1%/*}}"; }}
 fd_put_file() {{
   fd_beside "$1" && (umask 077; cp -p "$fd_backup$1" "$fd_staged") && fd_own "$fd_staged" "$2" "$3" &&
     fd_rename "$fd_staged" "$1" || {{ rm -f "$fd_staged"; return 1; }}
 }}
 fd_put_link() {{
-  fd_beside "$1" && ln -s -- "$2" "$fd_staged" &&
+  fd_beside "$1" && ln -s -- "$2" "$fd_staged" && fd_hand_over "$fd_staged" &&
     fd_rename "$fd_staged" "$1" || {{ rm -f "$fd_staged"; return 1; }}
 }}
 """
@@ -67,11 +68,7 @@ class Restore:
                 stuck[path] = "a SQLite database in use; stop what uses it, and roll back again"
         due = sorted(wanted - stuck.keys())
         if due and not target.dry_run:
-            settings = f"fd_backup={shell.quote(self.backup.files)} fd_name={staging_name(target.stamp)}"
-            body = "\n".join(self._lines(due, now, sorted(live - stuck.keys())))
-            change = f"fd_change() {{ fd_failed=0\n{body}\nreturn $fd_failed\n}}"
-            script = settings + _FUNCTIONS + databases.COPY_FUNCTION + change
-            target.change(script, "restore all of the backup", wait=SECONDS_FOR_A_LARGE_COPY)
+            self._put_back(target, due, now, sorted(live - stuck.keys()))
             for path in (live | self.backup.saved.databases.keys()).intersection(due):
                 self.record.journal.put(f"restored {path}", "by SQLite")
             differing = self._still_differing(due, target)
@@ -88,6 +85,18 @@ class Restore:
                 f"{joined([target.key(path) for path in stuck if stuck[path] == why], 5)}: {why}"
             )
 
+    def _put_back(self, target: Target, due: list[str], now: Now, live: list[str]) -> None:
+        kept = [path for path in due if path in self.allowed.in_doubt and _is(now.held.get(path), "file")]
+        for user, lines in groupby(self._lines(due, now, live, kept), lambda line: self._actor(line[0])):
+            backup = shell.quote(self._reaching(self.backup.files, user))
+            settings = f"fd_backup={backup} fd_name={staging_name(target.stamp)}"
+            body = "\n".join(line for _, line in lines)
+            change = f"fd_change() {{ fd_failed=0\n{body}\nreturn $fd_failed\n}}"
+            script = settings + _FUNCTIONS + databases.COPY_FUNCTION + change
+            first = actors.letting_in(self.record.path, user, (self.displaced + each for each in kept + live))
+            target.machine = target.machine.acting_as(user)
+            target.change(script, "restore all of the backup", wait=SECONDS_FOR_A_LARGE_COPY, first=first)
+
     def _still_differing(self, due: list[str], target: Target) -> dict[str, Held | None]:
         """A saved path need not be watched, so the third snapshot may not look at it."""
         by_sqlite = self.record.journal.starting("restored ", str)
@@ -98,7 +107,11 @@ class Restore:
             and path not in by_sqlite
             and not self.limits.matches(self.limits.ignored, path, False)
         ]
-        held = find(self.record.folder, copied, []).held(target.redactor) if copied else {}
+        held = (
+            find(self.record.folder, copied, [], self.backup.saved.sudo).held(target.redactor)
+            if copied
+            else {}
+        )
         return {
             path: held.get(path) for path in copied if held.get(path) != self.backup.saved.entries.get(path)
         }
@@ -107,28 +120,41 @@ class Restore:
         was = self.backup.saved.entries.get(path)
         return was is not None and was.type == "file"
 
-    def _lines(self, due: list[str], now: Now, live: list[str]) -> Iterator[str]:
+    def _actor(self, path: str) -> str:
+        return actors.actor_of(path, self.backup.saved.sudo)
+
+    def _reaching(self, folder: str, user: str) -> str:
+        return actors.copies_in(folder, self.record.path, user)
+
+    def _lines(self, due: list[str], now: Now, live: list[str], kept: list[str]) -> Iterator[tuple[str, str]]:
+        """Each with the path that it is for."""
         saved, displaced = self.backup.saved.entries, shell.quote(self.displaced)
         files = [path for path in due if path != CRONTAB and path not in live]
-        kept = [path for path in files if path in self.allowed.in_doubt and _is(now.held.get(path), "file")]
-        yield from copy_script(kept, self.displaced)
+        for user, own in actors.by_actor(sorted({*kept} - {*live}), self.backup.saved.sudo).items():
+            yield from ((own[0], line) for line in copy_script(own, self._reaching(self.displaced, user)))
         for path in reversed(files):
-            yield from _clearing(path, now.held.get(path), saved.get(path))
+            yield from ((path, line) for line in _clearing(path, now.held.get(path), saved.get(path)))
         for path in files:
-            yield from _placing(path, saved.get(path))
+            yield from ((path, line) for line in _placing(path, saved.get(path)))
         # Last, as a folder may be read-only.
         for path in reversed(files):
             if (was := saved.get(path)) and was.type == "directory":
-                yield f"fd_own {shell.quote(path)} {was.uid}:{was.gid} {shell.quote(was.mode)} || fd_failed=1"
+                yield (
+                    path,
+                    f"fd_own {shell.quote(path)} {was.uid}:{was.gid} {shell.quote(was.mode)} || fd_failed=1",
+                )
         for path in live:
-            yield f"mkdir -p {shell.quote(self.displaced + posixpath.dirname(path))} || return"
-            yield f"fd_copy_database {shell.words([path, self.displaced + path])} || return"
-            yield f"fd_copy_database {shell.words([self.backup.files + path, path])} || return"
+            aside, copy = (
+                self._reaching(each, self._actor(path)) for each in (self.displaced, self.backup.files)
+            )
+            yield path, f"mkdir -p {shell.quote(aside + posixpath.dirname(path))} || return"
+            yield path, f"fd_copy_database {shell.words([path, aside + path])} || return"
+            yield path, f"fd_copy_database {shell.words([copy + path, path])} || return"
         if CRONTAB in due:
             if CRONTAB in self.allowed.in_doubt and CRONTAB in now.held:
-                yield f"mkdir -p {displaced} && crontab -l >{displaced}/crontab || return"
+                yield CRONTAB, f"mkdir -p {displaced} && crontab -l >{displaced}/crontab || return"
             copy = shell.quote(self.backup.crontab)
-            yield (f"crontab - <{copy}" if saved.get(CRONTAB) else "crontab -r") + " || fd_failed=1"
+            yield CRONTAB, (f"crontab - <{copy}" if saved.get(CRONTAB) else "crontab -r") + " || fd_failed=1"
 
     def _edit(self, target: Target, path: str, current: Held | None) -> Edit:
         was = self.backup.saved.entries.get(path)

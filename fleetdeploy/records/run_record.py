@@ -13,6 +13,7 @@ from fleetdeploy.collectors.base import MAX_READ_BYTES
 from fleetdeploy.model.result import AgentResult, StepResult
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Watch
+from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.entries import Holdings, Progress, Roster, Run
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import Log, RecordError, decoded, encoded
@@ -124,6 +125,11 @@ fd_enter && mv -f {new} {path}"""
     def sweep(self, also_beside: list[str]) -> None:
         """Removes the files that an interrupted step had staged."""
         written = [*also_beside, *(path for step in self.begun.values() for path in step.wrote)]
-        if folders := sorted({posixpath.dirname(path) for path in written}):
+        parts = self.journal.starting("saved ", Holdings).values()
+        sudo = {path: user for part in parts for path, user in part.sudo.items()}
+        for user, own in by_actor(written, sudo).items():
+            folders = sorted({posixpath.dirname(path) for path in own})
             pattern = f"/{STAGED_PREFIX}{self.stamp}*"
-            self.folder.flush("\n".join(f"rm -f {shell.quote(folder)}{pattern}" for folder in folders))
+            self.folder.flush_as(
+                user, "\n".join(f"rm -f {shell.quote(folder)}{pattern}" for folder in folders)
+            )

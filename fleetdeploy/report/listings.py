@@ -24,6 +24,7 @@ class AgentList:
         keys = ("host", "port", "user", "groups", "transport")
         rows = [
             {"name": each.name, **{key: getattr(each.options, key) for key in keys}, "home": each.home}
+            | {"container": each.options.container and each.options.container.name}
             for each in self.agents
         ]
         return dump({"agents": rows})
@@ -32,8 +33,9 @@ class AgentList:
         page, rows = Page(colour=colour), [["NAME", "HOST", "PORT", "USER", "HOME", "GROUPS"]]
         for agent in self.agents:
             options = agent.options
+            inside = options.container.name if options.container else None
             values = (
-                "(local)" if agent.is_local else options.host,
+                " in ".join(filter(None, [inside, "(local)" if agent.is_local else options.host])),
                 options.port,
                 options.user,
                 agent.home,

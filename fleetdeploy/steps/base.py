@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from fleetdeploy.formats.options import Options
+from fleetdeploy.formats.options import Options, SudoUser
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.target import Target
@@ -38,6 +38,8 @@ class Step(Options):
     SHORTHAND: ClassVar[str | None] = None  # the option that a bare string sets
     ALIASES: ClassVar[Mapping[str, str]] = {}  # other spellings of options, mostly Ansible's
     LINTED: ClassVar[tuple[str, ...]] = ()  # the options whose text lands on, or runs on, the agent
+
+    sudo: SudoUser | None = None  # None: as the agent has it
 
     @classmethod
     def names(cls, option: Option, sources: Sources) -> Named:

@@ -11,6 +11,12 @@ KEPT_OUTPUT_BYTES = 64_000
 _TIMED_OUT = 9
 STOPPED_PARTWAY = "interrupted; the command was stopped partway"
 
+# FreeBSD has nothing that gives a command a process group of its own, so there its descendants are found.
+_TARGETS = """
+fd_family() { echo "$1"; for fd_kin in $(pgrep -P "$1"); do fd_family "$fd_kin"; done; }
+fd_targets() { if kill -0 "-$1"; then echo "-$1"; else fd_family "$1"; fi; }
+"""
+
 # Runs $fd_command with its output on descriptor 5, tells `fd_started` the ids to stop it by, and leaves
 # its status and its watchdog's in $fd_ended. The command travels in the environment, so that it shows
 # in no process list and `pkill -f` can't match its own shell.
@@ -29,8 +35,8 @@ fd_supervise() {{
     fd_own_group "$@" sh -c 'fd_command=$FD_COMMAND; unset FD_COMMAND; eval "$fd_command"' ) &
   fd_child=$!
   ( exec >/dev/null 2>&1 4<&- 5>&- 6<&-; cd /
-    fd_own_group sh -c 'sleep "$1" || exit; trap "" TERM; kill -TERM "-$2" || kill -TERM "$2"
-      sleep 2; kill -KILL "-$2" || kill -KILL "$2"; exit {_TIMED_OUT}' sh "$fd_seconds" "$fd_child" ) &
+    fd_own_group sh -c '{_TARGETS}sleep "$1" || exit; trap "" TERM; set -- $(fd_targets "$2")
+      kill -TERM "$@"; sleep 2; kill -KILL "$@"; exit {_TIMED_OUT}' sh "$fd_seconds" "$fd_child" ) &
   fd_watchdog=$!
   fd_started "$fd_child" "$fd_watchdog"
   wait "$fd_child"; fd_ended=$?
@@ -58,10 +64,11 @@ fd_run() {{
 fd_run 2>/dev/null
 """
 
-# Takes the ids that `fd_started` was told.
-STOP = """
-for fd_id do kill -TERM "-$fd_id" || kill -TERM "$fd_id"; done 2>/dev/null
-if kill -0 "-$1"; then sleep 1; kill -KILL "-$1"; fi 2>/dev/null
+_STOP = f"""{_TARGETS}
+{{ fd_stopping=$(fd_targets "$1"); kill -TERM $fd_stopping $(fd_targets "$2")
+  for fd_id in $fd_stopping; do
+    if kill -0 "$fd_id"; then sleep 1; kill -KILL $fd_stopping; break; fi
+  done; }} 2>/dev/null
 """
 
 
@@ -99,13 +106,14 @@ def finished(statuses: str, tail: Frame) -> Finished:
     return Finished(int(numbers[1]), output.strip("\n"), int(numbers[2]) == _TIMED_OUT)
 
 
+def stop(machine: Machine, process_ids: list[str]) -> bool:
+    """Takes the ids that `fd_started` was told, and says whether the command was stopped."""
+    if not (len(process_ids) == 2 and all(pid.isdecimal() and int(pid) > 1 for pid in process_ids)):
+        return False
+    return not machine.ask(f"set -- {shell.words(process_ids)}{_STOP}", cleanup=True).problem
+
+
 def _lost(machine: Machine, process_ids: list[str], problem: str | None) -> str:
-    if (
-        problem == "interrupted"
-        and process_ids
-        and all(pid.isdecimal() and int(pid) > 1 for pid in process_ids)
-    ):
-        stopped = machine.ask(f"set -- {shell.words(process_ids)}{STOP}", cleanup=True)
-        if not stopped.problem:
-            return STOPPED_PARTWAY
+    if problem == "interrupted" and stop(machine, process_ids):
+        return STOPPED_PARTWAY
     return f"{problem}; the command may have run, or may still be running"

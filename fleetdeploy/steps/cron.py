@@ -67,6 +67,8 @@ class Cron(Step):
 
     def apply(self, target: Target) -> None:
         stand_in = next(source.path for source in target.watch.cron if source.what == "user")
+        if not stand_in:
+            target.act_as_login()
         # cron takes HOME from the account, which may not be the home that the inventory declares.
         commands = [self.command] if self.command else []
         if (
@@ -149,10 +151,11 @@ def _write(target: Target, stand_in: str | None, old: str, new: str) -> bool:
         read = f"cat {shell.quote(stand_in)}"
         # `cp -p` carries the old file's mode and owner over to the new one.
         install = f"""fd_file={shell.quote(stand_in)}
-  [ ! -L "$fd_file" ] || fd_file=$(readlink -f "$fd_file") || return
+  [ ! -L "$fd_file" ] || fd_file=$(fd_resolve "$fd_file") || return
   fd_staged=${{fd_file%/*}}/{staging_name(target.stamp)}
-  mkdir -p "${{fd_file%/*}}/" && {{ [ ! -e "$fd_file" ] || cp -p "$fd_file" "$fd_staged"; }} &&
-    (umask 077; fd_new >"$fd_staged") && fd_rename "$fd_staged" "$fd_file" ||
+  fd_make_folder "${{fd_file%/*}}" && {{ [ ! -e "$fd_file" ] || cp -p "$fd_file" "$fd_staged"; }} &&
+    (umask 077; fd_new >"$fd_staged") && {{ [ -e "$fd_file" ] || fd_hand_over "$fd_staged"; }} &&
+    fd_rename "$fd_staged" "$fd_file" ||
     {{ rm -f "$fd_staged"; return 1; }}"""
     script = f"""{RENAME_FUNCTION}
 fd_new() {shell.emit(to_bytes(new))}

@@ -13,7 +13,7 @@ from fleetdeploy.steps.file_options import FileStep
 from fleetdeploy.steps.inspection import inspect, pretend, resolve_links
 from fleetdeploy.steps.symlink import place_link
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import Upload, staging_path, upload
+from fleetdeploy.steps.upload import RENAME_FUNCTION, Upload, staging_path, upload
 from fleetdeploy.steps.writes import File, Write, describe, pretend_written
 
 
@@ -77,9 +77,9 @@ class Placement:
         if not folders:
             return
         owner = _chown_argument(self.options.owner, self.options.group)
-        script = f"""fd_change() {{
+        script = f"""{RENAME_FUNCTION}fd_change() {{
   for fd_path in {shell.words(folders)}; do
-    {{ [ ! -L "$fd_path" ] || rm -f "$fd_path"; }} && mkdir -p "$fd_path" || return
+    {{ [ ! -L "$fd_path" ] || rm -f "$fd_path"; }} && fd_make_folder "$fd_path" || return
     {f'chown -- {shell.quote(owner)} "$fd_path" || return' if owner else ""}
   done
 }}"""

@@ -38,6 +38,8 @@ class Run(Step):
     def _has_undo(self) -> Self:
         if self.undo_last and not self.undo:
             raise ValueError("`undo_last` says when `undo` runs, and there is no `undo`")
+        if self.local and self.sudo:
+            raise ValueError("`sudo` acts on the agent; for a `local` command, write sudo in the command")
         return self
 
     @property
@@ -58,7 +60,7 @@ class Run(Step):
     def footprint(self, home: str) -> Footprint:
         undo = None
         if self.undo:
-            undo = Undo(self.undo, self.env, self.timeout, self.local, self.once, self.undo_last)
+            undo = Undo(self.undo, self.env, self.timeout, self.local, self.once, self.undo_last, self.sudo)
         return Footprint(runs_command=True, runs_locally=self.local, undo=undo)
 
     def apply(self, target: Target) -> None:

@@ -95,7 +95,9 @@ class Service(Step):
             if not set(self._verbs) <= {"stop", "disable"}:
                 target.edits.append(Edit("service", "changed", self.name, ", ".join(self._verbs)))
             return
-        manager, key, record = found
+        manager, key, record, is_the_logins = found
+        if is_the_logins:
+            target.act_as_login()
         for verb in self._verbs:
             try:
                 command = manager.control(verb, key)
@@ -135,20 +137,24 @@ class Service(Step):
         if self.when_changed:
             target.restarts.paid(self.name)
 
-    def _find(self, target: Target) -> tuple[Manager, str, Fields] | None:
-        """Its manager, key and record. None if it is retired already, or in a plan that installs it."""
+    def _find(self, target: Target) -> tuple[Manager, str, Fields, bool] | None:
+        """Its manager, key and record, and whether sudo has no say over it.
+
+        None if it is retired already, or in a plan that installs it.
+        """
         managers = [MANAGERS[self.manager]] if self.manager else list(MANAGERS.values())
         frames = target.look("".join(manager.probe(self.name) for manager in managers))
         found, silences = [], []
         for manager in managers:
             try:
                 if service := manager.find(frames, self.name, target.home, target.redactor):
-                    found.append((manager, *service))
+                    place = frames[f"{base.KIND} {manager.name} {service[1].get('_place', '')}"]
+                    found.append((manager, *service, place.is_the_logins))
             except CannotLookError as error:
                 silences.append(str(error))
         choices = [each for each in found if each[0].name in (target.watch.services or ())] or found
         if len(choices) > 1:
-            names = joined([manager.name for manager, _, _ in choices])
+            names = joined([manager.name for manager, *_ in choices])
             raise StepFailedError(f"{names} each have `{self.name}`; add `manager: {choices[0][0].name}`")
         if choices:
             return choices[0]
@@ -174,6 +180,8 @@ class ReloadUnits:
         return Footprint()
 
     def apply(self, target: Target) -> None:
+        if self.manager == "systemd-user":
+            target.act_as_login()
         script = (
             f"{systemd.FUNCTIONS}fd_change() {{ fd_systemctl {shell.quote(self.manager)} daemon-reload; }}"
         )

@@ -71,8 +71,8 @@ def place_link(target: Target, path: str, leads_to: str, old: Entry | None, *, r
     target.will_write([path])
     staged, folder = shell.quote(staging_path(path, target.stamp)), shell.quote(posixpath.dirname(path))
     script = f"""{RENAME_FUNCTION}fd_change() {{
-  mkdir -p {folder} && ln -s -- {shell.quote(leads_to)} {staged} || return
-  fd_rename {staged} {shell.quote(path)} || {{ rm -f {staged}; return 1; }}
+  fd_make_folder {folder} && ln -s -- {shell.quote(leads_to)} {staged} || return
+  fd_hand_over {staged} && fd_rename {staged} {shell.quote(path)} || {{ rm -f {staged}; return 1; }}
 }}"""
     target.change(script, f"link {key}")
     target.edits.append(Edit("file", "changed" if old else "added", key, f"link to {leads_to}"))

@@ -27,6 +27,9 @@ class StepUnknownError(FleetError):
 class Machine(Protocol):
     home: str
     login_home: str
+    sudo: str  # the user whom its scripts run as, if not the login
+
+    def acting_as(self, user: str | None) -> "Machine": ...
 
     def ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         """Runs a script that may be silent for `wait` more seconds. A `cleanup` runs even after Ctrl-C."""
@@ -48,7 +51,7 @@ class Keeper(Protocol):
 
     def intend_crontab(self, sha256: str) -> None: ...
 
-    def write(self, target: "Target", body: str, payload: bytes, wait: float) -> Frames: ...
+    def write(self, target: "Target", body: str, payload: bytes, wait: float, first: str) -> Frames: ...
 
     def run(
         self, target: "Target", command: str, seconds: float, environment: Mapping[str, str], *, local: bool
@@ -103,6 +106,10 @@ class Target:
     def home(self) -> str:
         return self.machine.home
 
+    def act_as_login(self) -> None:
+        """For the crontab and the services that are the login's own, whatever `sudo` says."""
+        self.machine = self.machine.acting_as("")
+
     def key(self, path: str) -> str:
         return paths.key_of(path, self.home)
 
@@ -129,11 +136,16 @@ class Target:
             real = ([paths.through_links(path, self.links) for path in each] for each in (entries, trees))
             self.keeper.save(self, *real)
 
-    def change(self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0) -> Frame:
-        """Runs a script that defines `fd_change`, and that function. A dry run sends nothing."""
+    def change(
+        self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0, first: str = "cd /"
+    ) -> Frame:
+        """Runs a script that defines `fd_change`, and that function. A dry run sends nothing.
+
+        Under sudo, the login runs `first` to prepare for it.
+        """
         if self.keeper is None:
             return Frame(b"", "", 0)
-        frames = self.keeper.write(self, f"{body}\nfd_frame change fd_change", payload, wait)
+        frames = self.keeper.write(self, f"{body}\nfd_frame change fd_change", payload, wait, first)
         if "change" not in frames:
             raise StepUnknownError(f"{frames.problem}, while trying to {doing}")
         if frames["change"].status:

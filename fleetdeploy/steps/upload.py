@@ -17,11 +17,20 @@ _FILES_PER_SCRIPT = 100
 _BYTES_PER_SCRIPT = 8 << 20
 _VALIDATE_SECONDS = 120
 
-# Plain `mv` onto a link to a folder would move the file into that folder.
+# Plain `mv` onto a link to a folder would move the file into that folder; BSD spells -T as -h.
+# What sudo makes in the home is handed over to the owner of the folder that it is made in.
 RENAME_FUNCTION = """
+fd_hand_over() {
+  case ${fd_sudo-}:$1 in root:"${fd_agents_home-}"/*) ;; *) return 0;; esac
+  ls -ldn "${1%/*}/." | { read -r _ _ fd_uid fd_gid _ && chown -h "$fd_uid:$fd_gid" "$1"; }
+}
+fd_make_folder() {
+  [ -d "$1/" ] || { fd_make_folder "${1%/*}" && mkdir -p "$1" && fd_hand_over "$1"; }
+}
 fd_rename() {
   if [ ! -d "$2" ]; then mv -f "$1" "$2"
-  elif [ -L "$2" ]; then mv -fT "$1" "$2" 2>/dev/null || { rm -f "$2" && mv -f "$1" "$2"; }
+  elif [ -L "$2" ]; then
+    { mv -fT "$1" "$2" || mv -fh "$1" "$2"; } 2>/dev/null || { rm -f "$2" && mv -f "$1" "$2"; }
   else echo "$2 is a folder" >&2; return 1; fi
 }
 """
@@ -29,14 +38,15 @@ fd_rename() {
 # fd_stage PATH SHA256 OWNER MODE. The owner goes first, as chown clears the set-id bits.
 _STAGE_FUNCTIONS = """
 fd_receive() {
-  [ -d "${1%/*}/" ] || mkdir -p "${1%/*}" || return
+  fd_make_folder "${1%/*}" || return
   (umask 077; set -C; cat >"$1")
 }
 fd_stage() {
   fd_receive "$1" || return
   case $($fd_sha <"$1") in "$2"*) ;; *) echo 'the upload is incomplete' >&2; return 1;; esac
+  case $3 in ''|:*) fd_hand_over "$1" || return;; esac
   [ -z "$3" ] || chown -- "$3" "$1" ||
-    { echo "this login may not give a file to $3; set owner and group, or log in as root" >&2; return 1; }
+    { echo "this login may not give a file to $3; set owner and group, or add sudo: true" >&2; return 1; }
   chmod "$4" "$1"
 }
 """
@@ -68,7 +78,8 @@ def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> N
         return
     groups = list(_groups(uploads))
     doing = f"write {target.key(uploads[0].path)}" + (" and the files beside it" if len(uploads) > 1 else "")
-    if len(groups) == 1 and not validate:
+    # Only the login can check the lock again, between receiving and renaming.
+    if len(groups) == 1 and not validate and not target.machine.sudo:
         _send(target, uploads, doing, then=f"fd_enter || return\n{_renames(uploads)}")
         return
     try:

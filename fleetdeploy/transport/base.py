@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from fleetdeploy.text import from_bytes
+
 POLL_SECONDS = 0.1
 MAX_REPLY_BYTES = 1 << 30
 
@@ -17,6 +19,10 @@ class Reply:
     stderr: bytes
     status: int | None
     problem: str | None = None
+
+    @property
+    def last_words(self) -> str:
+        return from_bytes(self.stderr).strip().rpartition("\n")[2][:200]
 
 
 @dataclass

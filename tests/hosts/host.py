@@ -105,7 +105,11 @@ class Host(Endpoint):
         self.run(f"mkdir -p {shlex.quote(remote)}", user=user)
         found = self.path(remote).stat()
         options = f"size={size},mode={found.st_mode & 0o7777:o},uid={found.st_uid},gid={found.st_gid}"
-        self._enter([], ["mount", "-t", "tmpfs", "-o", options, "tmpfs", os.path.join(self.home, remote)])
+        self.mount("-t", "tmpfs", "-o", options, "tmpfs", os.path.join(self.home, remote))
+
+    def mount(self, *arguments):
+        """As the machine's root, which a systemd host's is not."""
+        self._enter([], ["mount", "-n", *arguments])
 
     def change_host_key(self):
         """The host presents a new key from now on. known_hosts keeps the old one."""

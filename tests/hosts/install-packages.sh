@@ -3,7 +3,7 @@
 # possible it says so and exits 0: the tests that need them then skip.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
-sh "$(dirname "$0")/unpack-managers.sh" supervisors
+sh "$(dirname "$0")/unpack-managers.sh" supervisors logins
 
 missing=
 need() { command -v "$1" >/dev/null 2>&1 || missing="$missing $2"; }

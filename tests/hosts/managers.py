@@ -9,7 +9,7 @@ CACHE = Path("/var/cache/fleetdeploy-test-hosts")
 
 
 def add_managers(host, name):
-    """Lays the set `supervisors`, `pm2` or `containers` over the host's /usr. It starts nothing.
+    """Lays the set `supervisors`, `logins`, `pm2` or `containers` over the host's /usr. It starts nothing.
 
     The machine's cgroups are covered, as OpenRC and the container engines would write to them.
     """

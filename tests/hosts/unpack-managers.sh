@@ -1,5 +1,5 @@
 #!/bin/sh
-# Unpacks sets of service managers, which a test then lays over its host's /usr. They are not installed, as
+# Unpacks sets of service managers and login tools, which a test then lays over its host's /usr. They are not installed, as
 # their packages would hook into this machine's boot. On failure it exits 0: the tests that need them skip.
 set -u
 cache=/var/cache/fleetdeploy-test-hosts
@@ -23,6 +23,7 @@ with_libraries() {
 unpack() {
     case $1 in
         supervisors) with_libraries supervisor runit s6 openrc;;
+        logins) with_libraries sudo fish fish-common tcsh;;
         pm2) npm install --silent --global --prefix usr pm2@7.0.4;;
         containers) with_libraries podman conmon crun docker.io containerd runc;;
     esac

@@ -75,14 +75,6 @@ def test_bad_input_exits_2_and_touches_nothing(project, arguments, message):
     assert not list(home.iterdir())
 
 
-def test_keys_that_this_version_cannot_act_on_are_refused_and_never_ignored(project):
-    project.local("a", container="hermes")
-    project.phase({"run": "true"})
-
-    assert "container: this version" in project.run("phase", "go", "--apply", status=2).stderr
-    project.run("agents")
-
-
 @pytest.mark.installed
 def test_diff_takes_none_one_or_two_snapshots(project):
     project.local("a", "b")

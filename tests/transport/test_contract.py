@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from fleetdeploy.transport.base import Reply
+from fleetdeploy.transport.container import Container, ContainerTransport
 from fleetdeploy.transport.local import LocalTransport
+from tests.hosts.containers import start_container
 from tests.hosts.host import wait_until
 from tests.transport.support import output, patient, when
 
@@ -23,10 +25,14 @@ class Agent:
         return self.transport.execute(f"cd && {{ {command}\n}}", stdin, patient(**limits))
 
 
-@pytest.fixture(params=["local", "openssh", "dropbear"])
+@pytest.fixture(params=["local", "openssh", "dropbear", "container"])
 def agent(request, lab, ssh, tmp_path):
     if request.param == "local":
         return Agent(LocalTransport({"PATH": os.defpath, "HOME": str(tmp_path)}), tmp_path)
+    if request.param == "container":
+        root = start_container(lab.host("web"), "box")
+        lab.configure("web", User="root")
+        return Agent(ContainerTransport(ssh.transport("web"), Container("box", "worker")), root / "data")
     host = lab.host("web") if request.param == "openssh" else lab.busybox_host("web")
     return Agent(ssh.transport("web"), host.path(""))
 

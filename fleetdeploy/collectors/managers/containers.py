@@ -80,7 +80,11 @@ fd_containers() {
   done
   echo 'cut short'; return 1
 }
-if fd_engine_runs; then fd_place '' fd_containers; fi"""
+if [ $fd_manager = podman ] && [ -n "${fd_sudo-}" ]; then
+  # Each user has a podman of their own.
+  fd_place '' fd_login_only
+  if [ "$fd_sudo" = root ] && fd_engine_runs; then fd_place root fd_containers; fi
+elif fd_engine_runs; then fd_place '' fd_containers; fi"""
 _CONTROLLING = r"""
 fd_limit=
 fd_engine_runs || [ $fd_manager = podman ] || fd_fail "$fd_manager is not running"

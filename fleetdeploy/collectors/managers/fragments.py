@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from fleetdeploy.formats.frames import Frame
+from fleetdeploy.formats.frames import LOGIN_ONLY, Frame
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
 from fleetdeploy.text import from_bytes
@@ -22,7 +22,7 @@ PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:/snap/bin:/usr/sbin:/sbin:/command
 fd_soon() { if fd_has timeout; then timeout 20 "$@"; else "$@"; fi; }
 fd_fail() { printf '%s\n' "$*" >&2; exit 1; }
 fd_daemons() (
-  if [ -r /proc/$$/cmdline ]; then
+  if [ -r /proc/$$/stat ]; then
     fd_found=$(grep -ls "$1" /proc/[0-9]*/cmdline); set -f; IFS='
 '
     for fd_file in $fd_found; do
@@ -36,7 +36,7 @@ fd_daemons() (
   fi
 )
 fd_owner() {
-  if [ -d /proc/$$ ]; then sed -n 's/^Uid:.\([0-9]*\).*/\1/p' "/proc/$1/status"
+  if [ -r /proc/$$/stat ]; then sed -n 's/^Uid:.\([0-9]*\).*/\1/p' "/proc/$1/status"
   else ps -o uid= -p "$1" | tr -d ' '; fi 2>/dev/null
 }
 fd_absolute() {
@@ -45,9 +45,10 @@ fd_absolute() {
 }
 """
 
-# Timestamps stand in for a file that we may not read.
+# Timestamps stand in for a file that we may not read. Older macOS has no `xargs -r`.
 LOOKING = (
     _FINDING
+    + f"fd_login_only() {{ {LOGIN_ONLY}; }}"
     + r"""
 fd_place() { fd_where=$1; shift; fd_frame "service $fd_manager $fd_where" "$@" </dev/null; }
 fd_part() { printf '\n%s+%s\0' "$fd_mark" "$1"; }
@@ -60,14 +61,18 @@ fd_sums() {
     fi
   done
   for fd_file do
-    if [ -f "$fd_file" ] && [ -r "$fd_file" ]; then printf '%s\0' "$fd_file"; fi
-  done | xargs -0 -r $fd_sha
+    if [ -f "$fd_file" ] && [ -r "$fd_file" ]; then
+      for fd_file do [ ! -f "$fd_file" ] || [ ! -r "$fd_file" ] || printf '%s\0' "$fd_file"; done |
+        xargs -0 $fd_sha
+      return
+    fi
+  done
 }
 fd_starts() {
   fd_part starts
   cat /proc/sys/kernel/random/boot_id; grep '^btime' /proc/stat
   for fd_pid do
-    if [ -d /proc/$$ ]; then read -r fd_line <"/proc/$fd_pid/stat" && printf '%s\n' "$fd_line"
+    if [ -r /proc/$$/stat ]; then read -r fd_line <"/proc/$fd_pid/stat" && printf '%s\n' "$fd_line"
     else TZ=UTC ps -o pid= -o lstart= -p "$fd_pid"; fi
   done
   return 0
@@ -121,7 +126,8 @@ def sums(text: str) -> dict[str, str]:
     """The fingerprint of each path."""
     hashes = {}
     for line in text.splitlines():
-        fingerprint, _, path = line.partition("  ")
+        fingerprint, _, path = line.partition(" ")
+        path = path.removeprefix(" ")  # BSD prints only one space
         hashes[path.replace("\\\\", "\\") if line.startswith("\\") else path] = fingerprint.lstrip("\\")
     return hashes
 

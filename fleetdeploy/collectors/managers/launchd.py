@@ -8,7 +8,7 @@ from xml.parsers.expat import ExpatError
 
 from fleetdeploy.collectors.managers import fragments
 from fleetdeploy.collectors.managers.base import Manager, Question, Records
-from fleetdeploy.formats.frames import Frame
+from fleetdeploy.formats.frames import LOGIN_ONLY, Frame
 from fleetdeploy.text import from_bytes
 
 _TRIGGERS = (
@@ -19,8 +19,8 @@ _TRIGGERS = (
 # Agents live in the domain of the desktop session, if the user has one.
 _DOMAINS = {
     "launchd": 'fd_find_domain() { fd_domain=system; }\nfd_plists() { "$@" /Library/LaunchDaemons/*.plist; }',
-    "launchd-user": r"""
-fd_find_domain() {
+    "launchd-user": f"fd_find_domain() {{ {LOGIN_ONLY}"
+    + r"""
   fd_domain=gui/$(id -u)
   launchctl print "$fd_domain" >/dev/null 2>&1 || fd_domain=user/$(id -u)
 }

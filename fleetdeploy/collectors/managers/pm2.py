@@ -41,7 +41,7 @@ fd_pm2_lives() {
   fd_pid=; read -r fd_pid 2>/dev/null <"$1/pm2.pid"
   case $fd_pid in ''|*[!0-9]*) return 1;; esac
   [ -S "$1/rpc.sock" ] || return
-  if [ -d /proc/$$ ]; then grep -qis pm2 "/proc/$fd_pid/cmdline"
+  if [ -r /proc/$$/stat ]; then grep -qis pm2 "/proc/$fd_pid/cmdline"
   else ps -o args= -p "$fd_pid" | grep -qi pm2; fi
 }
 fd_pm2_homes() {
@@ -49,8 +49,10 @@ fd_pm2_homes() {
   fd_daemons 'Go[d] Daemon' fd_pm2_daemon
 }
 fd_use_pm2() {
+  [ -z "${fd_sudo-}" ] || { fd_pm2_lives "$1" && [ "$(fd_owner "$fd_pid")" = "$(id -u)" ]; } ||
+    fd_login_only
   fd_pm2_lives "$1" && [ -w "$1/rpc.sock" ] || fd_fail "this login may not use its socket"
-  [ "$1" = "$fd_pm2_own" ] || [ "$(fd_owner "$fd_pid")" = "${SUDO_UID:-$(id -u)}" ] ||
+  [ "$1" = "$fd_pm2_own" ] || [ "$(fd_owner "$fd_pid")" = "$(id -u)" ] ||
     fd_fail "it is another user's"
   fd_node=$(readlink "/proc/$fd_pid/exe" 2>/dev/null) && PATH=${fd_node%/*}:$PATH
   PATH=$PATH:$HOME/.local/bin:$HOME/.npm-global/bin:$HOME/.local/share/pnpm:$HOME/.yarn/bin:$HOME/.bun/bin

@@ -13,10 +13,12 @@ from fleetdeploy.collectors.base import ABSENT_ERRORS, READ_FUNCTION, is_absent,
 from fleetdeploy.collectors.runtimes import sqlite
 from fleetdeploy.errors import CannotLookError, FormatError
 from fleetdeploy.formats.configs import read_config
-from fleetdeploy.formats.frames import Frame, Frames
+from fleetdeploy.formats.frames import LOGIN_ONLY, Frame, Frames
 from fleetdeploy.model import paths
 
-_FUNCTIONS = r"""
+_FUNCTIONS = (
+    f"fd_login_only() {{ {LOGIN_ONLY}; }}"
+    + r"""
 fd_folder() {
   ls -a "$1/." >/dev/null && cd -P "$1" || return 1
   printf '%s\0' "$PWD"
@@ -25,15 +27,16 @@ fd_folder() {
 fd_glob() {
   IFS=
   for fd_pattern do for fd_path in $fd_pattern; do
-    [ ! -e "$fd_path" ] || printf '%s\0' "$(readlink -f "$fd_path" 2>/dev/null || printf %s "$fd_path")"
+    [ ! -e "$fd_path" ] || printf '%s\0' "$(fd_resolve "$fd_path" 2>/dev/null || printf %s "$fd_path")"
   done; done
 }
 fd_login() {
+  fd_login_only
   printf '%s\0' "$(date +%s)" "$(id -un 2>/dev/null)" "$(id -u)" "$HOME" "$(command -v "$1")"; shift
   for fd_name do eval "printf '%s\\0' \"\${$fd_name-}\""; done
 }
 fd_process() {
-  if [ -d /proc/self ]; then [ ! -d "/proc/$1" ] || cat "/proc/$1/stat" 2>/dev/null || :
+  if [ -r /proc/$$/stat ]; then [ ! -d "/proc/$1" ] || cat "/proc/$1/stat" 2>/dev/null || :
   elif fd_has ps; then ps -p "$1" -o pid= || :
   else echo 'there is neither /proc nor ps' >&2; return 2; fi
 }
@@ -44,6 +47,7 @@ fd_starts() {
     -o -name "$fd_name" -type f -exec head -c 4096 /dev/null {} + || return 2
 }
 """
+)
 _HEADER = re.compile(r"(?s)\n?==> (?:/dev/null|\.//\./(.*?)) <==\n")
 _NOT_YET = Frame(b"", ABSENT_ERRORS[0], 1)
 

@@ -51,7 +51,7 @@ fd_query() {
 }
 fd_sql() {
   [ -f "$1" ] && [ -r "$1" ] || { fd_read "$1" >/dev/null; return 1; }
-  fd_file=$(readlink -f "$1" 2>/dev/null) || fd_file=$1
+  fd_file=$(fd_resolve "$1" 2>/dev/null) || fd_file=$1
   fd_uri=$(printf %s "$fd_file" | sed 's/%/%25/g; s/?/%3f/g; s/#/%23/g')
   fd_node=node; [ ! -x "$3" ] || fd_node=$3
   fd_why=

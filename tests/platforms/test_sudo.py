@@ -1,0 +1,192 @@
+"""The real sudo."""
+
+import signal
+
+import pytest
+
+from fleetdeploy.transport.sudo import Sudo
+from tests.hosts.host import wait_until
+from tests.hosts.logins import FREELY, PASSWORD, WITH_PASSWORD, add_logins, allow
+from tests.platforms.support import BEFORE, deploy_and_roll_back, owners, typing
+from tests.recovery.support import WAITS, clone, kill_at, states, tree, under_way
+from tests.transport.conftest import ssh  # noqa: F401
+from tests.transport.support import output, patient
+
+SERVICE = "[Service]\nExecStart=/bin/sleep 600\n"
+CLOSED = "mkdir -m 700 /etc/app; cd /etc/app; mkdir old; echo 'a = 1' >app.toml; echo x >old/key"
+JOB = {"cron": {"name": "tick", "schedule": "0 1 * * *", "command": "true"}}
+
+
+@pytest.fixture
+def host(lab, project):
+    return project.ssh(lab, add_logins(lab.host("a")))
+
+
+def test_an_agents_sudo_changes_privilege_and_not_whose_things_are_meant(project, host):
+    project.agents["a"] |= {"sudo": True}
+    host.run(CLOSED, user="root")
+    host.run("echo '0 7 * * * digest' | crontab -")
+    project.phase(
+        {"copy": {"dest": "bin/deep/tool", "content": "x"}},
+        {"copy": {"dest": "bin/roots", "content": "x", "owner": "root"}},
+        {"symlink": {"dest": "links/tool", "target": "../bin/deep/tool"}},
+        {"copy": {"dest": "/etc/app/new", "content": "x"}},
+        JOB,
+        {"run": 'echo "$(id -un) $HOME $PWD ${LC_ALL-}" >/tmp/who'},
+        {"run": "id -un >/tmp/plain", "sudo": False},
+        top="""
+        watch: {files: [/etc/app], configs: [/etc/app/app.toml]}
+        checks:
+          - {name: reads, file: {path: /etc/app/old/key, contains: x}}
+          - {name: plain, sudo: false, run: "[ $(id -un) = deploy ]"}
+        """,
+    )
+
+    run = project.apply("--no-lint")
+
+    assert {check["passed"] for check in run.json["checks"]} == {True}
+    assert host.run("cat /tmp/who /tmp/plain") == "root /home/deploy /home/deploy \ndeploy\n"
+    assert set(owners(host, "bin", "bin/deep", "bin/deep/tool", "links", "links/tool")) == {"deploy:deploy"}
+    assert owners(host, "bin/roots", "/etc/app/new") == ["root:root"] * 2
+    assert "tick" in host.run("crontab -l")
+    assert host.run("ls /var/spool/cron/crontabs", user="root") == "deploy\n"
+    assert host.run("find .fleetdeploy ! -user deploy") == ""
+    project.report("rollback", "--apply")
+    assert host.run("crontab -l; ls") == "0 7 * * * digest\n"
+
+
+def test_a_steps_sudo_reaches_looking_backing_up_and_rolling_back(project, host):
+    host.run(
+        f"{CLOSED}; install -d -m 700 -o app -g app /srv/app; install -m 600 -o app -g app app.toml /srv/app",
+        user="root",
+    )
+    before = tree(host.path("/etc/app")), tree(host.path("/srv/app"))
+    project.phase(
+        {"copy": {"dest": "/etc/app/app.toml", "content": "a = 2\n", "validate": "cat %s"}, "sudo": True},
+        {"remove": "/etc/app/old", "sudo": True},
+        {"copy": {"dest": "/opt/new/deep/file", "content": "x"}, "sudo": True},
+        {"copy": {"dest": "/srv/app/app.toml", "content": "a = 3\n"}, "sudo": "app"},
+        {
+            "run": {"command": "id -un >/dev/stdout; touch /srv/app/ran", "undo": "rm /srv/app/ran"},
+            "sudo": "app",
+        },
+        {"copy": {"dest": "mine", "content": "x"}},
+        JOB | {"sudo": "app"},
+        top="watch: {configs: [/etc/app/app.toml]}",
+    )
+
+    run = project.apply("--no-lint")
+
+    assert [key for (key,) in run.changes("key")] == [
+        "/etc/app/app.toml", "/etc/app/app.toml:a", "/etc/app/old", "/etc/app/old/key", "/opt/new/deep/file",
+        "/srv/app/app.toml", "mine", "tick",
+    ]  # fmt: skip
+    assert run.steps("output")[4] == ("app",)
+    assert host.run("find .fleetdeploy -type d ! -user deploy") == ""
+    host.run("echo 'a = 9' | tee /etc/app/app.toml /srv/app/app.toml", user="root")
+    assert len(project.apply("--no-lint", status=1).json["refused"]) == 2
+    allow(host, "")
+    assert "cannot sudo" in project.run("rollback", "--apply", status=3).stdout
+    assert "/etc/app/app.toml: permission denied, and cannot sudo" in project.run("snapshot", status=3).stdout
+    allow(host, FREELY)
+    project.report("rollback", "--apply", "--overwrite", "/etc/app", "--overwrite", "/srv/app")
+    assert (tree(host.path("/etc/app")), tree(host.path("/srv/app"))) == before
+    host.run("! ls /opt/new && ! ls mine && rm -r .fleetdeploy")
+
+
+@pytest.mark.rare_host
+def test_a_home_that_only_sudo_can_enter(project, host):
+    project.agents["a"] |= {"sudo": "app", "home": "/home/app"}
+    host.run(f"cd /home/app; {BEFORE}; chown -hR app:app .", user="root")
+
+    deploy_and_roll_back(project, host.path("/home/app"), JOB)
+
+    assert host.run("ls .fleetdeploy/agents") == "a\n"
+
+
+@pytest.mark.rare_host
+def test_systemd_user_stays_the_logins_and_the_system_manager_is_roots(project, lab):
+    host = project.ssh(lab, add_logins(lab.systemd_host("a")))
+    host.add_unit("mine.service", SERVICE)
+    host.add_unit("web.service", SERVICE, user="root")
+    steps = [{"service": {"name": name, "action": "start"}} for name in ("mine", "web")]
+    started = [("systemd", "web", "expected"), ("systemd-user", "mine", "expected")]
+
+    for agents, own in (({"sudo": True}, {}), ({}, {"sudo": True})):
+        project.agents["a"] = agents
+        project.phase(*(step | own for step in steps))
+
+        assert project.apply("--no-lint").changes("source", "key", "status") == started
+        project.report("rollback", "--apply")
+        assert "sleep 600" not in host.run("ps -eo args")
+
+
+def test_a_deputy_takes_over_a_command_that_runs_as_root(project, host):
+    project.phase(WAITS | {"sudo": True}, {"copy": {"dest": "/etc/done", "content": "x"}, "sudo": True})
+    kill_at(project, host.path("began"))
+    deputy = clone(project)
+    host.run("touch go")
+
+    assert deputy.report("resume", "--apply", "--take-over").changes("key") == [("/etc/done",)]
+    assert host.run("cat began") == "\n"
+    deputy.report("rollback", "--apply")
+    assert not host.path("/etc/done").exists()
+    allow(host, "")
+    assert states(deputy) == {("go", "a"): "rolled back"}
+
+
+@pytest.mark.rare_host
+def test_a_timeout_and_ctrl_c_stop_a_command_that_runs_as_root(project, host):
+    project.phase({"run": {"command": "sleep 613 & wait", "timeout": "0.3s"}, "sudo": True})
+    assert "timed out" in project.apply("--no-lint", status=1).stdout
+    project.phase({"run": "sleep 613 & touch began; wait", "sudo": True})
+
+    with under_way(project, host.path("began")) as process:
+        process.send_signal(signal.SIGINT)
+        assert "stopped partway" in project.finish(process, 130).stdout
+
+    wait_until(lambda: "sleep 613" not in host.run("ps -eo args"))
+
+
+def test_a_password_is_asked_for_once_and_goes_only_to_sudo(project, lab, host):
+    project.ssh(lab, add_logins(lab.host("b")))
+    allow(host, WITH_PASSWORD)
+    spy = "cat; env; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ | tr '\\0' ' '"
+    project.phase(
+        {"run": "touch first"}, {"copy": {"dest": "/etc/new", "content": "x"}, "sudo": True},
+        {"run": f"({spy}) >seen", "sudo": True},
+    )  # fmt: skip
+    arguments = ("phase", "go", "--apply", "--no-lint")
+
+    assert "wants a password; pass --ask-sudo-pass" in project.run(*arguments, status=3).stdout
+    refused = project.run(*arguments, "--ask-sudo-pass", status=2, start_new_session=True)
+    assert "typed at a terminal" in refused.stderr
+    assert "did not accept the password" in typing(project, "wrong", *arguments, status=3)[0].stdout
+    assert not host.path("first").exists()
+    run, shown = typing(project, PASSWORD, *arguments)
+
+    assert (run.touched, shown.count("password")) == (["a", "b"], 1)
+    written = host.run("cat seen /etc/new; find .fleetdeploy -type f -exec gzip -cdf {} +")
+    assert "sudo -k -S" in written
+    assert "planted" not in written + run.stdout + run.stderr + shown + project.stored_text()
+
+
+def test_a_password_that_sudo_stops_wanting_does_not_reach_the_command(ssh, host):  # noqa: F811
+    transport = ssh.transport("a")
+    allow(host, WITH_PASSWORD)
+    call = Sudo(transport, PASSWORD).call("root", "cat", b"input\n", patient().cancel)
+
+    assert output(transport, call.command, call.stdin) == "input\n"
+    allow(host, FREELY)
+    assert output(transport, call.command, call.stdin) == "input\n"
+    assert Sudo(transport, PASSWORD).call("root", "cat", b"input\n", patient().cancel).stdin == b"input\n"
+
+
+def test_mistakes_are_named(project):
+    project.local("a", sudo="-u root")
+    project.phase({"run": {"command": "true", "local": True, "sudo": True}})
+
+    told = project.run("phase", "go", status=2).stderr
+
+    assert "write `true`, `false` or a user's name" in told
+    assert "for a `local` command, write sudo in the command" in told
