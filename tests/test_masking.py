@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -163,3 +165,41 @@ def test_a_dump_of_variables_is_masked_in_output():
     output = "+ STRIPE=innocent-name\nHOME=/home/deploy\nCOUNT=3"
 
     assert Redactor().mask_output(output) == "+ STRIPE=***\nHOME=/home/deploy\nCOUNT=3"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "it%27s+5%25+%26+%22%C3%A9%22+%241",
+        "it%27s%205%25%20%26%20%22%C3%A9%22%20%241",
+        r"""it's 5% & \"\u00e9\" $1""",
+        "it&#x27;s 5% &amp; &quot;é&quot; $1",
+        "it'\\''s 5% & \"é\" $1",
+        "it''s 5% & \"é\" $1",
+        'it\'"\'"\'s 5\\% & "é" $1',
+        'it\'s 5%% & "é" $1',
+        'it\'s 5% & "é" $$1',
+        "aXQncyA1JSAmICLDqSIgJDE=",
+        "aXQncyA1JSAmICLDqSIgJDEK",
+    ],
+)
+def test_a_known_value_is_masked_however_it_is_spelt(spelling):
+    assert Redactor(known_values=['it\'s 5% & "é" $1']).mask(f"a {spelling} z") == "a *** z"
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_known_value_is_masked_inside_a_longer_base64(user):
+    encoded = base64.b64encode(f"{user}:open-sesame".encode()).decode()
+
+    shown = Redactor(known_values=["open-sesame"]).mask(encoded)
+
+    assert shown.split("***")[0] == encoded[: -(-(len(user) + 1) * 4 // 3)]
+    assert len(shown.split("***")[1].rstrip("=")) <= 1
+
+
+def test_an_agents_password_that_is_a_word_stays_in_names_and_leaves_output():
+    redactor = Redactor()
+    redactor.knowing([]).learn(["postgres", "s3cond-one"])
+
+    assert redactor.mask("postgres-backup s3cond-one") == "postgres-backup ***"
+    assert redactor.mask_output("postgres s3cond-one") == "*** ***"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fleetdeploy.capture import second_looks
 from fleetdeploy.capture.link import Link
+from fleetdeploy.collectors import configs, cron
 from fleetdeploy.collectors.base import Collector, Look
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
 from fleetdeploy.collectors.runtimes import Runtimes
@@ -30,6 +31,12 @@ def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup:
         look.unknown(collector.KIND, f"its includes go more than {_MOST_SCRIPTS} deep")
     look.state.unknown = list(dict.fromkeys(look.state.unknown))
     return look.state
+
+
+def learn_secrets(name: str, link: Link, watch: Watch, redactor: Redactor) -> None:
+    """Reads only what teaches the redactor the agent's secrets."""
+    look = Look(link.home, watch, redactor, AgentState(name, link.home, redactor.key_id))
+    _ask((configs, cron), _with_runtimes(look, link, False), link, False)
 
 
 def runtime_of(name: str, link: Link, watch: Watch, redactor: Redactor) -> str | None:

@@ -88,9 +88,13 @@ class Invocation:
     def store(self) -> Store:
         return Store(self.state_dir or self.view.inventory.folder / ".fleetdeploy")
 
-    @property
+    @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(known_values=self.view.secret_values)
+        """For the command's own arguments. Lint has another, which knows nothing of this machine."""
+        from fleetdeploy.capture.lookups import conceal_named_variables
+
+        conceal_named_variables(self.view.inventory)
+        return Redactor(known_values=self.view.secret_values, remembered=self.store.remembered())
 
     @property
     def masked_variables(self) -> dict[str, str]:

@@ -69,7 +69,7 @@ def _is_secret_file(look: Look, config: ConfigFile) -> bool:
 
 def learn_secrets(look: Look, config: ConfigFile, leaves: Leaves) -> None:
     """So that they are masked in whatever else quotes them."""
-    is_secret_file = _is_secret_file(look, config)
+    is_secret_file, named = _is_secret_file(look, config), set()
     for route, value in leaves:
         for text in value if isinstance(value, list) else [value]:
             if not isinstance(text, str) or len(text) < _SHORTEST_NAMED_SECRET or is_reference(text):
@@ -77,8 +77,12 @@ def learn_secrets(look: Look, config: ConfigFile, leaves: Leaves) -> None:
             if re.fullmatch(r"[a-z_-]{,11}", text) and "pass" not in route[-1].lower():
                 continue  # as in `auth: api-key`
             is_opaque = len(text) >= _SHORTEST_UNNAMED_SECRET and not is_path(text)
-            if is_secret(route[-1], text) or (is_secret_file and is_opaque and not is_harmless(route, text)):
+            if is_secret(route[-1], text):
+                named.add(text)
+            elif is_secret_file and is_opaque and not is_harmless(route, text):
                 look.secrets.add(text)
+    look.secrets.update(named)
+    look.redactor.learn(named, private=look.secrets)
 
 
 def section_of(

@@ -114,7 +114,9 @@ def job_key(job: Job, redactor: Redactor) -> str:
 def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, list[Fields]]:
     crontab = parse_crontab(text, has_user_column=has_user_column)
     records: dict[str, list[Fields]] = defaultdict(list)
-    redactor = redactor.knowing(each.value for each in crontab.variables if is_secret(each.name, each.value))
+    secrets = [each.value for each in crontab.variables if is_secret(each.name, each.value)]
+    redactor.learn(secrets)
+    redactor = redactor.knowing(secrets)
     for job in crontab.jobs:
         fields: dict[str, object] = {
             "schedule": job.schedule,

@@ -13,7 +13,7 @@ from fleetdeploy.collectors import (
 )
 from fleetdeploy.collectors.base import Collector
 
-# These share one script.
-FIRST: tuple[Collector, ...] = (cron, timers, services, processes, files, environments, configs)
+# These share one script. Configs come first, as the others mask the secrets in them.
+FIRST: tuple[Collector, ...] = (configs, cron, timers, services, processes, files, environments)
 # These fetch what was found, and are asked again until they want nothing more.
 FOLLOWING: tuple[Collector, ...] = (locks, texts)

@@ -71,6 +71,7 @@ class AgentRun:
         with self.noting_errors():
             self.before, watch = self.record.first_look(self.member.name)
             watching_as_then(self.member, watch)
+            self.member.redactor.recall(self.record.journal.get("secrets", dict[int, frozenset[str]]) or {})
             self.result.checks = (self.record.journal.get("checked", AgentResult) or self.result).checks
             self.record.sweep([self.member.crontab_file] if self.member.crontab_file else [])
             self.result.refusals = guards.edits_during(self.record, self.work, self.before, overrides)
@@ -87,6 +88,9 @@ class AgentRun:
             self._restarts.tie(self.work.triggers, member.redactor.key, is_resumed=self.has_begun)
             if not self.has_begun:
                 record.journal.put("checked", AgentResult(member.name, checks=self.result.checks))
+                if any(each.runs_command for each in self.work.footprints):
+                    # A command may print them and then replace them, while no controller is there.
+                    record.journal.put("secrets", member.redactor.learned_digests() or None)
                 record.keep_first_look(self.before, member.watch)
                 record.folder.ledger.update(record.id, state="started")
             if not record.begun:

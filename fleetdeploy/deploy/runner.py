@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from fleetdeploy.capture.collect import learn_secrets
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.model.declared import Effect, Rule
 from fleetdeploy.model.result import StepResult, StepStatus
@@ -156,6 +157,8 @@ class StepRunner:
             keeper.note(target)
         else:
             self.effects += [replace(each, real_path=target.real_path(each)) for each in target.effects]
+        if target.output:  # it may hold a secret that this very step has written
+            learn_secrets(member.name, member.link, member.watch, redactor)
         output, edits = redactor.mask_output(target.output), tuple(target.edits)
         return replace(blank, status=status, detail=redactor.mask(detail), output=output, edits=edits)
 

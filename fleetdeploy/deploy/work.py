@@ -62,7 +62,7 @@ class AgentWork:
         for ready, footprint in zip(self.steps + self.after_success, self.footprints, strict=True):
             options = json.dumps(ready.step.model_dump(exclude_defaults=True), sort_keys=True)
             # The agent has the key, and must not be able to guess at the controller's own secrets.
-            options = self.member.redactor.mask(options) if footprint.runs_locally else options
+            options = self.member.redactor.unlearned().mask(options) if footprint.runs_locally else options
             steps.append([ready.name, ready.entry.kind, options, footprint.files, footprint.others])
         return Redactor(key).digest(json.dumps(steps, sort_keys=True))
 

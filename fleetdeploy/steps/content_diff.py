@@ -17,7 +17,7 @@ def content_diff(old: bytes, new: bytes, redactor: Redactor) -> tuple[str, ...]:
         return ("(binary content)",)
     old_text, new_text = from_bytes(old), from_bytes(new)
     # The real lines are compared and the masked ones shown, so that a changed secret still appears.
-    old_shown, new_shown = _lines(redactor.mask(old_text)), _lines(redactor.mask(new_text))
+    old_shown, new_shown = _lines(redactor.mask_content(old_text)), _lines(redactor.mask_content(new_text))
     lines = []
     for hunk in SequenceMatcher(None, _lines(old_text), _lines(new_text)).get_grouped_opcodes(_CONTEXT):
         lines.append(f"@@ line {hunk[0][3] + 1} @@")

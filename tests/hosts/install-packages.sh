@@ -15,6 +15,7 @@ need /lib/systemd/systemd systemd
 need ps procps
 need /usr/bin/python3 python3
 need git git
+need strace strace
 need /usr/bin/npm npm
 need unshare util-linux
 # ldd succeeds only for the dynamic build, which can't run alone in an empty root.

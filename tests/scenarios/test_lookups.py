@@ -1,6 +1,7 @@
 """Secrets from the controller's environment and from its commands."""
 
 import base64
+import re
 
 from tests.hosts.host import wait_until
 
@@ -103,6 +104,20 @@ def test_a_snapshot_masks_a_variable_that_it_does_not_need(project):
     project.run("snapshot")
 
     assert "tell ***" in project.stored_text()
+
+
+def test_a_rollback_goes_ahead_without_the_value_that_a_check_needs(project):
+    home = project.local("a")
+    project.environment["WORD"] = "pl4nted"
+    check = """checks: {name: login, run: "test {{ lookup('env', 'WORD') | length }} = 7"}"""
+    project.phase({"copy": {"content": "x", "dest": "x"}}, top=check, requires="login")
+    project.apply("--no-lint")
+    del project.environment["WORD"]
+
+    run = project.run("rollback", "--apply")
+
+    assert re.search("login +could not run: .*`WORD` is not set", run.stdout)
+    assert not (home / "x").exists()
 
 
 def test_a_variable_that_an_agent_recorded_causes_no_lookup(project):

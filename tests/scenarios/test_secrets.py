@@ -2,8 +2,6 @@
 
 import hashlib
 
-import pytest
-
 PLANTED = {
     "url": "pl4nted-in-url", "variable": "pl4nted-in-var", "flag": "pl4nted-in-flag", "env": "pl4nted-in-dotenv",
     "index": "pl4nted-in-index", "inventory": "pl4nted in inventory", "old": "pl4nted-old-value",
@@ -15,7 +13,6 @@ CRONTAB = """API_TOKEN={variable}
 """
 
 
-@pytest.mark.installed
 def test_no_planted_secret_or_plain_hash_is_printed_or_stored(project):
     project.local("a")
     project.write("a/crontab", CRONTAB.format(**PLANTED))

@@ -15,6 +15,7 @@ SWITCHED_OFF = "the scheduler is switched off"
 
 _CUT_AT = (49, 50)  # Hermes names a job by the first 50 characters of its prompt, less a final space
 _SHORTEST_QUOTE, _MOST_WORDS_IN_A_NAME = 20, 7
+_SHORTEST_LINE = 12  # of a prompt, to be masked in a command's output
 
 
 @dataclass
@@ -37,6 +38,9 @@ class Job:
 def records_of(jobs: Iterable[Job], redactor: Redactor) -> dict[str, list[Fields]]:
     records: dict[str, list[Fields]] = defaultdict(list)
     for job in jobs:
+        redactor.learn(
+            private=(line for line in job.prompt.splitlines() if len(line.strip()) >= _SHORTEST_LINE)
+        )
         is_named = job.is_named_by_runtime or (bool(job.name) and not _may_be_prompt(job.name, job.prompt))
         definition = _filled({**job.shown, "name": job.name, "prompt": job.prompt, **job.hidden})
         fields = {name: _masked(value, redactor) for name, value in _filled(job.shown).items()}
