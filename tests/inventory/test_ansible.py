@@ -28,6 +28,7 @@ all:
         "2001:db8::1":
         win: {ansible_connection: winrm}
         here: {ansible_connection: local}
+        box: {ansible_connection: containers.podman.podman, ansible_host: hermes}
     spare:
 """
 
@@ -63,10 +64,17 @@ tolerate: {kind: file, agents: spare}
         ("2001_db8__1", ("2001:db8::1", None, "usual", ["odd"])),
         ("win", ("win", None, "usual", ["odd"])),
         ("here", ("here", None, "usual", ["odd"])),
+        ("box", ("hermes", None, "usual", ["odd"])),
         ("extra", (None, None, None, ["app"])),
     ]
     assert inventory.groups["app"] == ["web2", "web3", "web1", "extra"]
-    assert inventory.agents["here"].is_local
+    here, box = inventory.agents["here"], inventory.agents["box"]
+    assert (here.is_local, here.options.container, box.is_local) == (True, None, True)
+    assert box.options.container.model_dump(exclude={"sudo"}) == {
+        "name": "hermes",
+        "user": "usual",
+        "engine": "podman",
+    }
     assert ("size", "child") in FleetView(inventory).scope(inventory.agents["web1"], "/").texts()
     assert "hunter2" not in repr(inventory)
     inventory.require_contactable([inventory.agents["web1"]])
@@ -102,9 +110,11 @@ def test_an_inventory_that_may_not_be_whole_is_an_error(project, load, name, con
         ({"ansible_private_key_file": "k y"}, {}, ["-i", "/p/k y"], None),
         ({"ansible_ssh_args": "-C -tt -oA=b"}, {}, ["-C", "-o", "A=b"], None),
         ({"ansible_connection": "ansible.builtin.paramiko_ssh"}, {}, [], None),
-        ({"ansible_connection": "community.docker.docker"}, {}, [], "only ssh and local"),
-        ({"ansible_connection": "community.docker.docker"}, {"transport": "local"}, [], None),
-        ({"ansible_user": "{{ lookup('env', 'USER') }}"}, {}, [], "only Ansible can work out"),
+        ({"ansible_connection": "community.general.lxd"}, {}, [], "only ssh, local, docker and podman"),
+        ({"ansible_connection": "community.general.lxd"}, {"transport": "ssh"}, [], None),
+        ({"ansible_connection": "docker", "ansible_docker_extra_args": "-H x"}, {}, [], "another machine"),
+        ({"ansible_connection": "docker", "ansible_host": "{{ unset }}"}, {}, [], "only Ansible can"),
+        ({"ansible_user": "{{ lookup('env', 'USER') }}"}, {}, [], "only Ansible can"),
         ({"ansible_user": "{{ lookup('env', 'USER') }}"}, {"user": "me"}, [], None),
         ({"ansible_user": "{{ vault_user }}", "vault_user": "hunter2"}, {}, [], "a vault or a secret"),
         ({"ansible_ssh_args": "-oA={{ api_token }}", "api_token": "hunter2"}, {}, [], "a vault or a secret"),

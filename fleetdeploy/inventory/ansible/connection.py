@@ -24,13 +24,14 @@ _SPELLINGS = {
 _KEY_FILES = ("ansible_ssh_private_key_file", "ansible_private_key_file")
 _ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 _OVER_SSH = ("ssh", "smart", "paramiko", "paramiko_ssh", "libssh")
+_ENGINES = ("docker", "podman")
 _KEPT_FLAGS, _IDLE_FLAGS = "46AaCB:b:c:F:i:J:l:m:o:p:", "KkqTtvXxY"
 _DEEPEST = 10
 
 
 @dataclass
 class Connection:
-    keys: dict[str, str] = field(default_factory=dict)  # an agent's, as our own inventory would have them
+    keys: dict[str, Any] = field(default_factory=dict)  # an agent's, as our own inventory would have them
     ssh_arguments: list[str] = field(default_factory=list)
     obstacles: list[tuple[str, str]] = field(default_factory=list)  # what we can't honour, and what to try
 
@@ -46,6 +47,9 @@ class HostVariables:
 
     def first_set(self, names: tuple[str, ...]) -> str | None:
         return next((name for name in names if self._written.get(name) not in (None, "")), None)
+
+    def any_starts(self, prefix: str) -> bool:
+        return any(name.startswith(prefix) for name in self._written)
 
     def text(self, name: str, depth: int = 0) -> str:
         value = self._written.get(name)
@@ -76,16 +80,25 @@ def connection_of(host: str, variables: HostVariables, own: Mapping[str, Any], f
         except _UnusableError as error:
             connection.obstacles.append((f"its {name} {error}", hint))
 
-    if not own.get("transport") and (name := variables.first_set(("ansible_connection",))):
-        with reading(name, "leave it out with --limit, or give it a `transport` under `agents`"):
-            connection.keys["transport"] = _transport(variables.text(name))
+    plugin = "local" if own.get("transport") == "local" else "ssh"
+    if not own.get("transport") and variables.first_set(("ansible_connection",)):
+        with reading(
+            "ansible_connection", "leave it out with --limit, or give it a `transport` under `agents`"
+        ):
+            plugin = _plugin(variables)
     for key, spellings in _SPELLINGS.items():
         name = variables.first_set(spellings)
         if not own.get(key) and (name or key == "host"):
             with reading(name or "name", f"give it a `{key}` under `agents`"):
                 connection.keys[key] = _valid(key, variables.text(name) if name else host)
-    if (own.get("transport") or connection.keys.get("transport")) == "local":
-        return Connection(connection.keys)
+    if plugin in _ENGINES:
+        name, user = (own.get(key) or connection.keys.get(key) for key in ("host", "user"))
+        connection.keys["container"] = {"name": name, "user": user, "engine": plugin} if name else None
+    if plugin != "ssh":
+        is_here = plugin == "local"
+        return Connection(
+            connection.keys | {"transport": "local"}, [], [] if is_here else connection.obstacles
+        )
     if name := variables.first_set(_KEY_FILES):
         with reading(name, "move the key to an IdentityFile in ssh_config"):
             connection.ssh_arguments += ["-i", _local_path(variables.text(name), folder)]
@@ -95,11 +108,14 @@ def connection_of(host: str, variables: HostVariables, own: Mapping[str, Any], f
     return connection
 
 
-def _transport(plugin: str) -> str:
-    name = plugin.rpartition(".")[2]
-    if name != "local" and name not in _OVER_SSH:
-        raise _UnusableError(f"is {plugin}, and only ssh and local are understood")
-    return "local" if name == "local" else "ssh"
+def _plugin(variables: HostVariables) -> str:
+    written = variables.text("ansible_connection")
+    name = written.rpartition(".")[2]
+    if name not in ("local", *_OVER_SSH, *_ENGINES):
+        raise _UnusableError(f"is {written}, and only ssh, local, docker and podman are understood")
+    if name in _ENGINES and variables.any_starts(f"ansible_{name}_"):
+        raise _UnusableError(f"is {written} with settings of its own, which may name another machine")
+    return "ssh" if name in _OVER_SSH else name
 
 
 def _valid(key: str, text: str) -> str:
