@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo schema test test-hosts test-managers test-runtimes install
+.PHONY: bench demo schema test test-hosts test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -40,6 +40,11 @@ test-runtimes: .venv/.dev-installed
 schema: install
 	$(BIN)/fleetdeploy schema > inventory.schema.json
 
+# About 15 minutes, as root. For a part of it: make bench ARGS='snapshot --rounds 5'
+bench: .venv/.dev-installed .venv/peers/.installed
+	@sh tests/hosts/install-packages.sh >&2
+	@$(BIN)/python -m benchmarks $(ARGS)
+
 install: .venv/.installed
 
 .venv/.created:
@@ -58,4 +63,9 @@ install: .venv/.installed
 
 .venv/.dev-installed: .venv/.installed
 	$(PIP) --editable '.[dev]'
+	@touch $@
+
+.venv/peers/.installed: .venv/.created benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install --quiet --requirement benchmarks/peers/requirements.txt
 	@touch $@

@@ -1,0 +1,1 @@
+"""`make bench`: whole commands, timed against their peers on real loopback hosts."""

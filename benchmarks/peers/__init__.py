@@ -1,0 +1,1 @@
+"""What the other tools run. They are started from their own virtualenv."""
