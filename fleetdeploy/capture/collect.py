@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from fleetdeploy.capture import second_looks
 from fleetdeploy.capture.link import Link
-from fleetdeploy.collectors import configs, cron
-from fleetdeploy.collectors.base import Collector, Look
+from fleetdeploy.collectors import configs, cron, services
+from fleetdeploy.collectors.base import Collector, Look, Stamps
+from fleetdeploy.collectors.files import Files
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
 from fleetdeploy.collectors.runtimes import Runtimes
 from fleetdeploy.masking import Redactor
@@ -16,13 +17,24 @@ _MOST_SCRIPTS = 10
 _MOST_RUNTIME_SCRIPTS = 30
 
 
-def collect(name: str, link: Link, watch: Watch, redactor: Redactor, *, cleanup: bool = False) -> AgentState:
+def collect(
+    name: str,
+    link: Link,
+    watch: Watch,
+    redactor: Redactor,
+    stamps: Stamps | None = None,
+    *,
+    cleanup: bool = False,
+) -> AgentState:
     look = Look(link.home, watch, redactor, AgentState(name, link.home, redactor.key_id))
     if watch.runtimes:
         look = _with_runtimes(look, link, cleanup)
         if any(gap.kind == WHOLE_AGENT for gap in look.state.unknown):
             return look.state
-    _ask(FIRST, look, link, cleanup)
+    files = Files(look, stamps)
+    answered = _ask((*FIRST, files), look, link, cleanup)
+    while files in answered:
+        answered = _ask((files,), look, link, cleanup)
     second_looks.list_again(look, link, cleanup)
     asking: Sequence[Collector] = FOLLOWING
     for _ in range(_MOST_SCRIPTS):
@@ -73,7 +85,7 @@ def _ask(collectors: Sequence[Collector], look: Look, link: Link, cleanup: bool)
     answered = []
     if look.watch.named.sudo and not frames.problem:
         frames = second_looks.read_again(look, link, frames, cleanup)
-        if collectors is FIRST:
+        if services in collectors:
             frames = second_looks.ask_managers(look, link, frames, cleanup)
     for number, (collector, _) in enumerate(asked):
         if f"end {number}" in frames:

@@ -14,6 +14,8 @@ from fleetdeploy.capture.collect import collect, runtime_of
 from fleetdeploy.capture.link import Link
 from fleetdeploy.capture.lookups import Lookups, conceal_named_variables
 from fleetdeploy.capture.parallel import for_each
+from fleetdeploy.capture.stamps import StampCache
+from fleetdeploy.collectors.base import Stamps
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import FleetView
@@ -44,6 +46,7 @@ class Settings:
     agent_key: Callable[[str], bytes]
     remembered: Remembered
     progress: Progress
+    stamps: StampCache
     sudo_password: str | None = field(default=None, repr=False)
 
 
@@ -53,6 +56,7 @@ class Member:
 
     agent: Agent
     link: Link
+    stamps: StampCache
     unreachable: str | None = "not connected"
     home: str = ""
     watch: Watch = field(default_factory=Watch)
@@ -79,7 +83,10 @@ class Member:
             return AgentState(
                 self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
             )
-        state = collect(self.name, self.link, self.watch, self.redactor, cleanup=cleanup)
+        stamps = Stamps(self.stamps.load(self.redactor.key_id))
+        state = collect(self.name, self.link, self.watch, self.redactor, stamps, cleanup=cleanup)
+        if state.files and stamps.now != stamps.earlier:
+            self.stamps.save(self.redactor.key_id, stamps.now)
         state.system = self.link.system
         state.not_covered += [Gap(self.name, "step", self.redactor.mask(what)) for what in self.unwatched]
         return state
@@ -98,7 +105,7 @@ class Fleet:
         self.cancel = threading.Event()
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
-        self.members = {agent.name: Member(agent, self._link(agent)) for agent in agents}
+        self.members = {agent.name: Member(agent, self._link(agent), settings.stamps) for agent in agents}
 
     def __enter__(self) -> Self:
         return self

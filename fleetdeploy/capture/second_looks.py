@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 from fleetdeploy.capture.link import Link
 from fleetdeploy.collectors import files, services
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, read_call
 from fleetdeploy.formats.frames import Frame, Frames
 from fleetdeploy.model import paths
+from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.snapshot import FILES, AgentState, Gap
 from fleetdeploy.model.watch import Named, Watch
 
@@ -63,17 +65,16 @@ def _fill(look: Look, link: Link, gaps: dict[str, Gap], cleanup: bool) -> None:
         followed=tuple(path for path in gaps if path in watch.files or path in watch.named.followed),
     )
     second = Look(look.home, Watch(ignore=watch.ignore, named=named), look.redactor, AgentState(state.name))
-    frames = link.ask(files.script(second), cleanup=cleanup)
+    lost = files.list_files(second, partial(link.ask, cleanup=cleanup))
     state.unknown = [gap for gap in state.unknown if gap not in gaps.values()]
-    if frames.problem:
+    if lost:
         for gap in gaps.values():
-            look.unknown(gap.kind, f"{gap.reason}, and {frames.problem}", gap.source, gap.key)
+            look.unknown(gap.kind, f"{gap.reason}, and {lost}", gap.source, gap.key)
         return
-    files.parse(second, frames)
     found = second.state.files
     assert found
     assert found.scope
     state.unknown += second.state.unknown
     scope = replace(section.scope, links={**section.scope.links, **found.scope.links})
-    records = {**section.records, **found.records}
+    records = FileRecords.of(section.records).updated(found.records)
     state.sections[files.KIND, FILES] = replace(section, records=records, scope=scope)

@@ -43,6 +43,7 @@ class Invocation:
     jobs: int = 1
     silence: float = 0
     ask_sudo_pass: bool = False
+    rehash: bool = False
     command: str = ""
     recorded: Sequence[str] = ()  # the names of the --var values that came from an agent
     _sudo_password: str | None = field(default=None, repr=False)
@@ -132,6 +133,7 @@ class Invocation:
     ) -> Iterator[Fleet]:
         """A command that stores nothing leaves no state folder behind."""
         from fleetdeploy.capture.fleet import Fleet, Settings
+        from fleetdeploy.capture.stamps import StampCache
 
         if self.ask_sudo_pass and self._sudo_password is None:
             self._sudo_password = progress.ask("sudo password: ")
@@ -141,6 +143,7 @@ class Invocation:
         if stores:
             self.store.create()
         keys = partial(agent_key, self.store.key() or secrets.token_bytes(32))
+        stamps = StampCache(self.store.cache, reads=not self.rehash, writes=stores)
         settings = Settings(
             self.jobs,
             self.silence,
@@ -148,6 +151,7 @@ class Invocation:
             keys,
             self.store.remembered(),
             progress,
+            stamps,
             self._sudo_password,
         )
         with Fleet(self.view, agents, settings) as fleet:

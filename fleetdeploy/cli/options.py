@@ -81,6 +81,9 @@ _CONNECTING = (
         help="Give up on an agent that says nothing for this long. Default: 60s.",
     ),
     click.option("--ask-sudo-pass", is_flag=True, help="Ask once for the password that sudo wants."),
+    click.option(
+        "--rehash", is_flag=True, help="Read every file, also those whose times and size have not moved."
+    ),
 )
 
 

@@ -1,5 +1,6 @@
 """What every collector is, and what it is told."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -20,6 +21,14 @@ fd_read() {{
   else cat "$1"; fi
 }}
 """
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Files' keyed digests and links' targets, by the stamps that vouch for them."""
+
+    earlier: Mapping[str, str] = field(default_factory=dict)
+    now: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """Type, mode, owner, size, content digest and link target of the watched files."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from fleetdeploy import shell
-from fleetdeploy.collectors import listing
-from fleetdeploy.collectors.base import Look
+from fleetdeploy.collectors import listing, walk
+from fleetdeploy.collectors.base import Look, Stamps
 from fleetdeploy.collectors.listing import Entry, Listing
-from fleetdeploy.collectors.pruning import prune_expression
+from fleetdeploy.collectors.walk import Owners, Walk
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
+from fleetdeploy.model.file_records import FileRecords, packed
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import FILES, Fields, FileScope, Section
 
@@ -52,60 +53,107 @@ def _distinct(items: Iterable[str]) -> list[str]:
     return sorted(set(items))
 
 
-def script(look: Look) -> str:
-    roots = _Roots(look)
-    if not (look.watch.files or roots.exact):
-        return ""
-    calls = [listing.FUNCTIONS, REAL_PATHS_FUNCTION, listing.paths_call("exact", roots.exact)]
-    calls.append(listing.paths_call("followed", roots.followed, follow=True))
-    for root in roots.trees:
-        walk = listing.tree_call(f"tree {root}", root, prune_expression(roots.ignored, root))
-        calls.append(walk if root in roots.followed else f"[ -L {shell.quote(root)} ] || {walk}")
-    folders = _distinct([*roots.followed, *map(posixpath.dirname, roots.exact)])
-    return "".join(calls) + f"fd_frame real fd_real {shell.words(folders)}\n"
+class Files:
+    """One look's listing. It is asked until `script` is empty: a walk may leave some entries unsettled."""
 
+    KIND = KIND
 
-def parse(look: Look, frames: Frames) -> None:
-    roots = _Roots(look)
-    found = listing.parse_paths("exact", roots.exact, frames)
-    followed = listing.parse_paths("followed", roots.followed, frames)
-    for root in roots.trees:
-        if tree := listing.parse_tree(f"tree {root}", frames):
-            _add_tree(found, root, tree, roots.ignored)
-    found.unreadable |= followed.unreadable
-    records = {}
-    for path, entry in found.entries.items():
-        fields = entry_fields(entry, look.redactor)
-        if entry.type == "symlink" and path in roots.followed and path not in followed.unreadable:
-            fields = {**_led_to(followed.entries.get(path), look.redactor), **fields}
-        records[paths.key_of(path, look.home)] = [fields]
-    for path, reason in sorted(found.unreadable.items()):
+    def __init__(self, look: Look, stamps: Stamps | None = None) -> None:
+        self._roots = roots = _Roots(look)
+        self._stamps, self._owners = stamps or Stamps(), Owners()
+        self._walks = [
+            Walk(look, root, roots.ignored, self._stamps, follows=root in roots.followed)
+            for root in roots.trees
+        ]
+        self._named: tuple[Listing, Listing, dict[str, str]] | None = None
+        self._is_done = not (look.watch.files or roots.exact)
+
+    def script(self, look: Look) -> str:
+        if self._is_done:
+            return ""
+        roots, calls = self._roots, [listing.FUNCTIONS, walk.FUNCTIONS]
+        if self._named is None:
+            folders = _distinct([*roots.followed, *map(posixpath.dirname, roots.exact)])
+            calls += [REAL_PATHS_FUNCTION, f"fd_frame real fd_real {shell.words(folders)}\n"]
+            calls += [
+                listing.paths_call("exact", roots.exact),
+                listing.paths_call("followed", roots.followed, follow=True),
+            ]
+        due = [each.script() for each in self._walks if each.is_due]
+        return "".join([*calls, *(due or [listing.paths_call("unsettled", self._unsettled)])])
+
+    def parse(self, look: Look, frames: Frames) -> None:
+        roots, due = self._roots, [each for each in self._walks if each.is_due]
+        settled = Listing() if due else listing.parse_paths("unsettled", self._unsettled, frames)
+        if self._named is None:
+            exact = listing.parse_paths("exact", roots.exact, frames)
+            followed = listing.parse_paths("followed", roots.followed, frames)
+            self._named = exact, followed, parse_real_paths(frames["real"].text)
+        for found in (self._named[0], self._named[1], settled):
+            for entry in found.entries.values():
+                self._owners.learn(entry)
+        for each in due:
+            each.learn(frames, self._owners)
+        if not due or not any(each.is_due or each.unsettled for each in self._walks):
+            self._is_done = True
+            self._add_section(look, settled, *self._named)
+
+    @property
+    def _unsettled(self) -> list[str]:
+        return _distinct(path for each in self._walks for path in each.unsettled)
+
+    def _add_section(
+        self, look: Look, settled: Listing, exact: Listing, followed: Listing, links: dict[str, str]
+    ) -> None:
+        roots, unreadable = self._roots, exact.unreadable | followed.unreadable | settled.unreadable
+        rows: dict[str, str] = {}
+        while self._walks:
+            each = self._walks.pop()
+            each.name_the_rest(self._owners)
+            for path, stamp in each.unsettled.items():
+                self._settle(look, each.rows, path, stamp, settled.entries.get(path))
+            rows, smaller = (rows, each.rows) if len(rows) > len(each.rows) else (each.rows, rows)
+            rows |= smaller
+            unreadable = each.unreadable | unreadable
+        for path, entry in exact.entries.items():
+            fields = entry_fields(entry, look.redactor)
+            if entry.type == "symlink" and path in roots.followed and path not in followed.unreadable:
+                fields = {**_led_to(followed.entries.get(path), look.redactor), **fields}
+            rows[paths.key_of(path, look.home)] = packed(fields)
+        for path, reason in sorted(unreadable.items()):
+            key = paths.key_of(path, look.home)
+            look.unknown(KIND, f"{key}: {reason}", FILES, key)
+        # A misspelt root watches nothing, and nothing would say so.
+        for root in look.watch.files:
+            if paths.key_of(root, look.home) not in rows and root not in unreadable:
+                why = "does not exist" if root in roots.watched else "is both watched and ignored"
+                look.not_covered(KIND, f"{paths.key_of(root, look.home)} {why}", FILES)
+        scope = FileScope(look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links)
+        look.state.add(Section(KIND, FILES, FileRecords(rows), scope=scope))
+
+    def _settle(
+        self, look: Look, rows: dict[str, str], path: str, stamp: str | None, entry: Entry | None
+    ) -> None:
         key = paths.key_of(path, look.home)
-        look.unknown(KIND, f"{key}: {reason}", FILES, key)
-    # A misspelt root watches nothing, and nothing would say so.
-    for root in look.watch.files:
-        if root not in found.entries and root not in found.unreadable:
-            why = "does not exist" if root in roots.watched else "is both watched and ignored"
-            look.not_covered(KIND, f"{paths.key_of(root, look.home)} {why}", FILES)
-    links = parse_real_paths(frames["real"].text)
-    scope = FileScope(look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links)
-    look.state.add(Section(KIND, FILES, records, scope=scope))
+        if entry is None:
+            rows.pop(key, None)
+            return
+        fields = entry_fields(entry, look.redactor)
+        rows[key] = packed(fields)
+        # If it has changed since the walk, that stamp is never seen again.
+        if stamp and (content := fields.get("digest") or fields.get("target")):
+            self._stamps.now[stamp] = content
 
 
-def _add_tree(found: Listing, root: str, tree: Listing, ignored: PathPatterns) -> None:
-    prefix = root.rstrip("/") + "/"
-    skipped: set[str] = set()
-    # `find` gives a folder before what is in it.
-    for relative, entry in tree.entries.items():
-        if relative.rpartition("/")[0] in skipped or ignored.hits(
-            prefix + relative, entry.type == "directory"
-        ):
-            skipped.add(relative)
-        else:
-            found.entries[prefix + relative] = entry
-    for relative, reason in tree.unreadable.items():
-        if relative not in skipped:
-            found.unreadable[prefix + relative if relative else root] = reason
+def list_files(look: Look, ask: Callable[[str], Frames]) -> str | None:
+    """For a look at files alone. Returns why the agent's reply was incomplete, if it was."""
+    files = Files(look)
+    while script := files.script(look):
+        frames = ask(script)
+        if frames.problem:
+            return frames.problem
+        files.parse(look, frames)
+    return None
 
 
 def _led_to(entry: Entry | None, redactor: Redactor) -> Fields:

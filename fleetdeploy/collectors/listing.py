@@ -6,7 +6,7 @@ A name can't hold `//`, so every path is given the prefix `.//./` and every reco
 import codecs
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
@@ -25,6 +25,9 @@ fd_find() { cd "$1" || return 99; shift; find "$@"; }
 fd_list() {
   fd_name=$1 fd_folder=$2 fd_option=$3; shift 3
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_option $fd_stat {} +
+  fd_contents "$@"
+}
+fd_contents() {
   fd_frame "$fd_name hash" fd_find "$fd_folder" "$@" -type f -exec $fd_sha {} +
   fd_frame "$fd_name link" fd_find "$fd_folder" "$@" -type l -exec sh -c \
     'for link do printf "%s\0" "$link"; readlink "$link"; printf "\0"; done' sh {} +
@@ -74,10 +77,14 @@ def type_of(mode: int) -> str:
     return _TYPES.get(stat.S_IFMT(mode), "other")
 
 
+def below(prune: Sequence[str]) -> list[str]:
+    """The arguments that make `find` walk the working folder."""
+    return [PREFIX.rstrip("/"), "-mindepth", "1", *(["(", *prune, ")", "-prune", "-o"] if prune else [])]
+
+
 def tree_call(name: str, root: str, prune: Sequence[str]) -> str:
     """Lists what is below `root`, if that is or leads to a folder. `prune` is a `find` expression."""
-    pruning = ["(", *prune, ")", "-prune", "-o"] if prune else []
-    arguments = shell.words([name, root, "", PREFIX.rstrip("/"), "-mindepth", "1", *pruning])
+    arguments = shell.words([name, root, "", *below(prune)])
     return f"if [ -d {shell.quote(root)} ]; then fd_list {arguments}; fi\n"
 
 
@@ -120,16 +127,15 @@ def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
         return Listing(unreadable={"": "`stat` printed something that we can't read"})
     if hashes.output and not _HASH.match(hashes.text):  # or every file would seem to have vanished
         listing.unreadable[""] = "the hashing tool printed something that we can't read"
-    for path, sha256 in _hashes(hashes.text):
+    for path, sha256 in hashes_in(hashes.text):
         if (entry := listing.entries.get(path)) and entry.type == "file":
             entry.sha256 = sha256
-    fields = links.text.split("\0")
-    for path, target in zip(fields[0::2], fields[1::2], strict=False):
-        if target and (entry := listing.entries.get(path.removeprefix(PREFIX))) and entry.type == "symlink":
-            entry.target = target.removesuffix("\n")
+    for path, target in targets_in(links.text):
+        if (entry := listing.entries.get(path)) and entry.type == "symlink":
+            entry.target = target
     known = {*listing.entries, *asked}
     for frame in (stats, hashes, links):
-        for path, reason in _failures(frame, known):
+        for path, reason in failures_in(frame, known):
             listing.unreadable.setdefault(path, reason)
     _drop_vanished(listing)
     return listing
@@ -144,11 +150,11 @@ def _lacks_content(entry: Entry) -> bool:
 def _drop_vanished(listing: Listing) -> None:
     """An entry that a later pass neither read nor failed on was deleted in between."""
     for path in [path for path, entry in listing.entries.items() if _lacks_content(entry)]:
-        if not any(above in listing.unreadable for above in _lineage(path)):
+        if not any(above in listing.unreadable for above in lineage(path)):
             del listing.entries[path]
 
 
-def _lineage(path: str) -> Iterator[str]:
+def lineage(path: str) -> Iterator[str]:
     yield path
     while path:
         path = path.rpartition("/")[0]
@@ -172,10 +178,17 @@ def entries_in(text: str) -> Iterator[tuple[str, Entry]]:
         )
 
 
-def _hashes(text: str) -> Iterator[tuple[str, str]]:
+def hashes_in(text: str) -> Iterator[tuple[str, str]]:
     parts = _HASH.split(text.removesuffix("\n"))[1:]
     for escaped, sha256, path in zip(parts[0::3], parts[1::3], parts[2::3], strict=True):
         yield (_unescaped(path) if escaped else path), sha256
+
+
+def targets_in(text: str) -> Iterator[tuple[str, str]]:
+    fields = text.split("\0")
+    for path, target in zip(fields[0::2], fields[1::2], strict=False):
+        if target:
+            yield path.removeprefix(PREFIX), target.removesuffix("\n")
 
 
 def _unescaped(text: str) -> str:
@@ -185,7 +198,7 @@ def _unescaped(text: str) -> str:
     return from_bytes(re.sub(rb"\\(?:[0-3][0-7]{2}|[\\'abfnrtv])", one, to_bytes(text)))
 
 
-def _failures(frame: Frame, known: set[str]) -> Iterator[tuple[str, str]]:
+def failures_in(frame: Frame, known: Container[str]) -> Iterator[tuple[str, str]]:
     """The paths that a pass failed on, other than by their being gone. Any doubt widens the path."""
     opening, *errors = frame.errors.split(PREFIX)
     if not errors or frame.status not in (0, 1):
@@ -204,7 +217,7 @@ def _failures(frame: Frame, known: set[str]) -> Iterator[tuple[str, str]]:
         yield "", opening
 
 
-def _nearest_known(quoted: str, known: set[str]) -> str:
+def _nearest_known(quoted: str, known: Container[str]) -> str:
     """Each tool quotes a name in its own way. If no reading fits, the folder above takes the blame."""
     bare = quoted[:-1] if quoted.endswith(("'", '"')) else quoted
     shell_quoted = re.sub(r"'\$'((?:\\[^'])[^']*)'(?:'|$)", lambda piece: _unescaped(piece[1]), quoted)
@@ -212,4 +225,4 @@ def _nearest_known(quoted: str, known: set[str]) -> str:
     for reading in (bare, quoted, _unescaped(bare), shell_quoted, shell_quoted[:-1]):
         if reading in known:
             return reading
-    return next((above for above in _lineage(_unescaped(bare)) if above in known), "")
+    return next((above for above in lineage(_unescaped(bare)) if above in known), "")

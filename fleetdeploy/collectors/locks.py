@@ -6,7 +6,7 @@ from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_cal
 from fleetdeploy.collectors.packages import section_of
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.frames import Frames
-from fleetdeploy.formats.locks import is_lock_path, read_lock
+from fleetdeploy.formats.locks import lock_paths, read_lock
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import FILES, Section
 
@@ -14,12 +14,8 @@ KIND = "dependency"
 
 
 def _unfinished(look: Look) -> list[str]:
-    files = look.state.files
-    found = [
-        paths.path_of(key, look.home)
-        for key, (fields,) in (files.records.items() if files else ())
-        if "digest" in fields and is_lock_path(key)
-    ]
+    records = look.state.files.records if look.state.files else {}
+    found = [paths.path_of(key, look.home) for key in lock_paths(records) if "digest" in records[key][0]]
     keys = {path: paths.key_of(path, look.home) for path in sorted({*look.watch.locks, *found})}
     return [
         path

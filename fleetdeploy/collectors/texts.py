@@ -6,8 +6,9 @@ from fleetdeploy.collectors.base import READ_FUNCTION, Look, read_call
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
+from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.model.snapshot import FILES, Fields
 from fleetdeploy.text import decode_file
 
 KIND = "file"
@@ -21,9 +22,9 @@ def _chosen(look: Look) -> dict[str, str | None]:
         return {}
     wanted, secret = (PathPatterns(each, look.home) for each in (look.watch.line_diffs, look.watch.secret))
     chosen: dict[str, str | None] = {}
-    for key, (fields,) in files.records.items():
+    for key in files.records:
         path = paths.path_of(key, look.home)
-        if "digest" not in fields or not wanted.matches(path):
+        if not wanted.matches(path) or "digest" not in (fields := files.records[key][0]):
             continue
         if secret.matches(path) or secret.matches(files.scope.real_path(key, follow=True)):
             chosen[path] = "is a secret file"
@@ -48,7 +49,7 @@ def parse(look: Look, frames: Frames) -> None:
     if not (chosen and files):
         look.not_covered(KIND, "`line_diffs` matches no watched file", FILES)
         return
-    records = dict(files.records)
+    records: dict[str, list[Fields]] = {}
     for path, refusal in chosen.items():
         key, frame = paths.key_of(path, look.home), frames[f"text {path}"]
         text = decode_file(frame.output, "replace")
@@ -56,8 +57,8 @@ def parse(look: Look, frames: Frames) -> None:
             why = refusal or ("could not be read" if frame.status else "is not text")
             look.not_covered(KIND, f"{key} {why}, so it gets no line diff", FILES)
         else:
-            records[key] = [{**records[key][0], "_lines": _lines(text, redactor)}]
-    look.state.add(replace(files, records=records))
+            records[key] = [{**files.records[key][0], "_lines": _lines(text, redactor)}]
+    look.state.add(replace(files, records=FileRecords.of(files.records).updated(records)))
 
 
 def _lines(text: str, redactor: Redactor) -> list[list[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from fleetdeploy.model.change import Move
+from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.snapshot import Fields
 
 Records = Mapping[str, list[Fields]]
@@ -35,6 +36,8 @@ def changed_fields(before: Fields, after: Fields) -> tuple[str, ...]:
 
 def unequal_keys(before: Records, after: Records) -> list[str]:
     """Equal records are dropped first: deepdiff takes a hundred times as long to find them equal."""
+    if isinstance(before, FileRecords) and isinstance(after, FileRecords):
+        return sorted(before.unequal_keys(after))
     return sorted(key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
 
 

@@ -126,13 +126,9 @@ def _snapshots(store: Store, agents: Collection[str] | None) -> Iterator[tuple[_
         manifest = store.manifest(path)
         for name, entry in manifest["agents"].items():
             if agents is None or name in agents:
-                slim = entry | {
-                    "sections": [each for each in entry["sections"] if each["kind"] == "file"],
-                    "clock": None,
-                }
-                identity = json.dumps([name, slim])
+                identity = f"{name} {entry['object']}"
                 if identity not in states:
-                    states[identity] = store.get_agent(name, slim)
+                    states[identity] = store.get_agent(name, entry, kind="file")
                 look = _Seen(
                     (store.number_of(path), 0), manifest["taken"], manifest["name"] or snapshot, None, None
                 )

@@ -98,7 +98,7 @@ class Watcher:
         if baseline is None:
             raise RecordError(NO_BASELINE)
         original, folder = baseline.state, self._session.folders[member.name]
-        if original.key_id != now.key_id:
+        if _whole(original).key_id != now.key_id:
             raise RecordError(
                 "its baseline was set under another digest key; use that key, or set a new baseline"
             )

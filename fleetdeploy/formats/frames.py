@@ -104,12 +104,14 @@ class Script:
 
     def parse(self, reply: bytes, problem: str) -> Frames:
         """`problem` is the reason to give if the reply is incomplete."""
-        parts = reply.split(f"\n{self._mark} ".encode())[1:]
-        frames = {}
-        for opening, closing, end in zip(parts[0::3], parts[1::3], parts[2::3], strict=False):
-            name, named, output = opening.partition(b"\0")
-            status, _, errors = closing.partition(b"\n")
-            if not (named and re.fullmatch(rb"\d{1,3}", status) and end.startswith(b"end\n")):
+        mark, frames = f"\n{self._mark} ".encode(), {}
+        # By position, so that a huge output is copied only once.
+        starts = [found.end() for found in re.finditer(re.escape(mark), reply)]
+        for opening, closing, end in zip(starts[0::3], starts[1::3], starts[2::3], strict=False):
+            name_end = reply.find(b"\0", opening, closing - len(mark))
+            status, _, errors = reply[closing : end - len(mark)].partition(b"\n")
+            if name_end < 0 or not (re.fullmatch(rb"\d{1,3}", status) and reply.startswith(b"end\n", end)):
                 break
-            frames[from_bytes(name)] = Frame(output, from_bytes(errors), int(status))
+            output = reply[name_end + 1 : closing - len(mark)]
+            frames[from_bytes(reply[opening:name_end])] = Frame(output, from_bytes(errors), int(status))
         return Frames(frames, None if _LAST_FRAME in frames else problem)

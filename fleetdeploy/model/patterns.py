@@ -1,9 +1,9 @@
 """The two kinds of pattern: gitignore for paths, and `*` for everything else."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
@@ -83,6 +83,13 @@ class PathPatterns:
             if (pattern.anchored or not anchored_only) and pattern.hits(path, is_folder):
                 return not pattern.negated
         return False
+
+    def name_filter(self) -> Callable[[str], object]:
+        """A quick test of a file's name alone. If it fails, `hits` is false for that file."""
+        names = [each.last_name for each in self.patterns if not (each.negated or each.folders_only)]
+        if any(re.search(r"[\[\]\\]", name) for name in names):
+            return bool
+        return re.compile("|".join(map(translate, names)) or "(?!)").match
 
     def matches(self, path: str, is_folder: bool = False) -> bool:
         """Whether the entry or a folder above it is matched. `data` doesn't match a home of /opt/data."""

@@ -57,12 +57,10 @@ class OwedRestarts:
         link, redactor = self._folder.link, Redactor(key)
         watch = Watch(files=tuple(watched), ignore=self._ignore, named=self._named)
         look = Look(link.home, watch, redactor, AgentState(""))
-        frames = link.ask(files.script(look))
-        if not frames.problem and watched:
-            files.parse(look, frames)
-            list_again(look, link)
-        if problem := frames.problem or next((gap.reason for gap in look.state.unknown), None):
-            raise RecordError(problem, is_out_of_sight=bool(frames.problem))
+        lost = files.list_files(look, link.ask)
+        list_again(look, link)
+        if problem := lost or next((gap.reason for gap in look.state.unknown), None):
+            raise RecordError(problem, is_out_of_sight=bool(lost))
         records = look.state.files.records if look.state.files else {}
         told = ("type", "mode", "uid", "gid", "digest", "target")
         lines = sorted(repr([path, *map(fields.get, told)]) for path, (fields,) in records.items())

@@ -1,9 +1,10 @@
 """Sections and agents as the JSON of store format 1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.runtime import Profile
 from fleetdeploy.model.snapshot import AgentState, FileScope, Gap, Section
 
@@ -15,7 +16,7 @@ def encode_section(section: Section) -> dict[str, Any]:
     return {
         "kind": section.kind,
         "source": section.source,
-        "records": section.records if section.kind == "cron" else dict(sorted(section.records.items())),
+        "records": _in_order(section),
         "absent": section.absent,
         "origin": section.origin,
         "found_in": section.found_in,
@@ -25,12 +26,24 @@ def encode_section(section: Section) -> dict[str, Any]:
     }
 
 
+def _in_order(section: Section) -> Mapping[str, Any]:
+    """Equal sections must be equal bytes. Only a crontab's order means something."""
+    records = FileRecords.of(section.records).rows if section.kind == "file" else section.records
+    return records if section.kind == "cron" else {key: records[key] for key in sorted(records)}
+
+
+def _files(rows: object) -> FileRecords:
+    if not isinstance(rows, dict):
+        raise TypeError("a listing is a mapping")
+    return FileRecords(rows)
+
+
 def decode_section(data: dict[str, Any]) -> Section:
     scope, found_in, only = data["scope"], data["found_in"], data["only"]
     return Section(
         kind=data["kind"],
         source=data["source"],
-        records=data["records"],
+        records=_files(data["records"]) if data["kind"] == "file" else data["records"],
         absent=data["absent"],
         origin=data["origin"],
         found_in=found_in and tuple(found_in),

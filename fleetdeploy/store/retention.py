@@ -1,18 +1,17 @@
 """Prunes old snapshots, and then the objects that nothing names."""
 
-import re
+import contextlib
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from fleetdeploy.store.disk import StoreError, explained, locked
 from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
-from fleetdeploy.store.store import Store
+from fleetdeploy.store.store import Store, is_entry
 
 _SECONDS_BETWEEN_SWEEPS = 86400
-_ADDRESS = re.compile(r"[0-9a-f]{64}")
+_SECONDS_OF_AN_UNUSED_CACHE = 30 * 86400
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,10 @@ def prune(store: Store, keep: int, days: float) -> Pruned:
         for snapshot in gone:
             manifests[snapshot].unlink(missing_ok=True)
         swept = _sweep(store, ends, oldest) if gone or is_due else 0
-        stamp.touch()
+        for path in store.cache.glob("*") if is_due else ():
+            if time.time() - path.stat().st_atime > _SECONDS_OF_AN_UNUSED_CACHE:
+                path.unlink(missing_ok=True)
+        stamp.touch(0o600)
     return Pruned(len(gone), swept)
 
 
@@ -61,7 +63,7 @@ def _is_unfinished(line: dict[str, Any]) -> bool:
 def _sweep(store: Store, ends: dict[str, dict[str, Any]], oldest: str) -> int:
     manifests = store.manifests()
     try:
-        needed = {address for document in _documents(store) for address in _addresses(document)}
+        needed = _needed(store)
     except StoreError:
         return 0  # what a damaged file names may be all that can be saved
     runs = {snapshot.rpartition("-")[0] for snapshot in manifests}
@@ -73,15 +75,17 @@ def _sweep(store: Store, ends: dict[str, dict[str, Any]], oldest: str) -> int:
     return len(unneeded)
 
 
-def _documents(store: Store) -> Iterator[Any]:
-    yield from map(store.manifest, store.manifests().values())
-    for shelf in (Shelf(store, BASELINES), Shelf(store, LAST_LOOKS)):
-        yield from map(shelf.get, shelf)
-
-
-def _addresses(document: Any) -> Iterator[str]:
-    if isinstance(document, str) and _ADDRESS.fullmatch(document):
-        yield document
-    elif isinstance(document, dict | list):
-        for part in document.values() if isinstance(document, dict) else document:
-            yield from _addresses(part)
+def _needed(store: Store) -> set[str]:
+    entries = [
+        each for path in store.manifests().values() for each in store.manifest(path)["agents"].values()
+    ]
+    needed = set()
+    for shelf, own_object in ((Shelf(store, BASELINES), "credits"), (Shelf(store, LAST_LOOKS), "findings")):
+        for document in filter(None, map(shelf.get, shelf)):
+            entries.append(document.get("state"))
+            needed.add(str(document.get(own_object)))
+    for address in {entry["object"] for entry in entries if is_entry(entry)}:
+        needed.add(address)
+        with contextlib.suppress(ValueError):
+            needed |= {section["object"] for section in store.get_object(address)["sections"]}
+    return needed

@@ -10,14 +10,15 @@ import os
 import re
 import secrets
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.masking import Remembered
-from fleetdeploy.model.snapshot import AgentState, Snapshot
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Snapshot
 from fleetdeploy.store import codec
 from fleetdeploy.store.disk import (
     SharedLock,
@@ -36,6 +37,7 @@ KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
 LOST_OBJECT = "is missing or damaged"
 
+_RECENT_OBJECTS = 16
 _MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
 _OUR_ENTRIES = (".gitignore", "lost+found", ".git", "agents")  # a local agent may keep its records here
 
@@ -54,7 +56,9 @@ def agent_key(fleet_key: bytes, agent: str) -> bytes:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.cache = folder, folder / "cache"
+        # Two snapshots of an agent mostly share their sections.
+        self._recent = lru_cache(maxsize=_RECENT_OBJECTS)(self.get_object)
         self.writers = SharedLock(folder / "running" / "writers")
         marker = folder / "format"
         with explained("read the state folder", folder):
@@ -111,7 +115,10 @@ class Store:
 
     def put_agent(self, state: AgentState) -> dict[str, Any]:
         """Stores the agent's sections, and returns its entry for a manifest."""
-        return codec.encode_agent(state, self.put_object)
+        content = codec.encode_agent(state, self.put_object)
+        # Without its clock, an unchanged agent is the same object each time.
+        clock = content.pop("clock")
+        return {"object": self.put_object(content)} | ({"clock": clock} if clock else {})
 
     def put_snapshot(self, snapshot_id: str, name: str | None, entries: Mapping[str, dict[str, Any]]) -> None:
         """Written last, so that a snapshot is whole or not there. A run adds to its own, batch by batch."""
@@ -126,7 +133,7 @@ class Store:
             known = self.manifests()
             number = 1 + max(map(self.number_of, known.values()), default=0)
             path = known.get(snapshot_id, self.folder / "snapshots" / f"{number:06}_{snapshot_id}.json")
-            write_atomically(path, json.dumps(manifest).encode())
+            write_atomically(path, json.dumps(manifest, separators=(",", ":")).encode())
 
     def record(self, *events: Mapping[str, Any]) -> None:
         lines = (json.dumps({"format": FORMAT, "timestamp": timestamp(), **event}) for event in events)
@@ -148,8 +155,16 @@ class Store:
     def is_running(self, session: str) -> bool:
         return is_held(self.folder / "running" / session)
 
-    def get_agent(self, name: str, entry: dict[str, Any]) -> AgentState:
-        return codec.decode_agent(name, entry, self.get_object)
+    def get_agent(self, name: str, entry: dict[str, Any], kind: str | None = None) -> AgentState:
+        """With a `kind`, only those sections are read."""
+        try:
+            content = self.get_object(entry["object"])
+        except ValueError as error:
+            return AgentState(name, unknown=[Gap(name, WHOLE_AGENT, str(error))])
+        sections = [each for each in content["sections"] if kind in (None, each["kind"])]
+        return codec.decode_agent(
+            name, content | {"sections": sections, "clock": entry.get("clock")}, self._recent
+        )
 
     def entries_of(self, snapshot_id: str) -> dict[str, Any]:
         """What `put_snapshot` was given, or nothing if there is no such snapshot."""
@@ -189,12 +204,11 @@ class Store:
     def load(self, snapshot_id: str, only: Collection[str]) -> Snapshot:
         path = self.manifests()[snapshot_id]
         manifest = self.manifest(path)
-        try:
-            entries = ((name, entry) for name, entry in manifest["agents"].items() if name in only)
-            agents = {name: self.get_agent(name, entry) for name, entry in entries}
-            return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
-        except (KeyError, TypeError) as error:
-            raise damaged(path) from error
+        wanted = set(only)
+        agents = _StoredAgents(
+            self, {name: entry for name, entry in manifest["agents"].items() if name in wanted}
+        )
+        return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
 
     def manifests(self) -> dict[str, Path]:
         folder = self.folder / "snapshots"
@@ -211,9 +225,12 @@ class Store:
                 manifest = json.loads(path.read_bytes())
             except ValueError as error:
                 raise damaged(path) from error
-        if not isinstance(manifest, dict) or not isinstance(manifest.get("agents"), dict):
-            raise damaged(path)
-        return manifest
+        match manifest:
+            case {"name": str() | None, "taken": str(), "agents": dict(agents)} if all(
+                map(is_entry, agents.values())
+            ):
+                return dict(manifest)
+        raise damaged(path)
 
     def put_object(self, content: dict[str, Any]) -> str:
         data = json.dumps(content, separators=(",", ":")).encode()
@@ -221,7 +238,7 @@ class Store:
         self.writers.join()
         # Reading it back means that a damaged copy is mended, and not built upon.
         if self._object_bytes(address) != data:
-            write_atomically(self._object_path(address), gzip.compress(data, compresslevel=3, mtime=0))
+            write_atomically(self._object_path(address), gzip.compress(data, compresslevel=1, mtime=0))
         return address
 
     def get_object(self, address: str) -> dict[str, Any]:
@@ -240,6 +257,29 @@ class Store:
 
     def _object_path(self, address: str) -> Path:
         return self.folder / "objects" / f"{address}.json.gz"
+
+
+class _StoredAgents(Mapping[str, AgentState]):
+    """Each is read when it is asked for, so that a diff holds one at a time."""
+
+    def __init__(self, store: Store, entries: dict[str, Any]) -> None:
+        self._store, self._entries = store, entries
+
+    def __getitem__(self, name: str) -> AgentState:
+        return self._store.get_agent(name, self._entries[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def is_entry(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("object"), str)
 
 
 def damaged(path: Path) -> StoreError:

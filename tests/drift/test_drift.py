@@ -1,4 +1,5 @@
 import fcntl
+import gzip
 import json
 import re
 import shutil
@@ -254,9 +255,12 @@ def test_another_digest_key_or_a_damaged_baseline_is_unknown_until_a_new_one_is_
     assert "another digest key" in project.run("drift", status=3).stdout
     project.run("baseline")
     path = project.folder / ".fleetdeploy/baseline/a.json"
-    for section in json.loads(path.read_text())["state"]["sections"]:
-        (project.folder / f".fleetdeploy/objects/{section['object']}.json.gz").write_text("")
+    agent = project.folder / f".fleetdeploy/objects/{json.loads(path.read_text())['state']['object']}.json.gz"
+    for section in json.loads(gzip.decompress(agent.read_bytes()))["sections"]:
+        agent.with_name(f"{section['object']}.json.gz").write_text("")
     assert project.report("drift", status=3).changes() == []
+    agent.write_text("")
+    assert "missing or damaged" in project.run("drift", status=3).stdout
     path.write_text("{")
     assert "damaged" in project.run("drift", status=3).stdout
     project.run("baseline")

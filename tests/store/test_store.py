@@ -33,12 +33,13 @@ def test_a_snapshot_opens_whole_and_equal_sections_are_stored_once(store, state)
 
     assert store.load("z-first", ["a"]).agents == {"a": state}
     assert (store.snapshot_ids(), store.find("same")) == (["z-first", "a-second"], "a-second")
-    assert len(list(store.folder.glob("objects/*"))) == len(state.sections) == 3
+    assert len(list(store.folder.glob("objects/*"))) == len(state.sections) + 1 == 4
 
 
 def test_a_damaged_object_is_unknown_until_a_snapshot_mends_it(store, state):
     save(store, "one", state)
-    next(store.folder.glob("objects/*")).write_bytes(b"rot")
+    section = store.get_object(store.put_agent(state)["object"])["sections"][0]["object"]
+    (store.folder / f"objects/{section}.json.gz").write_bytes(b"rot")
 
     damaged = store.load("one", ["a"]).agents["a"]
     save(store, "two", state)

@@ -1,6 +1,7 @@
 """`snapshot`, `show` and `diff`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
@@ -38,7 +39,7 @@ def snapshot(invocation: Invocation, name: str | None) -> Exit:
 
 def show(invocation: Invocation, reference: str) -> Exit:
     (stored,) = _load(invocation, [invocation.store.find(reference)])
-    listing = SnapshotListing(stored)
+    listing = SnapshotListing(replace(stored, agents=dict(stored.agents)))
     return invocation.emit(listing, "unknown" if listing.unknown else "clean", is_the_point=True)
 
 
@@ -53,7 +54,8 @@ def diff(invocation: Invocation, first: str | None, second: str | None) -> Exit:
             Problem(f"a diff needs two snapshots, and there {'is one' if ids else 'are none'}", hint=hint)
         )
     before, after = _load(invocation, ids)
-    return _compared(invocation, before, after.agents, after.label, after.id)
+    results = {name: _compared(invocation, before, after.agents[name]) for name in after.agents}
+    return _reported(invocation, before, results, after.label, after.id)
 
 
 def _load(invocation: Invocation, ids: Sequence[str]) -> list[Snapshot]:
@@ -69,36 +71,44 @@ def _diff_with_fleet(invocation: Invocation, snapshot_id: str) -> Exit:
     wanted = invocation.view.inventory.agents
     agents = [agent for agent in wanted.values() if agent.name in before.agents]
     invocation.check_offline(agents)
-    others = limited_names(invocation.limit, {**wanted, **before.agents}, invocation.view.inventory)
-    now = {name: AgentState(name) for name in others if name in wanted}
+    others = limited_names(
+        invocation.limit, dict.fromkeys([*wanted, *before.agents]), invocation.view.inventory
+    )
+    results = {
+        name: _compared(invocation, before, AgentState(name))
+        for name in others
+        if name in wanted and name not in before.agents
+    }
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
         progress.stage(f"looking at {counted(len(agents), 'agent')}")
-        fleet.look(list(fleet.members.values()), lambda state: now.update({state.name: state}))
-    return _compared(invocation, before, now, "now", None)
+        members = list(fleet.members.values())
+        fleet.look(members, lambda state: results.update({state.name: _compared(invocation, before, state)}))
+    return _reported(invocation, before, results, "now", None)
 
 
-def _compared(
+def _compared(invocation: Invocation, before: Snapshot, after: AgentState) -> AgentResult:
+    result = AgentResult(after.name)
+    if after.name in before.agents:
+        redactor = invocation.redactor if invocation.inventory_path else Redactor()
+        judge(before.agents[after.name], after, _declared(invocation, after)).report_to(result, redactor)
+    else:
+        result.unknown = after.unknown
+        result.not_covered.append(Gap(after.name, WHOLE_AGENT, f"it is not in snapshot {before.label}"))
+    return result
+
+
+def _reported(
     invocation: Invocation,
     before: Snapshot,
-    after: Mapping[str, AgentState],
+    results: Mapping[str, AgentResult],
     label: str,
     after_id: str | None,
 ) -> Exit:
     report = Report("diff", f"{before.label} -> {label}", before=before.id, after=after_id)
-    redactor = invocation.redactor if invocation.inventory_path else Redactor()
-    for name in {**before.agents, **after}:
-        result = AgentResult(name)
-        if name not in after:
-            where = f"snapshot {label}" if after_id else "the inventory any more"
-            result.unknown.append(Gap(name, WHOLE_AGENT, f"it is not in {where}; leave it out with --limit"))
-        elif name not in before.agents:
-            result.unknown = after[name].unknown
-            result.not_covered.append(Gap(name, WHOLE_AGENT, f"it is not in snapshot {before.label}"))
-        else:
-            judge(before.agents[name], after[name], _declared(invocation, after[name])).report_to(
-                result, redactor
-            )
-        report.agents.append(result)
+    where = f"snapshot {label}" if after_id else "the inventory any more"
+    for name in dict.fromkeys([*before.agents, *results]):
+        gone = Gap(name, WHOLE_AGENT, f"it is not in {where}; leave it out with --limit")
+        report.agents.append(results.get(name) or AgentResult(name, unknown=[gone]))
     if not any(result.compared or result.unknown for result in report.agents):
         raise InputError(Problem(f"snapshot {before.label} holds none of these agents", hint="check --limit"))
     return invocation.finish([report])

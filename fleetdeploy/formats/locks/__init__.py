@@ -64,6 +64,13 @@ def is_lock_path(path: str) -> bool:
     return is_lock_name(name)
 
 
+def lock_paths(candidates: Iterable[str]) -> list[str]:
+    """Quickly, among very many."""
+    any_name = re.compile("|".join(f"(?:{known.names})" for known in _FORMATS)).fullmatch
+    likely = (path for path in candidates if any_name(path[path.rfind("/") + 1 :]) or "requirements/" in path)
+    return [path for path in likely if is_lock_path(path)]
+
+
 def read_lock(path: str, data: bytes, include: Include | None = None) -> Lock:
     """The distinct packages of a lock, without the project that it belongs to.
 

@@ -1,0 +1,239 @@
+"""Walks one watched folder, and reads only the files that have moved since the last look.
+
+A file is known by its stamp: mode, size, owner, device, inode, mtime and ctime. No edit can keep the
+ctime, unless it falls in the same tick as the look before it; so a stamp that recent is never kept.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fleetdeploy import shell
+from fleetdeploy.collectors import listing
+from fleetdeploy.collectors.base import Look, Stamps
+from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.collectors.pruning import prune_expression
+from fleetdeploy.formats.frames import Frames
+from fleetdeploy.model import paths
+from fleetdeploy.model.file_records import packed
+from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.text import from_bytes
+
+_SECONDS_OF_A_TICK = 2
+_CHUNK_BYTES = 1 << 20
+_MOST_ASKED_BY_NAME = 1000
+
+# File systems that keep a true ctime, by their magic numbers: ext, xfs, btrfs, zfs, tmpfs, overlay, f2fs
+# and bcachefs. FAT, FUSE and network mounts may not.
+_TRUSTED = ("ef53", "58465342", "9123683e", "2fc12fc1", "1021994", "794c7630", "f2f52010", "ca451a4e")
+
+# Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
+# fd_walk NAME FOLDER READ_ALL FIND_ARGUMENTS...
+FUNCTIONS = r"""
+case $fd_stat in
+  -c*) fd_stamp='-c %f:%s:%u:%g:%d:%i:%Y:%Z:%n//';;
+  *) fd_stamp='-f %Xp:%z:%u:%g:%d:%i:%m:%c:%N//';;
+esac
+fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c %d "$1" && stat -f -c %t "$1";; esac; }
+fd_walk() {
+  fd_name=$1 fd_folder=$2 fd_all=$3; shift 3
+  fd_frame "$fd_name ground" fd_ground "$fd_folder"
+  fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_stamp {} +
+  [ -z "$fd_all" ] || fd_contents "$@"
+}
+"""
+
+_RECORD = re.compile(
+    r"(([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}:\d{1,12}):(-?\d{1,20}):\d{1,20}:-?\d{1,20}:(-?\d{1,20})):\.//\./(.*)",
+    re.DOTALL | re.ASCII,
+)
+_HASH_BOUNDARY = re.compile(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
+
+
+@dataclass
+class Owners:
+    """Names by number, as far as the listings with names have shown them."""
+
+    users: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)
+
+    def learn(self, entry: Entry) -> None:
+        self.users[str(entry.uid)], self.groups[str(entry.gid)] = entry.owner, entry.group
+
+    def know(self, ids: str) -> bool:
+        uid, gid = ids.split(":")
+        return uid in self.users and gid in self.groups
+
+    def row(self, raw_mode: str, ids: str) -> str:
+        uid, gid = ids.split(":")
+        mode = int(raw_mode, 16)
+        names = f"{self.users.get(uid, uid)}:{self.groups.get(gid, gid)}"
+        return f"{listing.type_of(mode)}:{mode & 0o7777:04o}:{names}:{ids}"
+
+
+class Walk:
+    def __init__(
+        self, look: Look, root: str, ignored: PathPatterns, stamps: Stamps, *, follows: bool
+    ) -> None:
+        self._look, self._root, self._ignored, self._stamps, self._follows = (
+            look,
+            root,
+            ignored,
+            stamps,
+            follows,
+        )
+        self._name, self._prefix = f"tree {root}", root.rstrip("/") + "/"
+        self._reads_all, self.is_due = not stamps.earlier, True
+        self.rows: dict[str, str] = {}  # by key
+        self.unreadable: dict[str, str] = {}  # by absolute path, as are these:
+        self.unsettled: dict[
+            str, str | None
+        ] = {}  # to be listed by name; with the stamp, if that may be kept
+        self._nameless: list[tuple[str, str, str, str]] = []
+
+    def script(self) -> str:
+        root, arguments = shell.quote(self._root), listing.below(prune_expression(self._ignored, self._root))
+        call = shell.words([self._name, self._root, "all" if self._reads_all else "", *arguments])
+        return f"if [ -d {root} ]{'' if self._follows else f' && [ ! -L {root} ]'}; then fd_walk {call}; fi\n"
+
+    def learn(self, frames: Frames, owners: Owners) -> None:
+        self.is_due, self.rows, self.unreadable, self.unsettled, self._nameless = False, {}, {}, {}, []
+        if f"{self._name} stat" not in frames:
+            return
+        parts = ("stat", "hash", "link") if self._reads_all else ("stat",)
+        try:
+            lacking, skipped = self._add_entries(frames, owners)
+        except ValueError as error:
+            self.rows, self.unsettled, self._nameless, self.unreadable = {}, {}, [], {self._root: str(error)}
+            return
+        known = _Listed(self, lacking, skipped)
+        blamed: dict[str, str] = {}
+        for relative, reason in (
+            each for part in parts for each in listing.failures_in(frames[f"{self._name} {part}"], known)
+        ):
+            if relative not in skipped:
+                blamed.setdefault(relative, reason)
+        self.unreadable = {
+            self._prefix + each if each else self._root: reason for each, reason in blamed.items()
+        }
+        if not self._reads_all and len(lacking) > max(_MOST_ASKED_BY_NAME, len(self.rows) // 2):
+            self._reads_all = self.is_due = True
+        elif not (self._reads_all and "" in blamed):
+            self.unsettled |= {self._prefix + relative: stamp for relative, stamp in lacking.items()}
+
+    def name_the_rest(self, owners: Owners) -> None:
+        """Before the unsettled entries are put in, as one of them stands for each unknown owner."""
+        for key, raw_mode, ids, rest in self._nameless:
+            self.rows[key] = owners.row(raw_mode, ids) + rest
+        self._nameless = []
+
+    def key(self, relative: str) -> str:
+        return paths.key_of(self._prefix + relative, self._look.home)
+
+    def _add_entries(self, frames: Frames, owners: Owners) -> tuple[dict[str, str | None], set[str]]:
+        """Returns the entries whose content is not known, and those that are ignored. Raises ValueError."""
+        contents = self._contents(frames)
+        earlier, kept = {} if self._reads_all else self._stamps.earlier, self._stamps.now
+        trusted_device, oldest_in_doubt = _ground(frames[f"{self._name} ground"].text)
+        holds_home = paths.is_under(self._look.home, self._root)
+        key_prefix = self.key("x")[:-1]
+        may_be_ignored, rows = self._ignored.name_filter(), self.rows
+        shapes: dict[tuple[str, str], tuple[str, str | None]] = {}
+        lacking: dict[str, str | None] = {}
+        skipped: set[str] = set()
+        # `find` gives a folder before what is in it.
+        for stamp, raw_mode, size, ids, device, ctime, relative in _records(
+            frames[f"{self._name} stat"].output
+        ):
+            is_new_shape = (raw_mode, ids) not in shapes
+            kind, shape = shapes.get((raw_mode, ids)) or _shape(raw_mode, ids, owners)
+            folder, _, name = relative.rpartition("/")
+            is_folder = kind == "directory"
+            if folder in skipped or (
+                (is_folder or may_be_ignored(name)) and self._ignored.hits(self._prefix + relative, is_folder)
+            ):
+                skipped.add(relative)
+                continue
+            key, rest = self.key(relative) if holds_home else key_prefix + relative, ""
+            if kind in ("file", "symlink"):
+                content = contents.pop(relative, None) or earlier.get(stamp)
+                may_keep = device == trusted_device and int(ctime) < oldest_in_doubt
+                if content is None:
+                    lacking[relative] = stamp if may_keep else None
+                    continue
+                if may_keep:
+                    kept[stamp] = content
+                if kind == "symlink":
+                    rows[key] = packed({"type": kind, "target": content})
+                    continue
+                rest = f":{size}:{content}"
+            if is_new_shape:
+                shapes[raw_mode, ids] = kind, shape
+                self.unsettled |= {} if shape else {self._prefix + relative: None}
+            if shape:
+                rows[key] = shape + rest
+            else:
+                rows[key] = ""
+                self._nameless.append((key, raw_mode, ids, rest))
+        return lacking, skipped
+
+    def _contents(self, frames: Frames) -> dict[str, str]:
+        """Each file's keyed digest and each link's target, if all were read."""
+        if not self._reads_all:
+            return {}
+        digest, output = self._look.redactor.digest, frames[f"{self._name} hash"].output
+        contents = {
+            path: digest(sha256)
+            for chunk in _chunks(output, _HASH_BOUNDARY)
+            for path, sha256 in listing.hashes_in(chunk)
+        }
+        if output and not contents:
+            raise ValueError("the hashing tool printed something that we can't read")
+        contents.update(listing.targets_in(frames[f"{self._name} link"].text))
+        return contents
+
+
+@dataclass(frozen=True)
+class _Listed:
+    walk: Walk
+    lacking: dict[str, str | None]
+    skipped: set[str]
+
+    def __contains__(self, relative: object) -> bool:
+        return (
+            relative in self.lacking
+            or relative in self.skipped
+            or self.walk.key(str(relative)) in self.walk.rows
+        )
+
+
+def _shape(raw_mode: str, ids: str, owners: Owners) -> tuple[str, str | None]:
+    return listing.type_of(int(raw_mode, 16)), owners.row(raw_mode, ids) if owners.know(ids) else None
+
+
+def _ground(text: str) -> tuple[str | None, int]:
+    """The device whose stamps can be trusted, and the time from which they can't yet."""
+    match text.split():
+        case [now, device, kind] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
+            return device, int(now) - _SECONDS_OF_A_TICK
+    return None, 0
+
+
+def _records(output: bytes) -> Iterator[tuple[str, ...]]:
+    if output and not output.endswith(b"//\n"):
+        raise ValueError("`stat` printed something that we can't read")
+    for chunk in _chunks(output, re.compile(b"//\n")):
+        for record in chunk.split("//\n")[:-1]:
+            if not (match := _RECORD.fullmatch(record)):
+                raise ValueError("`stat` printed something that we can't read")
+            yield match.groups()
+
+
+def _chunks(output: bytes, boundary: re.Pattern[bytes]) -> Iterator[str]:
+    """A million records are never all held as text."""
+    start = 0
+    while start < len(output):
+        found = boundary.search(output, start + _CHUNK_BYTES)
+        end = found.end() if found else len(output)
+        yield from_bytes(output[start:end])
+        start = end

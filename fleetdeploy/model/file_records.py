@@ -1,0 +1,76 @@
+"""The records of many files, each packed into one short text. Dicts would take thrice the memory."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_Fields = Mapping[str, Any]
+
+_OF_ANY_ENTRY = ("type", "mode", "owner", "group", "uid", "gid")
+_OF_A_FILE = (*_OF_ANY_ENTRY, "size", "digest")
+_NUMBERS = ("uid", "gid", "size")
+
+
+def packed(fields: _Fields) -> str:
+    """`TYPE:MODE:OWNER:GROUP:UID:GID`, for a file also `:SIZE:DIGEST`; JSON for anything else."""
+    for names in (_OF_A_FILE, _OF_ANY_ENTRY):
+        if len(fields) == len(names) and all(name in fields for name in names):
+            row = ":".join(str(fields[name]) for name in names)
+            if row.count(":") == len(names) - 1:
+                return row
+    return json.dumps(fields)
+
+
+def _unpacked(row: str) -> _Fields:
+    """A record on an agent may hold anything."""
+    try:
+        if row.startswith("{"):
+            return {"type": "unreadable", **json.loads(row)}
+        values = row.split(":")
+        names = _OF_A_FILE if len(values) == len(_OF_A_FILE) else _OF_ANY_ENTRY
+        return {
+            name: int(value) if name in _NUMBERS else value for name, value in zip(names, values, strict=True)
+        }
+    except (ValueError, AttributeError, RecursionError):
+        return {"type": "unreadable"}
+
+
+class FileRecords(Mapping[str, list[_Fields]]):
+    def __init__(self, rows: dict[str, str]) -> None:
+        self.rows = rows
+
+    @classmethod
+    def of(cls, records: Mapping[str, list[_Fields]]) -> "FileRecords":
+        if isinstance(records, FileRecords):
+            return records
+        return cls({key: packed(lines[0]) for key, lines in records.items()})
+
+    def updated(self, records: Mapping[str, list[_Fields]]) -> "FileRecords":
+        return FileRecords(self.rows | self.of(records).rows)
+
+    def unequal_keys(self, other: "FileRecords") -> list[str]:
+        theirs = other.rows
+        return [
+            *(key for key, row in self.rows.items() if theirs.get(key) != row),
+            *theirs.keys() - self.rows.keys(),
+        ]
+
+    def __getitem__(self, key: str) -> list[_Fields]:
+        return [_unpacked(self.rows[key])]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, FileRecords):
+            return self.rows is other.rows or self.rows == other.rows
+        return super().__eq__(other)
+
+    def __repr__(self) -> str:
+        return f"FileRecords({self.rows!r})"
