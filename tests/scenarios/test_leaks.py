@@ -201,10 +201,18 @@ def test_no_secret_prompt_or_plain_hash_is_written_and_every_change_to_one_is_to
     watched.run("diff", f"{resumed['run']}-before", f"{resumed['run']}-after", status=1)
     watched.run("show")
     watched.run("deps fleet")
+    watched.run("init", "box", "-F", str(lab.ssh_config), "-i", "out/inventory.yaml", "--wait", "0")
     watched.run("log", resumed["run"], "--from-agents")
     undone = watched.run("rollback", "--apply")
     assert ("undo step 4", "changed") in [(step["step"], step["status"]) for step in undone["steps"]]
     watched.written["command lines"] = host.run("cat /tmp/execs")
+    project.write("layout/crontab", "@daily tell --token CANARY-other\n")
+    project.write("layout/app/.env", "OTHER=CANARY-other\n")
+    project.agents["layout"] = {"transport": "local", "home": "layout", "crontab": "crontab"}
+    project.inventory("watch: {configs: [app/.env, app/settings.toml], services: []}")
+    watched.run("compare", "--limit", "box,layout", status=1)
+    del project.agents["layout"]
+    project.inventory(INVENTORY)
     host.stop()
     watched.run("check", status=3)
     watched.run("snapshot", status=3)
