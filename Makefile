@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: bench demo schema test test-hosts test-managers test-runtimes install
+.PHONY: bench demo pictures schema test test-browser test-hosts test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -44,6 +44,15 @@ schema: install
 bench: .venv/.dev-installed .venv/peers/.installed
 	@sh tests/hosts/install-packages.sh >&2
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+# The HTML report in a real Chromium: the one that CHROMIUM names or on the PATH, else Debian's.
+test-browser: .venv/.dev-installed
+	$(PIP) --editable '.[browser-tests]'
+	command -v "$${CHROMIUM:-chromium}" >/dev/null || { apt-get -qq update && apt-get -qq install -y --no-install-recommends chromium; }
+	$(BIN)/pytest tests/report/slow_browser.py
+
+pictures: install
+	$(BIN)/python docs/pictures/make.py
 
 install: .venv/.installed
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -178,6 +179,8 @@ class Invocation:
             colour = (
                 sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
             )
+            if isinstance(result, Reports) and sys.stdout.isatty():
+                result = replace(result, columns=max(shutil.get_terminal_size().columns, 40))
             _write_out(FORMATS[self.format_name].write(result, colour))
         return code
 

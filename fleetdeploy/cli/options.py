@@ -51,7 +51,7 @@ _SHARED = (
         "format_name",
         default="text",
         metavar="FORMAT",
-        help="text (the default), json, or one that the command names.",
+        help="text (the default) or json; for changes and checks, also markdown, html, junit or jsonl.",
     ),
     click.option(
         "--report",

@@ -37,7 +37,10 @@ class Event:
     agent: AgentResult | None
     subject: Subject
     verdict: Verdict  # what it alone would make of the report
-    novelty: str | None = None
+
+    @property
+    def novelty(self) -> str | None:
+        return self.subject.novelty if isinstance(self.subject, Change | CheckResult | Gap) else None
 
     @property
     def dimension(self) -> str:
@@ -52,6 +55,13 @@ class Event:
 
     @property
     def severity(self) -> Severity:
+        # One that awaits review fails a `drift`, but is no reason to wake anybody.
+        if (
+            isinstance(self.subject, Change)
+            and self.subject.status == "review"
+            and self.novelty != "resolved"
+        ):
+            return "warning"
         if self.verdict != "clean":
             return "error" if self.verdict == "failed" else "warning"
         match self.subject:
@@ -79,6 +89,7 @@ def events_of(report: Report) -> Iterator[Event]:
         yield from (Event(agent, check, check.verdict) for check in agent.checks)
         for change in agent.changes:
             yield Event(agent, change, "failed" if report.fails(change) else "clean")
+        yield from (Event(agent, finding, "clean") for finding in agent.resolved)
 
 
 def monitoring_lines(report: Report, run: str) -> Iterator[dict[str, Any]]:

@@ -1,69 +1,80 @@
-"""The table of changes: the worst first, and what many agents share told once."""
+"""The table of changes: the worst first, and among those the rarest."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from fleetdeploy.model.change import Change
+from fleetdeploy.model.paths import without_home
 from fleetdeploy.model.result import Report
-from fleetdeploy.model.snapshot import KINDS
-from fleetdeploy.report import describe
-from fleetdeploy.report.layout import Page
+from fleetdeploy.report.folding import folded
+from fleetdeploy.report.layout import MOST_NAMES, Page, width
+from fleetdeploy.report.rows import Row, rows_of
+from fleetdeploy.report.standing import RESOLVED, with_novelty
+from fleetdeploy.text import counted
 
 _MOST_ROUTINE_LINES = 40
-
-
-class _Standing(NamedTuple):
-    rank: int
-    word: str
-    colour: str | None
-    is_routine: bool = False
-
-
-def _standing(report: Report, change: Change) -> _Standing:
-    if change.tolerated:
-        return _Standing(4, "tolerated", "dim", is_routine=True)
-    if change.status == "expected":
-        return _Standing(3, "expected", None, is_routine=True)
-    if change.status == "review":
-        return _Standing(2, "review", "yellow")
-    if report.command == "diff":
-        return _Standing(0, "", "red" if change.is_loss else None)
-    if report.command == "rollback":
-        return _Standing(0, "STILL DIFFERS", "red")
-    if report.fails(change):
-        return _Standing(0, change.status.upper(), "red")
-    return _Standing(1, change.status, "yellow")
+_WIDEST_NAMES = 18
 
 
 def add_changes(page: Page, report: Report) -> None:
-    groups = defaultdict(list)
-    for agent in report.agents:
-        for change in agent.changes:
-            standing = _standing(report, change)
-            # Each agent's rendering of a template differs, and nobody needs to read how.
-            detail = change.source if standing.is_routine else describe.summary(change)
-            groups[standing, change.kind, change.change, change.key, detail].append(change)
-    lines = sorted(((standing, changes) for (standing, *_), changes in groups.items()), key=_order)
-    routine = [line for line in lines if line[0].is_routine]
-    left_out = routine[_MOST_ROUTINE_LINES:]
-    shown = lines[: len(lines) - len(left_out)]
-    page.table([_row(page, *line) for line in shown], [standing.colour for standing, _ in shown])
+    unfolded = rows_of(report)
+    rows = folded(unfolded)
+    left_out = [row for row in rows if row.standing.is_routine][_MOST_ROUTINE_LINES:]
+    shown = rows[: len(rows) - len(left_out)]
+    odd = odd_ones_out(report, unfolded)
+    for row, line in zip(shown, _lines(page, shown), strict=True):
+        while odd and len(row.agents) > MOST_NAMES:
+            agents, what = odd.pop(0)
+            page.line(f"  {page.who(agents)}  {what}", "yellow")
+        page.line(line, row.standing.colour)
     if left_out:
-        count = sum(len(changes) for _, changes in left_out)
+        count = sum(len(row.changes) for row in left_out)
         page.line(f"  and {count:,} more that pass; see --format json", "dim")
+    if any(row.is_folded and not row.standing.is_routine for row in shown):
+        page.line("  (** stands for many; --report FILE.html or --format json lists each)", "dim")
 
 
-def _order(line: tuple[_Standing, list[Change]]) -> tuple[int, bool, bool, int]:
-    standing, (change, *_) = line
-    is_swap = any(move.swaps_content for move in change.moves)
-    return standing.rank, not is_swap, not change.is_loss, (*KINDS, change.kind).index(change.kind)
+def odd_ones_out(report: Report, rows: Sequence[Row]) -> list[tuple[tuple[str, ...], str]]:
+    """The few agents on which nothing happened to a record that changed on all the others."""
+    seen = [agent for agent in report.agents if agent.compared and not agent.unknown]
+    common = [
+        row for row in rows if len(row.agents) > max(MOST_NAMES, 0.8 * len(seen)) and row.standing != RESOLVED
+    ]
+    changed = {
+        agent.name: {(change.kind, without_home(change.key, agent.home)) for change in agent.changes}
+        for agent in (seen if common else ())
+    }
+    homes = {agent.name: agent.home for agent in report.agents}
+    lacking = defaultdict(list)
+    for row in common:
+        record = row.first.kind, without_home(row.first.key, homes.get(row.first.agent))
+        if odd := tuple(name for name, records in changed.items() if record not in records):
+            lacking[odd].append(row)
+    return [(odd, _what_is_lacking(each)) for odd, each in lacking.items()][:MOST_NAMES]
 
 
-def _row(page: Page, standing: _Standing, changes: list[Change]) -> list[str]:
-    agents = list(dict.fromkeys(change.agent for change in changes))
-    summaries = {describe.summary(change) for change in changes}
-    summary = summaries.pop() if len(summaries) == 1 else "(differs by agent)"
-    if len(changes) > len(agents):
-        summary += f"  ({len(changes)} in all)"
-    first, who = changes[0], page.who(agents, spell_out=not standing.is_routine)
-    return [who, first.kind, first.change, first.key, summary, standing.word]
+def _what_is_lacking(rows: Sequence[Row]) -> str:
+    more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+    others = counted(len(rows[0].agents), "other")
+    return f"unlike {others}, no change to {rows[0].first.kind} {rows[0].key}{more}"
+
+
+def _result(row: Row) -> str:
+    return with_novelty(row.standing.word, row.first.novelty)
+
+
+def _lines(page: Page, rows: Sequence[Row]) -> list[str]:
+    """If six columns don't fit the screen, the key and its summary share one."""
+    starts = [
+        [page.who(row.agents, spell_out=not row.standing.is_routine), row.first.kind, row.first.change]
+        for row in rows
+    ]
+    pairs = list(zip(starts, rows, strict=True))
+    roomy = page.aligned([[*start, row.key, row.summary, _result(row)] for start, row in pairs])
+    if all(width(line) <= page.room for line in roomy):
+        return roomy
+    others = zip(*([*start, _result(row)] for start, row in pairs), strict=True)
+    left = page.room - 2 - sum(min(max(map(width, column)), _WIDEST_NAMES) + 2 for column in others)
+    return page.aligned(
+        [[*start, f"{row.key}  {row.summary}".rstrip(), _result(row)] for start, row in pairs],
+        [_WIDEST_NAMES, page.room, page.room, left],
+    )

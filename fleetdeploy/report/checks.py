@@ -4,66 +4,56 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetdeploy.model.result import (
-    DIFFERS_FOR_NOW,
-    MATCHES_NOTHING,
-    NO_SUCH_CONFIG,
-    AgentResult,
-    CheckResult,
-    Refusal,
-    Report,
-)
+from fleetdeploy.model.paths import without_home
+from fleetdeploy.model.result import CheckResult, Refusal, Report
 from fleetdeploy.report.layout import Page
+from fleetdeploy.report.rows import MOST_VARIANTS
+from fleetdeploy.report.standing import RESOLVED, Standing, latest_checks, with_novelty
 
 _MOST_LINES = 40
-
-_Standing = tuple[int, str, str]  # its rank, its word and its colour
+_WIDEST_NAMES = 12
 
 
 def add_checks(page: Page, report: Report) -> None:
-    agents: dict[tuple[_Standing, CheckResult], list[str]] = defaultdict(list)
+    told = sorted(
+        _told_once(report), key=lambda each: (each[0].rank, each[1].novelty == "open", len(each[2]))
+    )
+    rows = [
+        [
+            page.who(names, spell_out=not check.passed),
+            "check",
+            check.name,
+            with_novelty(standing.word, check.novelty) + (f": {check.detail}" if check.detail else ""),
+        ]
+        for standing, check, names in told
+    ]
+    page.gap()
+    for line, (standing, check, _) in zip(page.aligned(rows, [_WIDEST_NAMES]), told, strict=True):
+        page.line(line, standing.colour)
+        for said in check.output.expandtabs().split("\n")[-5:] if check.output and not check.passed else ():
+            page.line(f"      | {said[:500]}")
+    page.gap()
+
+
+def _told_once(report: Report) -> Iterator[tuple[Standing, CheckResult, list[str]]]:
+    alike: dict[tuple[Standing, str, str | None], dict[tuple[str, ...], list[tuple[str, CheckResult]]]] = (
+        defaultdict(dict)
+    )
     for agent in report.agents:
-        for standing, check in _worth_telling(agent, report.command == "check"):
-            agents[standing, replace(check, detail="") if standing[0] > 2 else check].append(agent.name)
-    page.gap()
-    for ((_, word, colour), check), names in sorted(agents.items(), key=lambda item: item[0][0][0]):
-        who = page.who(names, spell_out=not check.passed)
-        page.line(
-            f"  {who}  check  {check.name}  {word}" + (f": {check.detail}" if check.detail else ""), colour
-        )
-        for line in check.output.expandtabs().split("\n")[-5:] if check.output and not check.passed else ():
-            page.line(f"      | {line[:500]}")
-    page.gap()
-
-
-def _worth_telling(agent: AgentResult, tells_passes: bool) -> Iterator[tuple[_Standing, CheckResult]]:
-    checked_after = {check.name for check in agent.checks if check.when == "after"}
-    failed_before = {check.name for check in agent.checks if check.when == "before" and check.passed is False}
-    for check in agent.checks:
-        if check.when == "before" and check.name in checked_after:
-            continue
-        if check.passed and check.name in failed_before:
-            yield (3, "passes now", "green"), check
-        elif check.passed and (MATCHES_NOTHING in check.detail or NO_SUCH_CONFIG in check.detail):
-            yield (2, "passes", "yellow"), check
-        elif check.passed:
-            yield from [((4, "ok", "dim"), check)] if tells_passes else []
-        elif check.passed is None:
-            yield (1, "could not run" if check.excused else "UNKNOWN", "yellow"), check
-        elif not check.excused:
-            yield (
-                (0, "FAILED, and the phase requires it" if check.when == "before" else "FAILED", "red"),
-                check,
-            )
-        else:
-            word = (
-                "failed (optional)"
-                if check.optional
-                else "failed"
-                if check.when == "now" or DIFFERS_FOR_NOW in check.detail
-                else "already failing"
-            )
-            yield (2, word, "yellow"), check
+        for standing, check in latest_checks(agent):
+            if report.command == "check" or standing == RESOLVED or not standing.is_routine:
+                brief = replace(check, detail="", output="") if standing.rank > 2 else check
+                said = tuple(without_home(text, agent.home) for text in (brief.detail, brief.output))
+                alike[standing, check.name, check.novelty].setdefault(said, []).append((agent.name, brief))
+    for (standing, *_), variants in alike.items():
+        groups = sorted(variants.values(), key=len, reverse=True)
+        if len(groups) > MOST_VARIANTS + 1:
+            has_norm = 2 * len(groups[0]) > sum(map(len, groups))
+            (name, check), *rest = (each for group in groups[has_norm:] for each in group)
+            example = replace(check, detail=f"{check.detail}  (on {name}; differs by agent)")
+            groups = [*groups[:has_norm], [(name, example), *rest]]
+        for group in groups:
+            yield standing, group[0][1], [name for name, _ in group]
 
 
 def add_refusals(page: Page, report: Report) -> None:

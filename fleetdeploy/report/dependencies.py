@@ -80,12 +80,19 @@ def _class_of(change: Change) -> str:
 class DependencyDiff:
     report: Report
 
+    @property
+    def reports(self) -> list[Report]:
+        return [self.report]
+
+    def headline(self) -> str:
+        return f"deps diff {self.report.subject}: {self._summary()}"
+
     def json(self) -> str:
-        return reports_json([self.report])
+        return reports_json(self.reports)
 
     def text(self, colour: bool) -> str:
         page, changes = Page(colour=colour), self._changes()
-        page.line(f"deps diff {self.report.subject}: {self._summary()}", VERDICT_COLOURS[self.report.verdict])
+        page.line(self.headline(), VERDICT_COLOURS[self.report.verdict])
         page.gap()
         for note in self._notes():
             page.line(f"  {note}", "yellow")

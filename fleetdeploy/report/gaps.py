@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.layout import Page
+from fleetdeploy.report.standing import with_novelty
 
 
 def add_unknown(page: Page, gaps: Sequence[Gap]) -> None:
     page.gap()
-    for (kind, reason), names in _agents_by_gap(gaps).items():
-        page.line(f"  {page.who(names)}  {kind}  UNKNOWN  {reason}", "yellow")
+    for novelty in ("new", None, "open", "resolved"):
+        word, colour = ("resolved", "green") if novelty == "resolved" else ("UNKNOWN", "yellow")
+        for (kind, reason), names in _agents_by_gap([gap for gap in gaps if gap.novelty == novelty]).items():
+            page.line(f"  {page.who(names)}  {kind}  {with_novelty(word, novelty)}  {reason}", colour)
     page.gap()
 
 

@@ -100,7 +100,8 @@ def _run(report: Report) -> list[str]:
     parts += _unknown(report)
     clean = [agent for agent in _with_verdict(report, "clean") if agent.compared]
     if clean and parts:
-        parts.append(f"{'no finding' if report.command == 'wrap' else 'clean'} on {_names(clean)}")
+        names = _names(clean) if len(clean) <= 5 else counted(len(clean), "other")
+        parts.append(f"{'no finding' if report.command == 'wrap' else 'clean'} on {names}")
     elif clean:
         parts.append(f"clean on {counted(len(clean), 'agent')}, {_tally(clean)}")
     untouched = [agent for agent in report.agents if not agent.touched and not agent.protected]

@@ -1,28 +1,34 @@
-"""A plan for people. Agents with the same plan share one copy of it."""
+"""A plan for people. Agents with the same plan share one copy of it, and the rarest plan comes first."""
 
 from collections import defaultdict
 
-from fleetdeploy.model.result import Report, StepResult
-from fleetdeploy.report.layout import Page
+from fleetdeploy.model.paths import without_home
+from fleetdeploy.model.result import AgentResult, Report, StepResult
+from fleetdeploy.report.layout import MOST_NAMES, Page
 
 _DIFF_LINES = 200
 
 
 def add_plan(page: Page, report: Report) -> None:
     batches = defaultdict(list)
-    plans = defaultdict(list)
+    plans: dict[str, list[AgentResult]] = defaultdict(list)
     for agent in report.agents:
         if agent.batch:
             batches[f"batch {agent.batch}{' (canary)' if agent.canary else ''}"].append(agent.name)
         if agent.steps or agent.after_success:
-            plans[(*agent.steps, *agent.after_success)].append(agent.name)
+            # In a large fleet, a home of its own doesn't earn an agent a copy.
+            home = agent.home if len(report.agents) > MOST_NAMES else None
+            plans[without_home(repr([agent.steps, agent.after_success]), home)].append(agent)
     for batch, names in batches.items():
         page.line(f"  {batch}: {', '.join(names)}")
     for note in report.notes if batches else ():
         page.line(f"  {note}", "yellow")
-    for steps, names in plans.items():
+    for first, *others in sorted(plans.values(), key=len):
+        names, steps = [each.name for each in (first, *others)], first.steps + first.after_success
+        who = ", ".join(names) if len(names) <= MOST_NAMES else page.who(names)
+        is_exact = all(each.steps + each.after_success == steps for each in others)
         page.gap()
-        page.line(", ".join(names))
+        page.line(who if is_exact else f"{who}, as on {first.name} but each with its own home")
         for step in steps:
             _add_planned_step(page, step)
 

@@ -1,12 +1,14 @@
-"""The output formats, and what can be printed in them."""
+"""The output formats, and what can be printed in them. Each writer is imported only when it is used."""
 
+import secrets
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
+from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.model.result import Report
-from fleetdeploy.report.json_report import reports_json
-from fleetdeploy.report.text_report import reports_text
 
 
 class Printable(Protocol):
@@ -18,12 +20,57 @@ class Printable(Protocol):
 @dataclass(frozen=True)
 class Reports:
     reports: Sequence[Report]
+    columns: int | None = None  # of the terminal that the text is for
 
     def text(self, colour: bool) -> str:
-        return reports_text(self.reports, colour)
+        from fleetdeploy.report.text_report import reports_text
+
+        return reports_text(self.reports, colour, self.columns)
 
     def json(self) -> str:
+        from fleetdeploy.report.json_report import reports_json
+
         return reports_json(self.reports)
+
+
+def _reports_in(result: Any) -> Sequence[Report]:
+    if not hasattr(result, "reports"):
+        raise InputError(
+            Problem("a listing comes only as text or json", hint="for one run's report, name it")
+        )
+    reports: Sequence[Report] = result.reports
+    return reports
+
+
+def _markdown(result: Any, _: bool) -> str:
+    if hasattr(result, "markdown"):
+        return str(result.markdown())
+    from fleetdeploy.report.markdown_report import reports_markdown
+
+    return reports_markdown(_reports_in(result))
+
+
+def _junit(result: Any, _: bool) -> str:
+    from fleetdeploy.report.junit import reports_junit
+
+    return reports_junit(_reports_in(result))
+
+
+def _html(result: Any, _: bool) -> str:
+    from fleetdeploy.report.html.page import reports_html
+
+    return reports_html(_reports_in(result))
+
+
+def _events(result: Any, _: bool) -> str:
+    from fleetdeploy.report.events import reports_events
+
+    return reports_events(_reports_in(result), _id_of_this_command())
+
+
+@cache
+def _id_of_this_command() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
 
 
 @dataclass(frozen=True)
@@ -34,15 +81,16 @@ class Format:
 
 
 _WITH_FINDINGS = ("lint", "deps check")
+_WITH_REPORTS: tuple[str, ...] = ("diff", "phase", "wrap", "resume", "rollback", "check", "log", "deps diff")
+_WITH_REPORTS += ("drift", "baseline", "accept")
 
 FORMATS = {
     "text": Format((".txt", ".log"), lambda result, colour: result.text(colour)),
     "json": Format((".json",), lambda result, _: result.json()),
-    "markdown": Format(
-        (".md",),
-        lambda result, _: result.markdown(),
-        (*_WITH_FINDINGS, "deps list", "deps diff", "deps fleet"),
-    ),
+    "markdown": Format((".md",), _markdown, (*_WITH_REPORTS, *_WITH_FINDINGS, "deps list", "deps fleet")),
+    "html": Format((".html", ".htm"), _html, _WITH_REPORTS),
+    "junit": Format((".xml",), _junit, _WITH_REPORTS),
+    "jsonl": Format((".jsonl", ".ndjson"), _events, _WITH_REPORTS),
     "sarif": Format((".sarif",), lambda result, _: result.sarif(), _WITH_FINDINGS),
     "github": Format((), lambda result, _: result.github(), (*_WITH_FINDINGS, "deps diff")),
 }

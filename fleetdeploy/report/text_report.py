@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from fleetdeploy.model.result import Report, StepResult
+from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.changes import add_changes
 from fleetdeploy.report.checks import add_checks, add_notes, add_refusals
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
@@ -19,18 +20,19 @@ VERDICT_COLOURS = {"clean": "green", "failed": "red", "unknown": "yellow"}
 _OUTPUT_LINES = 15
 
 
-def reports_text(reports: Sequence[Report], colour: bool) -> str:
-    page = Page(colour=colour)
+def reports_text(reports: Sequence[Report], colour: bool, columns: int | None = None) -> str:
+    page = Page(colour=colour, columns=columns)
     for report in reports:
         for part in report.parts:
             _add_report(page, part, is_last=report is reports[-1] and part is report.parts[-1])
         page.gap()
         for label, text in next_steps(report, is_last=report is reports[-1]):
-            page.line(f"{label:<14}{text}" if label else text)
+            page.line(f"{label:<14}{text}" if label else text, whole=True)
     return page.text()
 
 
 def _add_report(page: Page, report: Report, *, is_last: bool) -> None:
+    page.fleet = [agent.name for agent in report.agents]
     page.gap()
     page.line(headline(report), VERDICT_COLOURS[report.verdict])
     page.gap()
@@ -42,7 +44,8 @@ def _add_report(page: Page, report: Report, *, is_last: bool) -> None:
         _add_step_failures(page, report)
     if report.command == "rollback":
         _add_what_was_undone(page, report)
-    add_unknown(page, [gap for agent in report.agents for gap in agent.unknown])
+    seen_again = [each for agent in report.agents for each in agent.resolved if isinstance(each, Gap)]
+    add_unknown(page, [gap for agent in report.agents for gap in agent.unknown] + seen_again)
     add_checks(page, report)
     add_changes(page, report)
     add_notes(page, report)
@@ -70,7 +73,7 @@ def _add_step_failures(page: Page, report: Report) -> None:
         for step in agent.steps + agent.after_success:
             if step.verdict != "clean":
                 agents[step].append(agent.name)
-    for step, names in agents.items():
+    for step, names in sorted(agents.items(), key=lambda item: len(item[1])):
         outcome = f"{step.status.upper()}: {step.detail}"
         page.line(
             f"  {page.who(names)}  {step.name} ({step.label})  {outcome}", VERDICT_COLOURS[step.verdict]

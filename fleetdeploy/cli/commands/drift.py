@@ -1,6 +1,7 @@
 """`baseline`, `drift` and `accept`."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def baseline(invocation: Invocation, reason: str | None) -> Exit:
 
 
 def drift(invocation: Invocation, stamp: Path | None) -> Exit:
-    store, report = invocation.store, Report("drift", "")
+    store, report = invocation.store, Report("drift", "", started=time.time())
     invocation.check_offline(invocation.view.limited(invocation.limit))
     store.create()
     with alone(store.folder / "running" / "drift", waits=False) as is_alone:

@@ -1,0 +1,115 @@
+"""What the page's script shows, as plain values."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.report.changes import odd_ones_out
+from fleetdeploy.report.facts import (
+    NO_AGENT,
+    Fact,
+    Group,
+    groups_of,
+    kinds_compared,
+    title_and_outcome,
+    verdict_if_any,
+)
+from fleetdeploy.report.json_report import public
+from fleetdeploy.report.next_steps import next_steps
+from fleetdeploy.report.rows import rows_of
+from fleetdeploy.text import joined, printable
+
+
+def page_data(reports: Sequence[Report]) -> Any:
+    advice = [row for report in reports for row in next_steps(report, is_last=report is reports[-1])]
+    parts = [_part(part) for report in reports for part in report.parts]
+    not_started = [name for report in reports for name in report.not_started]
+    return _printable({"parts": parts, "advice": advice, "notStarted": not_started})
+
+
+def _printable(value: Any) -> Any:
+    """A browser would obey a mark that turns the text around, and hide other control characters."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, dict):
+        return {name: _printable(each) for name, each in value.items() if each or each == 0}
+    return [_printable(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _part(report: Report) -> dict[str, Any]:
+    title, outcome = title_and_outcome(report)
+    about = {
+        "run": report.run,
+        "undoes": report.undoes,
+        "lint": report.lint,
+        **{f"--var {k}": v for k, v in report.variables.items()},
+    }
+    return {
+        "title": title.removesuffix(f" ({report.undoes})"),
+        "outcome": outcome,
+        "verdict": report.verdict,
+        "isPlan": report.command == "plan",
+        "about": [each for each in about.items() if each[1]],
+        "started": report.started,
+        "ended": report.ended,
+        "kinds": max((kinds_compared(report, agent) for agent in report.agents), key=len, default=()),
+        "agents": [_agent(report, agent) for agent in report.agents],
+        "odd": [f"{joined(names)}: {what}" for names, what in odd_ones_out(report, rows_of(report))],
+        "groups": [_group(group) for group in groups_of(report)],
+    }
+
+
+def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
+    idle = "protected" if agent.protected else "not touched" if report.run or agent.batch else "not compared"
+    return {
+        "name": agent.name or NO_AGENT,
+        "verdict": verdict_if_any(report, agent) or idle,
+        "compared": bool(kinds_compared(report, agent)),
+        **{name: getattr(agent, name) for name in ("platform", "batch", "canary", "started", "ended")},
+    }
+
+
+def _group(group: Group) -> dict[str, Any]:
+    told = group.told
+    names = ("tone", "word", "kind", "action", "key", "summary", "novelty")
+    facts = [_fact(fact, told) for fact in group.facts]
+    return {name: getattr(told, name) for name in names} | {"folded": group.is_folded, "facts": facts}
+
+
+def _fact(fact: Fact, told: Fact) -> dict[str, Any]:
+    """Its key and summary are left out where they are the group's."""
+    own = {
+        name: getattr(fact, name) for name in ("key", "summary") if getattr(fact, name) != getattr(told, name)
+    }
+    own |= {"agent": fact.agent, "output": fact.output, "diff": [line.expandtabs() for line in fact.diff]}
+    if change := fact.change:
+        lines = (change.after or {}).get("diff", ()) if change.kind == "file" else ()
+        own |= {"source": change.source, "reason": change.reason, "fields": _fields(change)}
+        own |= {"diff": [line.expandtabs() for line in lines]}
+    return own
+
+
+def _fields(change: Change) -> list[tuple[str, str | None, str | None, int]]:
+    """Each one's name, before, after, and whether it differs: two masked values may read alike."""
+    before, after = public(change.before or {}), public(change.after or {})
+    is_whole = change.before is None or change.after is None
+    rows = [
+        (name, _text(before.get(name)), _text(after.get(name)), int(is_whole or name in change.fields))
+        for name in {**before, **after}
+        if name != "diff"
+        and (name in change.fields or before.get(name) is not None or after.get(name) is not None)
+    ]
+    hidden = change.fields and not any(differs for *_, differs in rows)
+    return rows + ([("not shown", "one value", "another value", 1)] if hidden else [])
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
+        return ", ".join(value)
+    return (
+        value
+        if value is None or (isinstance(value, str) and value)
+        else json.dumps(value, ensure_ascii=False)
+    )

@@ -1,0 +1,92 @@
+"""Reports as Markdown. What matters most comes first, and so is the last to be cut for size."""
+
+from collections.abc import Sequence
+
+from fleetdeploy.model.result import Report, overall_verdict
+from fleetdeploy.report.changes import odd_ones_out
+from fleetdeploy.report.facts import Group, groups_of, title_and_outcome
+from fleetdeploy.report.layout import MOST_NAMES, all_but
+from fleetdeploy.report.markdown import Markdown, prose
+from fleetdeploy.report.next_steps import next_steps
+from fleetdeploy.report.rows import rows_of
+from fleetdeploy.report.standing import with_novelty
+from fleetdeploy.text import counted, joined
+
+_SECTIONS = {
+    "failed": "Failed",
+    "unknown": "Could not be looked at",
+    "warning": "To look at",
+    "passed": "In order",
+    "note": "Notes",
+}
+_MOST_HEADLINES = 12
+_MOST_QUOTES = 10
+_MOST_QUOTED_LINES = 40
+
+
+def reports_markdown(reports: Sequence[Report]) -> str:
+    parts = [part for report in reports for part in report.parts]
+    page = _opening(parts, overall_verdict(reports))
+    told = [(part, group) for part in parts for group in groups_of(part)]
+    header = [*["Run"] * (len(parts) > 1), "Agents", "Kind", "What", "Detail", "Result"]
+    titles = {id(part): [title_and_outcome(part)[0]] * (len(parts) > 1) for part in parts}
+    advice = [
+        f"{label:<14}{text}" if label else text
+        for report in reports
+        for label, text in next_steps(report, is_last=report is reports[-1])
+    ]
+    page.code("Next", advice)
+    for tone, heading in _SECTIONS.items():
+        chosen = [(part, group) for part, group in told if group.told.tone == tone]
+        rows = [[*titles[id(part)], *_cells(part, group)] for part, group in chosen]
+        is_plan = tone == "passed" and parts[0].command == "plan"
+        # However much failed, there is room left to say what is unknown.
+        share = 0.6 if tone in ("failed", "unknown", "warning") else 1
+        page.table(header, rows, "rows", heading="Plan" if is_plan else heading, share=share)
+        if tone == "unknown":
+            _add_quotes(page, [each for each in told if each[1].told.tone in ("failed", "unknown")])
+        elif is_plan:
+            _add_quotes(page, chosen)
+    return page.text()
+
+
+def _opening(parts: Sequence[Report], verdict: str) -> Markdown:
+    page = Markdown(f"fleetdeploy: {verdict if verdict == 'clean' else verdict.upper()}")
+    shown = (
+        parts if len(parts) <= _MOST_HEADLINES else sorted(parts, key=lambda part: part.verdict == "clean")
+    )
+    for part in shown[:_MOST_HEADLINES]:
+        title, outcome = title_and_outcome(part)
+        page.paragraph(f"**{prose(title)}**: {prose(outcome)}")
+        for agents, what in odd_ones_out(part, rows_of(part)):
+            page.paragraph(f"Odd ones out: {prose(f'{joined(agents)}; {what}')}")
+    if len(parts) > _MOST_HEADLINES:
+        page.paragraph(f"And {counted(len(parts) - _MOST_HEADLINES, 'more run')}.")
+    return page
+
+
+def _cells(report: Report, group: Group) -> list[str]:
+    fact = group.told
+    result = with_novelty(fact.word.upper() if fact.tone == "failed" else fact.word, fact.novelty)
+    return [_who(report, group.agents), f"{fact.kind} {fact.action}".strip(), fact.key, fact.summary, result]
+
+
+def _who(report: Report, agents: Sequence[str]) -> str:
+    rest = all_but(agents, [agent.name for agent in report.agents]) if len(agents) > MOST_NAMES else None
+    if rest is None:
+        return joined(agents)
+    return f"{len(agents):,} (all but {joined(rest)})" if rest else f"all {len(agents):,}"
+
+
+def _add_quotes(page: Markdown, told: Sequence[tuple[Report, Group]]) -> None:
+    quoting = [group for _, group in told if group.told.output or group.told.diff]
+    for group in quoting[:_MOST_QUOTES]:
+        fact = group.told
+        lines = list(fact.output[-_MOST_QUOTED_LINES:] or fact.diff[:_MOST_QUOTED_LINES])
+        if cut := len(fact.output or fact.diff) - len(lines):
+            lines.append(f"({cut:,} more lines are in --format json)")
+        whose = f" on {fact.agent}" if fact.agent else ""
+        whose += f" and {len(group.agents) - 1:,} more" if len(group.agents) > 1 else ""
+        page.code(prose(f"{fact.key}{whose}"), lines, "text" if fact.output else "diff")
+    if len(quoting) > _MOST_QUOTES:
+        page.paragraph(f"{len(quoting) - _MOST_QUOTES:,} more outputs and diffs are in `--format json`.")

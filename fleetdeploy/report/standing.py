@@ -1,0 +1,82 @@
+"""The word for how a change or a check stands, which every format for people uses."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fleetdeploy.model.change import Change
+from fleetdeploy.model.result import (
+    DIFFERS_FOR_NOW,
+    MATCHES_NOTHING,
+    NO_SUCH_CONFIG,
+    AgentResult,
+    CheckResult,
+    Report,
+)
+
+
+class Standing(NamedTuple):
+    rank: int  # the worst is 0
+    word: str
+    colour: str | None
+    is_routine: bool = False
+
+
+RESOLVED = Standing(3, "resolved", "green", is_routine=True)
+_TAKING = {"baseline": "taken in", "accept": "accepted"}
+
+
+def with_novelty(word: str, novelty: str | None) -> str:
+    return f"{word} ({novelty})" if novelty in ("new", "open") else word
+
+
+def changes_to_tell(agent: AgentResult) -> list[Change]:
+    return [*agent.changes, *(each for each in agent.resolved if isinstance(each, Change))]
+
+
+def of_change(report: Report, change: Change) -> Standing:
+    if change.novelty == "resolved":
+        return RESOLVED
+    if report.command in _TAKING:
+        return Standing(2, _TAKING[report.command], None, is_routine=report.command == "accept")
+    if change.tolerated:
+        return Standing(4, "tolerated", "dim", is_routine=True)
+    if change.status == "expected":
+        return Standing(3, "expected", None, is_routine=True)
+    if change.status == "review":
+        return Standing(2, "review", "yellow")
+    if report.command == "diff":
+        return Standing(0, "", "red" if change.is_loss else None)
+    if report.command == "deps diff":
+        return Standing(0, "FAILS", "red") if report.fails(change) else Standing(1, "passes", None)
+    if report.command == "rollback":
+        return Standing(0, "STILL DIFFERS", "red")
+    if report.fails(change):
+        return Standing(0, change.status.upper(), "red")
+    return Standing(1, change.status, "yellow")
+
+
+def of_check(check: CheckResult) -> Standing:
+    if check.passed and (MATCHES_NOTHING in check.detail or NO_SUCH_CONFIG in check.detail):
+        return Standing(2, "passes", "yellow")
+    if check.passed:
+        return Standing(4, "ok", "dim", is_routine=True)
+    if check.passed is None:
+        return Standing(1, "could not run" if check.excused else "UNKNOWN", "yellow")
+    if not check.excused:
+        return Standing(0, "FAILED, and the phase requires it" if check.when == "before" else "FAILED", "red")
+    if check.optional:
+        return Standing(2, "failed (optional)", "yellow")
+    is_recent = check.when == "now" or DIFFERS_FOR_NOW in check.detail
+    return Standing(2, "failed" if is_recent else "already failing", "yellow")
+
+
+def latest_checks(agent: AgentResult) -> Iterator[tuple[Standing, CheckResult]]:
+    """A check that ran before and after is told once."""
+    checked_after = {check.name for check in agent.checks if check.when == "after"}
+    failed_before = {check.name for check in agent.checks if check.when == "before" and check.passed is False}
+    for check in agent.checks:
+        if check.passed and check.name in failed_before:
+            yield Standing(3, "passes now", "green"), check
+        elif check.when != "before" or check.name not in checked_after or check.verdict != "clean":
+            yield of_check(check), check
+    yield from ((RESOLVED, each) for each in agent.resolved if isinstance(each, CheckResult))
