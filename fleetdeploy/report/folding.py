@@ -9,6 +9,7 @@ from fleetdeploy.text import counted, joined
 
 _MOST_IN_A_FOLDER = 20
 _MOST_ROUTINE_IN_A_FOLDER = 8
+_MOST_FOLDED_SIBLINGS = 3
 _RARE = 3  # so few of a sort, among many, keep their own lines
 _MOST_RARE = 10
 
@@ -43,10 +44,18 @@ def _by_folder(rows: Sequence[Row], most: int) -> list[Row]:
         for folder in filter(None, by_depth[depth]):
             below, shown, parent = held.pop(folder), lines.pop(folder), _parent(folder)
             held[parent] += below
-            lines[parent] += _folding(folder, below) if len(shown) > most else shown
+            lines[parent] += _folding(folder, below) if len(shown) > most else _joined(folder, below, shown)
             if parent:
                 by_depth[depth - 1][parent] = None
     return lines[""]
+
+
+def _joined(folder: str, below: Sequence[Row], shown: list[Row]) -> list[Row]:
+    """Several crowded folders become one line, and what lies between them keeps its own."""
+    if len({row.key for row in shown if row.is_folded}) <= _MOST_FOLDED_SIBLINGS:
+        return shown
+    loose = {id(row): row for row in shown if not (row.is_folded or _is_plain_folder(row))}
+    return [*loose.values(), *_folding(folder, [row for row in below if id(row) not in loose])]
 
 
 def _parent(key: str) -> str:

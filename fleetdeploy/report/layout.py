@@ -1,5 +1,6 @@
 """Lines for a terminal. Every text passes through `printable` here, once."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -45,13 +46,7 @@ class Page:
         text = printable(text)
         parts = [text]
         if self._columns and len(text) > self._columns and not (whole or text.startswith("    ")):
-            parts = textwrap.wrap(
-                text,
-                self._columns,
-                subsequent_indent=_HANGING,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+            parts = _wrapped(text, self._columns)
         self._lines += [self._painted(part, colour) for part in parts]
 
     def who(self, agents: Sequence[str], *, spell_out: bool = True) -> str:
@@ -106,6 +101,15 @@ class Page:
 
     def _painted(self, text: str, colour: str | None) -> str:
         return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m" if colour and self._colour else text
+
+
+def _wrapped(text: str, columns: int) -> list[str]:
+    # No printable text holds a NUL, so one can tie a result to its novelty.
+    tied = re.sub(r" (?=\((new|open)\))", "\0", text)
+    lines = textwrap.wrap(
+        tied, columns, subsequent_indent=_HANGING, break_long_words=False, break_on_hyphens=False
+    )
+    return [line.replace("\0", " ") for line in lines]
 
 
 def _padded(row: Sequence[str], rooms: Sequence[int]) -> str:

@@ -1,7 +1,12 @@
 from dataclasses import replace
 
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import CheckResult, Edit, Report, StepResult
+from fleetdeploy.report.folding import folded
+from fleetdeploy.report.rows import rows_of
 from fleetdeploy.report.text_report import reports_text
 from tests.report.fleets import (
     HOSTILE,
@@ -88,6 +93,33 @@ def test_a_mass_change_folds_without_hiding_a_loss_a_failure_or_a_stranger():
         "a file added app/cache/** 3,000 files UNEXPECTED",
         "a file added app/cache/0/** 50 files expected",
     ]
+
+
+def test_crowded_folders_share_a_line_and_a_file_between_them_keeps_its_own():
+    changes = [added("a", f"lib/{number % 5}/{number}") for number in range(200)]
+
+    assert lines(agent("a", *changes, added("a", "lib/own/file")))[:-1] == [
+        "a file added lib/own/file 0644, 3 B UNEXPECTED",
+        "a file added lib/** 200 files UNEXPECTED",
+    ]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("ab"), st.sampled_from(["", "/", "x/", "x/y/", "/z/"]), st.integers(1, 60)),
+        max_size=8,
+    )
+)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+def test_folding_tells_each_change_exactly_once(crowds):
+    agents = {name: agent(name) for name in "ab"}
+    for number, (name, folder, count) in enumerate(crowds):
+        agents[name].changes += [added(name, f"{folder}{number}/{each}") for each in range(count)]
+        agents[name].changes += [added(name, f"{folder}{number}", type="directory")]
+
+    told = [change for row in folded(rows_of(phase(*agents.values()))) for change in row.changes]
+
+    assert sorted(map(id, told)) == sorted(id(each) for one in agents.values() for each in one.changes)
 
 
 def test_an_agents_extra_file_stands_out_of_a_folder_that_all_got():
