@@ -20,14 +20,15 @@ _MOST_IN_ALL, _WIDEST, _DEEPEST, _FOLDERS_AT_ONCE = 60_000, 300, 2, 16
 
 _PRUNED = shell.words([word for name in NEVER_ENTERED for word in ("-o", "-name", name)][1:])
 _FUNCTIONS = rf"""{listing.FUNCTIONS}
+fd_if_any=-r; xargs -r true </dev/null 2>/dev/null || fd_if_any=
 fd_walk() {{ find .//. -mindepth 1 \( {_PRUNED} \) -prune "$1" -o "$1"; }}
 fd_children() {{
-  cd "$1" && find .//. -mindepth 1 -maxdepth 1 -print0 | head -c 200000 | xargs -0 -r stat $2 $fd_stat
+  cd "$1" && find .//. -mindepth 1 -maxdepth 1 -print0 | head -c 200000 | xargs -0 $fd_if_any stat $2 $fd_stat
 }}
 fd_measure() {{
   cd "$1" || return
   if [ $(fd_walk -print | head -n {MOST_IN_A_FOLDER + 1} | wc -l) -le {MOST_IN_A_FOLDER} ]
-  then echo whole; fd_walk -print0 | xargs -0 -r stat $fd_stat
+  then echo whole; fd_walk -print0 | xargs -0 $fd_if_any stat $fd_stat
   else echo large; [ -L "$1" ] || fd_children .; fi
 }}
 fd_places() {{ cd / && for fd_path do [ ! -e "$fd_path" ] || stat -L $fd_stat ".//.$fd_path"; done; }}

@@ -54,7 +54,9 @@ class Peer:
         return PathPatterns(self.member.watch.secret, home).matches(paths.path_of(key, home))
 
     def ask_who(self) -> None:
-        frames = self.member.link.ask("\n".join(f"fd_frame '{name}' {call}" for name, call in _WHO.items()))
+        frames = self.member.link.acting_as("").ask(
+            "\n".join(f"fd_frame '{name}' {call}" for name, call in _WHO.items())
+        )
         self.values = {name: frames[name].text.strip() for name in _WHO if not frames[name].status}
 
     def learn(self, view: FleetView) -> None:

@@ -79,7 +79,8 @@ def add_notes(page: Page, report: Report) -> None:
         skipped = [
             step for step in agent.steps if "stays stopped" in step.detail and report.command != "plan"
         ]
-        for note in [*agent.notes, *(step.detail for step in skipped)]:
+        owning = [step for step in agent.steps + agent.after_success if " now owns " in step.detail]
+        for note in [*agent.notes, *(step.detail for step in skipped + owning)]:
             agents[note].append(agent.name)
     page.gap()
     for note, names in agents.items():

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from fleetdeploy import shell
 from fleetdeploy.formats.durations import parse_seconds
 from fleetdeploy.formats.options import Text
 from fleetdeploy.masking import is_secret
@@ -13,6 +14,9 @@ from fleetdeploy.model.footprint import Footprint, Undo
 from fleetdeploy.model.result import Edit
 from fleetdeploy.steps.base import Action, Sources, Step
 from fleetdeploy.steps.target import Target
+from fleetdeploy.text import joined
+
+_DEPTH = 3
 
 
 def _variable_name(name: str) -> str:
@@ -70,7 +74,20 @@ class Run(Step):
         target.pretended.ran_command = target.dry_run
         at_home = {name: _at_home(value, target.home) for name, value in self.env.items()}
         environment = self.env if self.local else {"HOME": target.home, **at_home}
+        is_told = bool(target.machine.sudo) and not (self.local or target.dry_run)
+        before = _sudos_own(target) if is_told else None
         target.run(self.command, self.timeout, environment, local=self.local)
+        if before is not None and (new := sorted((_sudos_own(target) or before) - before)):
+            target.remark = f"{target.machine.sudo} now owns {joined(new, 5)} in the home"
+
+
+def _sudos_own(target: Target) -> set[str] | None:
+    """What the sudo user owns near the top of the home, where tools leave caches that nobody watches."""
+    find = f'find . -xdev -maxdepth {_DEPTH} -name .fleetdeploy -prune -o -user "$(id -u)" -print0 -prune'
+    frames = target.machine.ask(
+        f"fd_own() {{ cd {shell.quote(target.home)} && {find}; }}; fd_frame own fd_own"
+    )
+    return None if frames.problem else {path[2:] for path in frames["own"].text.split("\0") if path}
 
 
 def _at_home(value: str, home: str) -> str:

@@ -24,6 +24,9 @@ _SIGNALS = range(129, 160)
 _PATH = "PATH=$PATH:/usr/local/bin:/opt/homebrew/bin:/snap/bin"
 # An engine's own failures look like exit statuses, so the command first says that it has begun.
 _BEGIN = 'echo "$1 $$" >&2; exec sh -c "$2"'
+# Asking a podman that was never used would create its storage.
+_IF_PODMAN_IS_USED = f"""store=${{XDG_DATA_HOME:-$HOME/.local/share}}; [ "$(id -u)" != 0 ] || store=/var/lib
+[ -d "$store/containers" ] || exit {_NOT_FOUND}; exec "$@" """
 _STATE = "fleetdeploy {{.Name}} {{.State.Status}}"
 
 
@@ -76,7 +79,9 @@ class ContainerTransport:
         engines, answers = [chosen] if chosen else _ENGINES, []
         for engine in engines:
             deadline = Deadline(_SECONDS_TO_FIND, _SECONDS_TO_FIND, cancel)
-            reply = self._on_host([engine, "container", "inspect", "--format", _STATE, name], b"", deadline)
+            guard = ["sh", "-c", _IF_PODMAN_IS_USED, "sh"] if engine == "podman" and not chosen else []
+            inspect = [engine, "container", "inspect", "--format", _STATE, name]
+            reply = self._on_host([*guard, *inspect], b"", deadline)
             if reply.problem:
                 raise self._unreachable(f"can't be found: {engine}: {reply.problem}")
             found = re.search(r"fleetdeploy /?(\S+) (\w+)", from_bytes(reply.stdout))
@@ -92,7 +97,7 @@ class ContainerTransport:
             elif reply.status != _NOT_FOUND:
                 answers.append(f"{engine}: {reply.last_words}")
         refuse_windows(self._host, cancel)
-        why = "; ".join(answers) or f"its host has no {' or '.join(engines)}"
+        why = "; ".join(answers) or f"its host has no {' or '.join(engines)} in use"
         raise self._unreachable(f"can't be found: {why}")
 
     def _stop(self, process: int) -> None:

@@ -25,7 +25,8 @@ def data(host, engine):  # noqa: F811
 
 
 @pytest.fixture
-def agent(ssh, data):  # noqa: F811
+def agent(lab, ssh, data):  # noqa: F811
+    lab.configure("a", User="root")
     return Agent(ContainerTransport(ssh.transport("a"), Container("box", "worker")), data)
 
 
@@ -41,6 +42,7 @@ def test_a_phase_its_rollback_and_a_takeover(project, data):
 
 
 def test_it_is_a_scope_apart_and_unknown_once_stopped(project, host, engine, data):  # noqa: F811
+    project.agents["denied"] = {"host": "a", "container": "box"}
     for name, container in (("inside", "box"), ("missing", "gone")):
         project.agents[name] = {"host": "a", "user": "root", "container": container}
     project.inventory("watch: {processes: {main: sleep 3000}}\nchecks: [{name: up, service: main}]")
@@ -49,6 +51,12 @@ def test_it_is_a_scope_apart_and_unknown_once_stopped(project, host, engine, dat
     host.run(f"{engine} kill box; {engine} wait box", user="root")
     told = project.run("snapshot", status=3).stdout
 
-    assert {each["agent"]: each["passed"] for each in checks} == {"a": False, "inside": True, "missing": None}
+    assert {each["agent"]: each["passed"] for each in checks} == {
+        "a": False,
+        "inside": True,
+        "missing": None,
+        "denied": None,
+    }
+    assert host.run("ls -A") == ""
     assert f"box is not running: {engine} says that it is exited" in told
     assert f"{engine} has none of that name" in told

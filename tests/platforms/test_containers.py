@@ -43,3 +43,17 @@ def test_a_container_that_cannot_be_entered_is_unknown_and_says_why(project, lab
 
     assert told.keys() == cases.keys()
     assert [told[name] for name, (_, _, reason) in cases.items() if reason not in told[name]] == []
+
+
+@pytest.mark.rare_host
+def test_a_container_on_this_machine(project, lab):
+    host = lab.host("a")
+    root = start_container(host, "box")
+    enter = f"nsenter --target={host.pid} --mount --pid --root --wd"
+    project.write("bin/docker", f'#!/bin/sh\nexec {enter} /usr/local/bin/docker "$@"\n', 0o755)
+    project.environment["PATH"] = f"{project.folder}/bin:{project.environment['PATH']}"
+    project.agents["box"] = {"transport": "local", "container": "box", "home": "/data"}
+    project.phase({"copy": {"dest": "conf", "content": "inside"}})
+
+    assert project.apply("--no-lint").changes("key") == [("conf",)]
+    assert (root / "data/conf").read_text() == "inside"

@@ -15,7 +15,11 @@ from tests.recovery.support import WAITS, kill_at
     ("shell", "tmp"),
     [
         ("fish", "mount -n -t tmpfs -o ro tmpfs /tmp"),
-        ("tcsh", "mount -n -t tmpfs -o size=4k,noexec tmpfs /tmp; ! cat /dev/zero >/tmp/full"),
+        pytest.param(
+            "tcsh",
+            "mount -n -t tmpfs -o size=4k tmpfs /tmp; ! cat /dev/zero >/tmp/full",
+            marks=pytest.mark.rare_host,
+        ),
         pytest.param("sh", "mount -n -t tmpfs -o noexec tmpfs /tmp", marks=pytest.mark.rare_host),
     ],
     ids=["fish-and-read-only", "tcsh-and-full", "noexec"],

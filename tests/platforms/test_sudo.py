@@ -34,6 +34,7 @@ def test_an_agents_sudo_changes_privilege_and_not_whose_things_are_meant(project
         JOB,
         {"run": 'echo "$(id -un) $HOME $PWD ${LC_ALL-}" >/tmp/who'},
         {"run": "id -un >/tmp/plain", "sudo": False},
+        {"run": {"command": "mkdir -p .cache/pip", "undo": "rm -r .cache"}},
         top="""
         watch: {files: [/etc/app], configs: [/etc/app/app.toml]}
         checks:
@@ -48,6 +49,8 @@ def test_an_agents_sudo_changes_privilege_and_not_whose_things_are_meant(project
     assert host.run("cat /tmp/who /tmp/plain") == "root /home/deploy /home/deploy \ndeploy\n"
     assert set(owners(host, "bin", "bin/deep", "bin/deep/tool", "links", "links/tool")) == {"deploy:deploy"}
     assert owners(host, "bin/roots", "/etc/app/new") == ["root:root"] * 2
+    assert run.steps("detail")[-3:] == [("",), ("",), ("root now owns .cache in the home",)]
+    assert "root now owns .cache" in project.run("log", run.json["run"]).stdout
     assert "tick" in host.run("crontab -l")
     assert host.run("ls /var/spool/cron/crontabs", user="root") == "deploy\n"
     assert host.run("find .fleetdeploy ! -user deploy") == ""
@@ -121,6 +124,7 @@ def test_systemd_user_stays_the_logins_and_the_system_manager_is_roots(project, 
         assert "sleep 600" not in host.run("ps -eo args")
 
 
+@pytest.mark.rare_host
 def test_a_deputy_takes_over_a_command_that_runs_as_root(project, host):
     project.phase(WAITS | {"sudo": True}, {"copy": {"dest": "/etc/done", "content": "x"}, "sudo": True})
     kill_at(project, host.path("began"))
@@ -190,3 +194,24 @@ def test_mistakes_are_named(project):
 
     assert "write `true`, `false` or a user's name" in told
     assert "for a `local` command, write sudo in the command" in told
+
+
+@pytest.mark.rare_host
+def test_a_database_in_use_a_tied_restart_and_a_listed_backup(project, lab):
+    host = project.ssh(lab, add_logins(lab.systemd_host("a")))
+    host.add_unit("web.service", SERVICE, user="root")
+    code = "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1], 5, 0, None).execute(sys.argv[2]))"
+    sql = f"python3 -c '{code}' /etc/app/db"
+    host.run(f"{CLOSED}; systemctl start web; {sql} 'create table t(a)'; sleep 600 <db &", user="root")
+    project.phase(
+        {"copy": {"dest": "/etc/app/app.toml", "content": "a = 2\n"}, "sudo": True},
+        {"service": {"name": "web", "action": "restart", "when_changed": True}, "sudo": True},
+        {"run": f"{sql} 'insert into t values (1)'", "sudo": True},
+        backup=["/etc/app"],
+    )
+
+    assert project.apply("--no-lint").steps() == [("changed",)] * 3
+    project.report("rollback", "--apply", "--overwrite", "/etc/app/db")
+
+    assert host.run(f"cat /etc/app/app.toml; {sql} 'select count(*) from t'", user="root") == "a = 1\n(0,)\n"
+    assert host.run("find .fleetdeploy -type d ! -user deploy") == ""
