@@ -32,6 +32,7 @@ fd_account() { printf '%s\0' "$(id -u)" "$(id -un)" "$PATH" "$fd_locale"; }
 fd_frame login printf %s "$HOME"
 fd_frame account fd_account
 fd_frame system uname -s
+fd_frame printf command -v printf
 """
 
 
@@ -66,6 +67,7 @@ class Link:
         self.home = self.login_home = home or ""
         self.is_home_closed = False  # the login can keep no records there
         self.system: str | None = None
+        self.has_builtin_printf = False
 
     def open(self) -> None:
         """Connects and learns the home. Raises UnreachableError."""
@@ -129,6 +131,7 @@ class Link:
         if system.startswith(windows.EMULATIONS):
             raise UnreachableError(windows.REFUSAL)
         self.system = system if re.fullmatch(r"[\w./-]{1,40}", system, re.ASCII) else None
+        self.has_builtin_printf = frames["printf"].text.strip() == "printf"
         login_home = frames["login"].text
         if not (self.home or login_home.startswith("/")):
             raise UnreachableError("the login has no $HOME; give the agent a `home` in the inventory")

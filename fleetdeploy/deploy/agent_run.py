@@ -10,9 +10,10 @@ from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.deploy import guards, managed
 from fleetdeploy.deploy.leftovers import add_leftovers
 from fleetdeploy.deploy.looks import look_again, watching_as_then
+from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
-from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
+from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.diff.verdict import judge

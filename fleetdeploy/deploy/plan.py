@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy.guards import Overrides, edits_during, refusals
-from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
+from fleetdeploy.deploy.once import OnceOnly
+from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.model.declared import Effect

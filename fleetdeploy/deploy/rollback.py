@@ -8,10 +8,11 @@ from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy import managed
 from fleetdeploy.deploy.looks import watching_as_then
+from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.proof import earlier_run_notes, prove, settle
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback_checks import RollbackChecks
-from fleetdeploy.deploy.runner import OnceOnly, Setting, StepRunner
+from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.service_states import ServiceStates
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_in_inventory, undos_of

@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fleetdeploy.deploy.agent_run import AgentRun
 from fleetdeploy.deploy.guards import Overrides
+from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback import Rollback
-from fleetdeploy.deploy.runner import OnceOnly, not_run
+from fleetdeploy.deploy.runner import not_run
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import PhaseWork
 from fleetdeploy.errors import Interrupted

@@ -1,14 +1,14 @@
 """Takes one agent through a list of steps."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import Protocol
 
 from fleetdeploy.capture.collect import learn_secrets
 from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.model.declared import Effect, Rule
 from fleetdeploy.model.result import StepResult, StepStatus
 from fleetdeploy.model.snapshot import AgentState
@@ -16,7 +16,11 @@ from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.keeper import Decision, StepKeeper
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps.base import Action
+from fleetdeploy.steps.placing import Placement
 from fleetdeploy.steps.target import Pretended, Restarts, StepFailedError, StepUnknownError, Target
+from fleetdeploy.steps.together import plan_together, write_together
+
+_Failure = tuple[StepStatus, str]
 
 
 class Task(Protocol):
@@ -41,30 +45,6 @@ class Task(Protocol):
     @property
     def sudo(self) -> str | None:
         """None leaves it to the agent."""
-
-
-class OnceOnly:
-    """The first agent to reach a `once` step runs it. The others wait, and share its outcome."""
-
-    def __init__(self) -> None:
-        self._guard = threading.Lock()
-        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self.outcomes: dict[str, tuple[str, StepResult]] = {}  # by step: who ran it, and how it went
-
-    def run(self, step: str, agent: str, work: Callable[[], StepResult]) -> StepResult:
-        with self._guard:
-            lock = self._locks[step]
-        with lock:
-            if step not in self.outcomes:
-                self.outcomes[step] = (agent, work())
-        runner, result = self.outcomes[step]
-        if runner == agent:
-            return result
-        if result.verdict == "clean":
-            return StepResult(result.name, result.label, "unchanged", f"runs once, with {runner}")
-        return StepResult(
-            result.name, result.label, result.status, f"ran once, with {runner}: {result.detail}"
-        )
 
 
 def not_run(member: Member, task: Task) -> StepResult:
@@ -98,14 +78,21 @@ class StepRunner:
         is_real = self._setting.backup is not None
         # A plan goes on past a refusal, to show them all.
         last_straws = ("unknown", "failed") if is_real and not self._setting.is_rollback else ("unknown",)
+        ahead: dict[str, StepResult] = {}  # by key: those that were done along with an earlier task
+        alone_until = 0
         for index, task in enumerate(tasks):
-            if self._fleet.cancel.is_set():
+            if not ahead and self._fleet.cancel.is_set():
                 break
-            results[index] = self._recalled(task) or self._attempt(task, results[index], is_real)
+            if not ahead and index >= alone_until:
+                group = list(takewhile(partial(self._may_join, task), tasks[index:]))
+                ahead = self._together(group, results[index:], is_real) if len(group) > 1 else {}
+                alone_until = index + len(group)
+            result = ahead.pop(task.key, None) or self._recalled(task)
+            results[index] = result or self._attempt(task, results[index], is_real)
             progress = self._setting.record.progress(task.key) if self._setting.record and is_real else None
             self.effects += progress.effects if progress else ()
             self.side_effects += progress.side_effects if progress else ()
-            if results[index].status in last_straws:
+            if results[index].status in last_straws and not ahead:
                 break
         return all(result.status in ("changed", "unchanged") for result in results)
 
@@ -126,33 +113,66 @@ class StepRunner:
             record.end_step(task.key, result)
         return result
 
+    def _may_join(self, first: Task, task: Task) -> bool:
+        has_begun = self._setting.record and self._setting.record.progress(task.key)
+        is_plain = isinstance(task.action, Placement) and task.action.is_plain
+        return is_plain and task.sudo == first.sudo and not has_begun
+
+    def _together(
+        self, tasks: Sequence[Task], blanks: Sequence[StepResult], is_real: bool
+    ) -> dict[str, StepResult]:
+        """Nothing if one of them fails: going one by one then tells which."""
+        self._fleet.progress.working(
+            self._member.name, f"{tasks[0].name} to {tasks[-1].name}: files", notable=is_real
+        )
+        keepers = [self._keeper(task, blank) for task, blank in zip(tasks, blanks, strict=False)]
+        targets = [self._target(task, keeper) for task, keeper in zip(tasks, keepers, strict=True)]
+        placements = [task.action for task in tasks if isinstance(task.action, Placement)]
+
+        def work() -> None:
+            planned = plan_together(list(zip(placements, targets, strict=True)))
+            for keeper, target, writes in zip(keepers, targets, planned, strict=True):
+                target.will_write([write.upload.path for write in writes])
+                if keeper and writes:
+                    keeper.note(target, has_acted=True)
+            write_together(targets, planned)
+
+        failure = _failure_of(work)
+        if failure and failure[0] == "failed":
+            return {}
+        results = {}
+        for task, blank, keeper, target in zip(tasks, blanks, keepers, targets, strict=False):
+            results[task.key] = self._result(blank, target, keeper, failure)
+            if self._setting.record and is_real and not failure:
+                self._setting.record.end_step(task.key, results[task.key])
+        return results
+
     def _apply(self, task: Task, blank: StepResult) -> StepResult:
-        member, redactor, setting = self._member, self._member.redactor, self._setting
         keeper = self._keeper(task, blank)
-        target = Target(
+        target = self._target(task, keeper)
+        return self._result(blank, target, keeper, _failure_of(partial(task.action.apply, target)))
+
+    def _target(self, task: Task, keeper: StepKeeper | None) -> Target:
+        member, setting = self._member, self._setting
+        return Target(
             member.link.acting_as(task.sudo),
             self._fleet.controller(),
             member.watch,
-            redactor,
+            member.redactor,
             setting.before,
             setting.restarts,
             keeper,
             self._pretended,
         )
-        status: StepStatus
-        try:
-            task.action.apply(target)
-            has_acted = target.edits or (keeper and keeper.earlier.has_acted)
-            status, detail = "changed" if has_acted else "unchanged", target.remark
-        except StepFailedError as error:
-            status, detail = "failed", str(error)
-            if self._pretended.ran_command:
-                status, detail = "changed", f"would fail, unless an earlier `run` sees to it: {error}"
-        except StepUnknownError as error:
-            status, detail = "unknown", str(error)
-        # The user needs the diff most when we have gone wrong halfway through an agent.
-        except Exception as error:
-            status, detail = "unknown", f"a bug in fleetdeploy; please report it: {error!r}"
+
+    def _result(
+        self, blank: StepResult, target: Target, keeper: StepKeeper | None, failure: _Failure | None
+    ) -> StepResult:
+        member, redactor = self._member, self._member.redactor
+        has_acted = target.edits or (keeper and keeper.earlier.has_acted)
+        status, detail = failure or ("changed" if has_acted else "unchanged", target.remark)
+        if status == "failed" and self._pretended.ran_command:
+            status, detail = "changed", f"would fail, unless an earlier `run` sees to it: {detail}"
         if keeper:
             keeper.note(target)
         else:
@@ -173,3 +193,16 @@ class StepRunner:
         if record.outcome(task.key):
             keeper.start_over()
         return keeper
+
+
+def _failure_of(work: Callable[[], None]) -> _Failure | None:
+    try:
+        work()
+    except StepFailedError as error:
+        return "failed", str(error)
+    except StepUnknownError as error:
+        return "unknown", str(error)
+    # The user needs the diff most when we have gone wrong halfway through an agent.
+    except Exception as error:
+        return "unknown", f"a bug in fleetdeploy; please report it: {error!r}"
+    return None

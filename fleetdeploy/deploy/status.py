@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.plan import dry_run
-from fleetdeploy.deploy.runner import OnceOnly
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.whole import has_same_steps
 from fleetdeploy.deploy.work import AgentWork, agent_work

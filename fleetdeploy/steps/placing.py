@@ -1,5 +1,6 @@
 """The work that `template` and `copy` share: deciding what to write, and declaring it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
@@ -38,8 +39,7 @@ class Placement:
         real = resolve_links(target, links) if links and self.options.follow else {}
         if real:
             entries |= inspect(target, list(real.values()))
-        planned = (self._write(target, file, real.get(file.path, file.path), entries) for file in self.files)
-        writes = [write for write in planned if write]
+        writes = self.writes(target, entries, real)
         target.will_write([*new_folders, *(write.upload.path for write in writes)])
         self._make_folders(target, new_folders)
         edits = describe(target, writes)
@@ -50,6 +50,17 @@ class Placement:
         for path, link_target in self.links.items():
             if not (self.options.if_absent and path in entries):
                 place_link(target, path, link_target, entries.get(path), replace=self.options.replace)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only writes files where they are named, so that it can share a script with others."""
+        options = self.options
+        return not (self.folders or self.links or options.validator or options.follow or options.replace)
+
+    def writes(self, target: Target, entries: dict[str, Entry], real: Mapping[str, str]) -> list[Write]:
+        """Declares each file, and returns the writes that they need. `real` is where followed links lead."""
+        planned = (self._write(target, file, real.get(file.path, file.path), entries) for file in self.files)
+        return [write for write in planned if write]
 
     def _missing_folders(self, target: Target, entries: dict[str, Entry]) -> list[str]:
         missing = []

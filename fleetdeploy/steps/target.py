@@ -28,6 +28,7 @@ class Machine(Protocol):
     home: str
     login_home: str
     sudo: str  # the user whom its scripts run as, if not the login
+    has_builtin_printf: bool  # so that what it prints shows in no process list
 
     def acting_as(self, user: str | None) -> "Machine": ...
 

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from fleetdeploy.steps.target import StepFailedError, Target
 STAGED_PREFIX = ".fleetdeploy-"
 _FILES_PER_SCRIPT = 100
 _BYTES_PER_SCRIPT = 8 << 20
+_MOST_BYTES_INLINE = 256_000
 _VALIDATE_SECONDS = 120
 
 # Plain `mv` onto a link to a folder would move the file into that folder; BSD spells -T as -h.
@@ -45,9 +47,11 @@ fd_stage() {
   fd_receive "$1" || return
   case $($fd_sha <"$1") in "$2"*) ;; *) echo 'the upload is incomplete' >&2; return 1;; esac
   case $3 in ''|:*) fd_hand_over "$1" || return;; esac
-  [ -z "$3" ] || chown -- "$3" "$1" ||
-    { echo "this login may not give a file to $3; set owner and group, or add sudo: true" >&2; return 1; }
-  chmod "$4" "$1"
+  fd_give "$3" "$1" && chmod "$4" "$1"
+}
+fd_give() {
+  [ -z "$1" ] || chown -- "$@" ||
+    { echo "this login may not give a file to $1; set owner and group, or add sudo: true" >&2; return 1; }
 }
 """
 
@@ -78,6 +82,9 @@ def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> N
         return
     groups = list(_groups(uploads))
     doing = f"write {target.key(uploads[0].path)}" + (" and the files beside it" if len(uploads) > 1 else "")
+    if len(groups) == 1 and not validate and _fits_in_a_script(target, uploads):
+        _send_inline(target, uploads, doing)
+        return
     # Only the login can check the lock again, between receiving and renaming.
     if len(groups) == 1 and not validate and not target.machine.sudo:
         _send(target, uploads, doing, then=f"fd_enter || return\n{_renames(uploads)}")
@@ -107,6 +114,35 @@ def _groups(uploads: Sequence[Upload]) -> Iterator[list[Upload]]:
 
 def _renames(uploads: Sequence[Upload]) -> str:
     return "\n".join(f"fd_rename {shell.words([file.staged, file.path])} || return" for file in uploads)
+
+
+def _fits_in_a_script(target: Target, uploads: Sequence[Upload]) -> bool:
+    is_small = sum(len(file.content) for file in uploads) <= _MOST_BYTES_INLINE
+    is_text = not any(b"\0" in file.content for file in uploads)
+    return is_small and is_text and target.machine.has_builtin_printf and not target.machine.sudo
+
+
+def _send_inline(target: Target, uploads: Sequence[Upload], doing: str) -> None:
+    """It takes one process a file, and not seven. A script that arrives cut short runs nothing."""
+    by_owner, by_mode = defaultdict(list), defaultdict(list)
+    for file in uploads:
+        by_owner[file.owner].append(file.staged)
+        by_mode[file.mode].append(file.staged)
+    folders = dict.fromkeys(posixpath.dirname(file.path).rstrip("/") for file in uploads)
+    contents = "\n".join(
+        f"{shell.emit(file.content)} >{shell.quote(file.staged)} || exit" for file in uploads
+    )
+    lines = [
+        *(f"fd_make_folder {shell.quote(folder)}" for folder in folders),
+        f"(umask 077; set -C\n{contents})",
+        *(f"fd_give {shell.words([owner, *staged])}" for owner, staged in by_owner.items()),
+        *(f"chmod {shell.words([mode, *staged])}" for mode, staged in by_mode.items()),
+    ]
+    body = "".join(f"{line} || return\n" for line in lines) + _renames(uploads)
+    script = f"""{_STAGE_FUNCTIONS}{RENAME_FUNCTION}
+fd_write() {{ {body}; }}
+fd_change() {{ fd_write || {{ rm -f {shell.words(file.staged for file in uploads)}; return 1; }}; }}"""
+    target.change(script, doing)
 
 
 def _send(target: Target, group: Sequence[Upload], doing: str, then: str) -> None:

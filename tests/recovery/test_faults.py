@@ -15,6 +15,7 @@ from tests.hosts.host import wait_until
 HERE = Path(__file__).parent
 STEPS = [
     {"template": {"src": "app.conf.j2", "dest": "app/app.conf", "mode": "0640"}},
+    {"copy": {"content": "with the template, in one script", "dest": "app/notes"}},
     {"copy": {"src": "site", "dest": "app/site"}},
     {"symlink": {"dest": "app/current", "target": "site"}},
     {"remove": "app/old"},
@@ -27,7 +28,7 @@ STEPS = [
 WRITES = 15
 FAULTS = [f"{number} {how}" for number in range(1, WRITES + 1) for how in ("late", "unanswered")] + [
     "0 stalled",
-    "0 mv*/app/app.conf",
+    "0 mv*/app/notes",
     "0 mv*/site/b.html",
     "0 mv*/app/current",
     "0 rm -rf */app/old",
@@ -69,7 +70,9 @@ class Stage:
         project.settings["ssh_config"] = str(lab.ssh_config)
         project.write("templates/app.conf.j2", "new\n")
         for name in "abc":
-            project.write(f"templates/site/{name}.html", f"page {name}\n")
+            project.write(
+                f"templates/site/{name}.html", f"page {name}\n\0"
+            )  # not text, so it goes as a payload
         self.host.write("gate/gate.sh", (HERE / "gate.sh").read_text())
         self.host.write("gate/bin/trap", (HERE / "trap.sh").read_text())
         self.host.run("""mkdir -p .config/systemd/user; cd gate; touch until-recovering until-recovered

@@ -248,3 +248,18 @@ def test_a_command_can_be_interrupted_and_validate_can_quote_its_path(project, h
     )
 
     assert project.apply(status=1).steps() == [("changed",), ("failed",)]
+
+
+def test_file_steps_that_share_a_script_still_fail_one_by_one(project, host):
+    host.run("mkdir locked; chmod 555 locked; ln -s . same; echo 2 >two")
+
+    def phase(*dests):
+        project.phase(*({"copy": {"dest": dest, "content": f"{n}\n"}} for n, dest in enumerate(dests, 1)))
+
+    phase("one", "two", "locked/three", "four")
+    assert project.apply(status=1).steps() == [("changed",), ("unchanged",), ("failed",), ("not run",)]
+    assert host.run("ls -A . locked | grep -c -e four -e .fleetdeploy- || true; cat one") == "0\n1\n"
+
+    phase("five", "same/five", "six")
+    project.apply()
+    assert host.run("cat five six") == "2\n3\n"
