@@ -217,7 +217,7 @@ def test_no_secret_prompt_or_plain_hash_is_written_and_every_change_to_one_is_to
     watched.run("check", status=3)
     watched.run("snapshot", status=3)
     watched.run("wrap", "--", "sh", "-c", "exit 1", "--token=CANARY-wrapped", "CANARY-env", status=1)
-    watched.run("log")
+    watched.written["listing"] = project.run("log", "--report=out/listing.json").stdout
 
     assert '["crontab", "-"]' in watched.written["command lines"]
     assert "report *** ***" in (project.folder / "out/notified").read_text()
