@@ -1,10 +1,14 @@
 """The manual's examples are real."""
 
 import re
+import shlex
+from itertools import takewhile
 from pathlib import Path
 
+import click
 import pytest
 
+from fleetdeploy.cli.main import cli
 from fleetdeploy.inventory.load import load_inventory
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +23,7 @@ def blocks(page, language):
 def test_each_yaml_example_is_valid(example, tmp_path):
     if example.startswith("- "):
         example = "phases:\n- name: p\n  steps:\n" + re.sub(r"(?m)^", "  ", example)
-    agents = "agents: {a: {groups: [workers, coordinators]}}\n"
+    agents = "" if example.startswith("agents:") else "agents: {a: {groups: [workers, coordinators]}}\n"
     (tmp_path / "inventory.yaml").write_text(agents + example)
 
     assert load_inventory(tmp_path / "inventory.yaml").agents
@@ -33,21 +37,59 @@ def test_links_lead_somewhere(page):
         assert not anchor or re.search(rf"(?mi)^#+ {anchor.replace('-', '[ -]')}$", path.read_text())
 
 
-def test_the_readmes_first_host_works_as_written(project, lab):
-    host = lab.host("myhost")
-    (inventory,) = blocks(PAGES[0], "yaml")
-    project.write("inventory.yaml", f"{inventory}ssh_config: {lab.ssh_config}\n")
-    *clean, diff, undo = [
-        line.partition("#")[0].split()[1:] for line in blocks(PAGES[0], "sh")[1].splitlines()
+def commands(block):
+    return [
+        (shlex.split(line, comments=True)[1:], 1 if "exits 1" in line else 0) for line in block.splitlines()
     ]
 
-    for arguments in clean:
-        project.run(*arguments)
 
-    assert re.search(r"first +cron +added +hello", project.run(*diff, status=1).stdout)
-    assert "date >> hello.log" in host.run("crontab -l")
-    project.run(*undo)
-    assert "no crontab" in host.run("crontab -l 2>&1 || true")
+def test_the_readmes_first_host_works_as_written(project, lab):
+    host = lab.host("myhost")
+    ((init, _), *reading), changing = map(commands, blocks(PAGES[0], "sh")[1:3])
+
+    project.run(*init, "-F", str(lab.ssh_config), "--wait", "0")
+    for arguments, _ in reading:
+        project.run(*arguments)
+    with (project.folder / "inventory.yaml").open("a") as inventory:
+        inventory.write(*blocks(PAGES[0], "yaml"))
+    crontabs = []
+    for arguments, _ in changing:
+        project.run(*arguments)
+        crontabs.append("date >> hello.log" in host.run("crontab -l 2>&1 || true"))
+
+    assert crontabs == [False, True, False]
+    project.run("drift")
+
+
+def test_the_first_rollout_works_as_written(project, lab):
+    page, hosts = ROOT / "docs/first-rollout.md", [lab.host("sith"), lab.host("bob"), lab.busybox_host("li")]
+    project.write("inventory.yaml", f"{blocks(page, 'yaml')[0]}ssh_config: {lab.ssh_config}\n")
+    project.write("templates/sync.sh.j2", *blocks(page, "jinja"))
+
+    told = [
+        project.run(*arguments, status=status).stdout
+        for block in blocks(page, "sh")
+        for arguments, status in commands(block)
+    ]
+
+    assert blocks(page, "text")[0] in told[2]
+    assert told[-1] == ""
+    assert [host.run("bin/sync.sh; cat sync.log; crontab -l | grep -c sync.sh") for host in hosts] == [
+        f"{name} synced\n1\n" for name in ("sith", "bob", "li")
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_command_line_has_only_real_commands_and_options(page):
+    lines = [
+        line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("fleetdeploy ")
+    ]
+    for words in (shlex.split(re.split("[;|>]", line)[0], comments=True)[1:] for line in lines):
+        command = cli
+        while isinstance(command, click.Group) and not words[0].startswith("-"):
+            command = command.get_command(None, words.pop(0))
+        known = {name for parameter in command.params for name in parameter.opts} | {"--", "--help"}
+        assert {word for word in takewhile("--".__ne__, words) if word.startswith("-")} <= known, words
 
 
 def test_the_example_inventory_passes_lint(project):
