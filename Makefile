@@ -19,7 +19,7 @@ test: .venv/.dev-installed
 # The rarer hosts, and agents inside the real Docker and Podman.
 test-hosts: .venv/.dev-installed
 	sh tests/hosts/install-packages.sh
-	sh tests/hosts/unpack-managers.sh containers
+	sh tests/hosts/unpack-managers.sh pm2 containers
 	$(BIN)/pytest --every-host tests/platforms/test_*.py tests/platforms/slow_*.py
 
 # The service managers that are too slow to fetch or to run for every change.

@@ -17,7 +17,8 @@ checks:
 """
 
 
-@pytest.mark.parametrize("system", [pytest.param("Darwin", marks=pytest.mark.rare_host), "FreeBSD"])
+@pytest.mark.rare_host
+@pytest.mark.parametrize("system", ["Darwin", "FreeBSD"])
 def test_phases_rollback_checks_and_timeouts(project, lab, system):
     host = project.ssh(lab, pretend_bsd(lab, "a", system))
     host.run(f"{BEFORE}; ln -s app/v1/real linked; ln -s nowhere dangling; touch app/v1/real; sleep 611 &")
