@@ -18,7 +18,28 @@ from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
 from fleetdeploy.text import printable
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    """Its help goes by what the user wants to do."""
+
+    SECTIONS = (
+        ("Start", "demo init agents schema completion"),
+        ("Look", "snapshot show diff compare check"),
+        ("Deploy", "phase wrap status log resume rollback"),
+        ("Keep watch", "baseline drift accept"),
+        ("In git and CI", "lint deps"),
+    )
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in self.SECTIONS:
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(10), self.commands[name].get_short_help_str(100)) for name in names.split()]
+                )
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, message="fleetdeploy %(version)s")
 def cli() -> None:
     """Roll changes out over SSH, and stop on any change that nobody declared.
@@ -32,7 +53,8 @@ def cli() -> None:
 
     \b
     Exit codes:
-      0 clean   1 findings   2 bad input   3 could not look   4 locked   70 our bug   130, 143 interrupted
+      0 clean   1 findings   2 bad input   3 could not look   4 locked
+      70 our bug   130, 143 interrupted
     """
 
 

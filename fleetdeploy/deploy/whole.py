@@ -10,7 +10,7 @@ from fleetdeploy.deploy.work import AgentWork
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import AgentResult, Report
-from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.entries import Run
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
@@ -71,26 +71,28 @@ def _compare(session: Session, member: Member, result: AgentResult) -> None:
     before, watch = records[0].first_look(member.name)
     member.redactor = member.redactor.keyed(bytes.fromhex(records[0].run.key))
     watching_as_then(member, watch)
-    judge(before, look_again(member, before, session.fleet.cancel), member.declared).report_to(
-        result, member.redactor
-    )
+    looks = {records[0].run.key: look_again(member, before, session.fleet.cancel)}
+    judge(before, looks[records[0].run.key], member.declared).report_to(result, member.redactor)
     # The last word on a record decides: an edit that a later phase overwrote is gone.
     latest = {
-        change.identity: (change, record.run.phase)
+        change.identity: (change, record.run)
         for record in records
         for change in (record.verdict.changes if record.verdict else ())
     }
     for index, change in enumerate(result.changes):
-        judged, phase = latest.get(change.identity, (None, ""))
-        if (
-            judged
-            and judged.status == "expected"
-            and change.status != "expected"
-            and _ends_alike(change, judged)
-        ):
-            result.changes[index] = replace(change, status="expected", reason=f"phase {phase}")
+        judged, run = latest.get(change.identity, (None, None))
+        if judged and run and judged.status == "expected" and change.status != "expected":
+            if run.key not in looks:  # a deputy's digests are under another key
+                looks[run.key] = replace(
+                    member, redactor=member.redactor.keyed(bytes.fromhex(run.key))
+                ).look()
+            if _still_holds(judged, change.fields or _TOLD, looks[run.key]):
+                result.changes[index] = replace(change, status="expected", reason=f"phase {run.phase}")
 
 
-def _ends_alike(change: Change, judged: Change) -> bool:
-    now, then = change.after or {}, judged.after or {}
-    return bool(now) == bool(then) and all(now.get(name) == then.get(name) for name in change.fields or _TOLD)
+def _still_holds(judged: Change, fields: Sequence[str], now: AgentState) -> bool:
+    section, then = now.sections.get((judged.kind, judged.source)), judged.after
+    lines = section.records.get(judged.key, []) if section else []
+    if then is None:
+        return judged.before not in lines and (judged.kind == "cron" or not lines)
+    return any(all(line.get(name) == then.get(name) for name in fields) for line in lines)

@@ -1,5 +1,6 @@
 """Compares two file listings, over what both of them could see."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -34,6 +35,9 @@ class FileSight:
 
     def covers(self, key: str, is_folder: bool = False) -> bool:
         return self.scope is not None and self.scope.covers(key, is_folder)
+
+    def lists(self, key: str) -> bool:
+        return self._section is not None and key in self._section.records
 
     def walked_to(self, key: str) -> bool:
         """Whether a walk reached the folder of `key`: none goes through a link or into a virtualenv."""
@@ -77,7 +81,12 @@ def compare_files(
 def _would_have_seen(blind: FileSight, seeing: FileSight, key: str, is_folder: bool) -> bool:
     if not (blind.scope and seeing.scope and blind.covers(key, is_folder)):
         return False
-    return blind.scope.names(key) or not seeing.scope.names(key) or blind.walked_to(key)
+    if blind.scope.names(key) or not seeing.scope.names(key) or blind.walked_to(key):
+        return True
+    # Its folder may have come or gone with it.
+    folder = paths.key_of(posixpath.dirname(paths.path_of(key, blind.scope.home)), blind.scope.home)
+    is_new = folder != key and seeing.lists(folder) and not blind.lists(folder)
+    return is_new and _would_have_seen(blind, seeing, folder, is_folder=True)
 
 
 def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[str]:

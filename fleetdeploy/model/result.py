@@ -133,6 +133,7 @@ class Report:
     interrupted: bool = False
     not_started: list[str] = field(default_factory=list)  # the phases that were to follow
     planned: Literal["phase", "resume", "rollback"] = "phase"  # what a plan is for
+    applying: str = "--apply"  # the options that would carry a plan out
     undoes: str | None = None  # the run that a rollback is of
     rollback: "Report | None" = None  # the one that `on_failure` led to
     whole: "Report | None" = None  # after the last phase of --all: from before the first one to now

@@ -34,7 +34,7 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
         and is_last
         and (report.agents or any("would" in note for note in report.notes))
     ):
-        yield "", f"nothing was changed; add --apply to {_VERBS[report.planned]}"
+        yield "", f"nothing was changed; add {report.applying} to {_VERBS[report.planned]}"
 
 
 def _left_out(report: Report) -> Iterator[Row]:
@@ -43,6 +43,8 @@ def _left_out(report: Report) -> Iterator[Row]:
         yield "after_success", f"did not run on {', '.join(names)}"
     if report.not_started:
         yield "not started:", ", ".join(report.not_started)
+    if report.not_started and report.command == "resume" and report.verdict == "clean":
+        yield "go on:", f"fleetdeploy phase {shell.words(report.not_started)} --apply    (or --all)"
     if protected := [agent.name for agent in report.agents if agent.protected]:
         yield (
             "protected:",
@@ -68,6 +70,12 @@ def _recovery(report: Report) -> Iterator[Row]:
         and {each.name for each in report.agents if each.touched} - undone
     ):
         yield "undo it:", f"fleetdeploy rollback {report.run} --apply"
+    if (
+        is_rollback
+        and not undecided
+        and any(map(report.fails, (each for agent in report.agents for each in agent.changes)))
+    ):
+        yield "mend it:", f"by hand, or with an `undo` or `backup` next time; then prove it: {again}"
     overrides = {each.override: None for agent in report.agents for each in agent.refusals if each.override}
     if overrides:
         yield "meant it?", f"add:  {' '.join(overrides)}"

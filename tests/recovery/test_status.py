@@ -22,6 +22,8 @@ def test_all_goes_on_from_the_first_unfinished_phase_and_ends_with_the_whole_dif
     assert list(states(project, status=1).values()) == ["done", "done", "done", "failed", "untouched"]
     (project.folder / "b/broken").rename(project.folder / "b/stray")
 
+    project.environment["FLEETDEPLOY_DIGEST_KEY"] = "as a deputy would have another"
+
     run = project.report("phase", "--all", "--apply")
 
     assert [(each["phase"], each["name"]) for each in run.json["agents"]] == [("two", "b"), ("three", "b")]

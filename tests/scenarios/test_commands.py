@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from fleetdeploy.cli.main import cli
 from tests.hosts.host import wait_until
 
 COMMANDS = ("agents", "snapshot", "show", "diff", "phase", "wrap", "lint", "demo", "deps")
@@ -273,3 +274,26 @@ def test_a_watch_that_covers_nothing_says_so(project):
     assert "`watch.cron` leaves out `user`" in notes
     project.inventory("watch: {files: 'conf/*.yaml'}")
     assert "not as a glob" in project.run("snapshot", status=2).stderr
+
+
+def test_help_lists_every_command(project):
+    listed = re.findall(r"(?m)^  (\w+)  ", project.run("--help").stdout)
+
+    assert sorted(listed) == sorted(cli.commands)
+
+
+def test_a_file_that_a_step_newly_names_is_seen_to_come_and_go_with_its_folder(project):
+    project.local("a")
+    project.write("a/w/old", "")
+    project.inventory("watch: {files: [w]}")
+    project.run("snapshot", "--name", "before")
+    project.write("a/w/new/deep/file", "")
+    project.phase({"copy": {"dest": "w/new/deep/file", "content": ""}}, top="watch: {files: [w]}")
+    project.run("snapshot", "--name", "after")
+
+    for pair in (("before", "after"), ("after", "before")):
+        assert project.report("diff", *pair, status=1).changes("key") == [
+            ("w/new",),
+            ("w/new/deep",),
+            ("w/new/deep/file",),
+        ]

@@ -69,6 +69,7 @@ def _go_on(
     phase = arrange(choice, render(session.fleet, [choice])[0], blank, found.roster.batches)
     resuming.demand_same_plan(found, phase)
     if not request.apply:
+        phase.report.applying += "" if session.is_own(found.run.owner) else " --take-over"
         return plan(session, [phase], Overrides(found.roster.overwrite, found.roster.allow_older))[0]
     with holding(session, found, names, request):
         resuming.resume(session, found, phase, decisions)
