@@ -203,3 +203,18 @@ def test_an_agents_password_that_is_a_word_stays_in_names_and_leaves_output():
 
     assert redactor.mask("postgres-backup s3cond-one") == "postgres-backup ***"
     assert redactor.mask_output("postgres s3cond-one") == "*** ***"
+
+
+@pytest.mark.parametrize(
+    ("text", "subject", "masked"),
+    [
+        ("secret.sh: permission denied", None, None),
+        ("cat: /srv/api-token: Permission denied; head: keys.json: Is a directory", None, None),
+        ("sh: 1: rotate-password: not found", None, None),
+        ("app/secrets.yaml: line 3: this is not valid YAML", "app/secrets.yaml", None),
+        ("secret.sh: password: hunter2", "secret.sh", "secret.sh: password: ***"),
+        ("password: not found anywhere", None, "password: ***"),
+    ],
+)
+def test_why_a_file_cannot_be_read_is_no_secret_whatever_its_name(text, subject, masked):
+    assert Redactor().mask_reason(text, subject) == (masked or text)

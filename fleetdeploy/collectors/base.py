@@ -49,10 +49,13 @@ class Look:
         return self.redactor.knowing(self.secrets)
 
     def unknown(self, kind: str, reason: str, source: str | None = None, key: str | None = None) -> None:
-        self.state.unknown.append(Gap(self.state.name, kind, self.redactor.mask(reason), source, key))
+        reason = self.redactor.mask_reason(reason, key or source)
+        self.state.unknown.append(Gap(self.state.name, kind, reason, source, key))
 
     def not_covered(self, kind: str, reason: str, source: str) -> None:
-        self.state.not_covered.append(Gap(self.state.name, kind, self.redactor.mask(reason), source))
+        self.state.not_covered.append(
+            Gap(self.state.name, kind, self.redactor.mask_reason(reason, source), source)
+        )
 
 
 class Collector(Protocol):

@@ -94,7 +94,9 @@ class Peer:
             for number, key in enumerate(batch):
                 frame = frames[str(number)]
                 if frame.status or read_problem(frame):
-                    reason = self.member.redactor.mask(f"{key}: {read_problem(frame) or 'it vanished'}")
+                    reason = self.member.redactor.mask_reason(
+                        f"{key}: {read_problem(frame) or 'it vanished'}", key
+                    )
                     self.state.unknown.append(Gap(self.name, "file", reason, FILES, key))
                 else:
                     self.contents[key] = frame.output

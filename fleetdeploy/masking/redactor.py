@@ -104,6 +104,12 @@ class Redactor:
         """For our own sentences, in which a name before a colon is no sign of a secret."""
         return _blank(text, _spans(text, self._values, looked_up.values()))
 
+    def mask_reason(self, text: str, subject: str | None) -> str:
+        """For `SUBJECT: why`. A file may be called `secrets.yaml`, and why it can't be read is no secret."""
+        if subject and text.startswith(f"{subject}: "):
+            return f"{self.mask(subject)}: {self.mask(text[len(subject) + 2 :])}"
+        return self.mask(text)
+
     def mask_value(self, name: str, value: str) -> str:
         return MASK if is_secret(name, value) else self.mask(value)
 

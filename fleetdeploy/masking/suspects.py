@@ -3,6 +3,8 @@
 Every repetition that could be tried from many starts is bounded, so that the time stays linear.
 """
 
+import errno
+import os
 import re
 from collections.abc import Iterator
 
@@ -85,6 +87,11 @@ _URL = re.compile(r"""(?i:https?)://[^\s"'<>]+""")
 _OPAQUE_URL_PART = re.compile(
     r"(?<=[/=])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|(?=[A-Za-z]*+\d)[A-Za-z0-9]{20,}+)"
 )
+# As in `cat: secret.sh: Permission denied`.
+_SYSTEM_ERROR = re.compile(
+    rf"(?mi)(?<=: )(?:{'|'.join(re.escape(os.strerror(code)) for code in errno.errorcode)}"
+    r"|(?:command )?not found|not a regular file)(?=[;,)]|\r?$)"
+)
 _DUMPED_VARIABLE = re.compile(rf"{_LINE_START}[A-Z][A-Z0-9_]*=(?P<secret>[^\r\n]{{8,}})")
 
 
@@ -111,7 +118,7 @@ def _by_name(text: str) -> Iterator[Span]:
         for name in name_pattern.finditer(text):
             if name.start() < masked_to or not is_secret_name(name["name"]):
                 continue
-            value = value_pattern.match(text, name.end())
+            value = not _SYSTEM_ERROR.match(text, name.end()) and value_pattern.match(text, name.end())
             if value and is_secret(name["name"], value["secret"]):
                 masked_to = value.end()
                 yield value.span("secret")
