@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from fleetdeploy.errors import FormatError, InputError, Problem
+from fleetdeploy.formats.locks.shape import MAX_BYTES
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.text import from_bytes, to_bytes
 
@@ -37,6 +38,8 @@ def read_file(root: Path, path: str) -> bytes | None:
             raise FormatError("it is a folder, where a file is needed")
         if file.exists() and not file.is_file():
             raise FormatError("it is not a regular file")
+        if file.stat().st_size > MAX_BYTES:
+            raise FormatError(f"it is larger than {MAX_BYTES >> 20} MB")
         return file.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return None

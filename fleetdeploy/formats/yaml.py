@@ -6,18 +6,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.text import decode_file
 
+MAX_BYTES = 4 << 20
 MAX_DEPTH = 50
 MAX_VALUES = 500_000  # after aliases are expanded
+MAX_CHARACTERS = 32 << 20  # likewise
 
 Route = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|merge|timestamp|value)")
+
+
+class LimitError(FormatError):
+    """It may be well-formed, but is too much to read."""
 
 
 class Unquoted(str):
@@ -46,6 +54,8 @@ class Document:
 
 
 def read_yaml(data: bytes) -> Document:
+    if len(data) > MAX_BYTES:
+        raise FormatError(f"this is larger than {MAX_BYTES >> 20} MB; move long texts to template files")
     try:
         text = decode_file(data)
     except UnicodeDecodeError as error:
@@ -67,17 +77,54 @@ def check_yaml(text: str) -> None:
     composed(text)
 
 
+class _CountingComposer(Composer):
+    """Counts as it goes what aliases would expand to, so that a refusal comes before the cost."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False  # the warning would quote the file
+        self._level = self._values = self._characters = 0
+        self._sizes: dict[int, tuple[int, int]] = {}  # of the nodes that have an anchor
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, values, characters = self.parser.peek_event(), self._values, self._characters
+        line = event.start_mark.line + 1
+        self._level += 1
+        if self._level > MAX_DEPTH + 1:
+            raise LimitError(f"this is nested more than {MAX_DEPTH} levels deep", line)
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        if isinstance(event, AliasEvent):
+            if id(node) not in self._sizes:
+                raise LimitError("an alias holds itself", line)
+            size = self._sizes[id(node)]
+        else:
+            is_key = isinstance(parent, MappingNode) and index is None and isinstance(node, ScalarNode)
+            size = (0 if is_key else 1, len(node.value) if isinstance(node, ScalarNode) else 0)
+        self._values += size[0]
+        self._characters += size[1]
+        if event.anchor and not isinstance(event, AliasEvent):
+            self._sizes[id(node)] = (self._values - values, self._characters - characters)
+        if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
+            most = f"{MAX_VALUES:,} values or {MAX_CHARACTERS >> 20} MB of text"
+            raise LimitError(f"with its aliases expanded, this holds more than {most}", line)
+        return node
+
+
 def composed(text: str) -> list[Node]:
+    loader = YAML(typ="safe", pure=True)
+    loader.Composer = _CountingComposer
     try:
-        return [root for root in YAML(typ="safe", pure=True).compose_all(text) if not _is_null(root)]
+        return [root for root in loader.compose_all(text) if not _is_null(root)]
     except MarkedYAMLError as error:
         raise _syntax_error(error, text) from error
     except YAMLError as error:
         raise FormatError(
             "this holds a control character that YAML forbids; save it as UTF-8 text"
         ) from error
-    except RecursionError as error:
-        raise FormatError(f"this is nested more than {MAX_DEPTH} levels deep") from error
+    # ruamel.yaml lets these through, as for `%YAML 1.9` or the escape of a character that doesn't exist.
+    except (AssertionError, ValueError, OverflowError) as error:
+        raise FormatError("invalid YAML: a `%` directive or a `\\` escape is wrong") from error
 
 
 def _syntax_error(error: MarkedYAMLError, text: str) -> FormatError:
@@ -99,13 +146,18 @@ def _is_null(node: Node) -> bool:
     return isinstance(node, ScalarNode) and str(node.tag).endswith(":null")
 
 
+def _demand_shallow(node: Node, depth: int) -> None:
+    """Aliases can nest it deeper than it is written."""
+    if depth > MAX_DEPTH:
+        raise LimitError(f"this is nested more than {MAX_DEPTH} levels deep", node.start_mark.line + 1)
+
+
 class _Reader:
     def __init__(self, text: str) -> None:
         self.document = Document(text)
-        self._visited = 0
 
     def value(self, node: Node, route: Route, introduced_by: Node) -> Any:
-        self._count(node, len(route))
+        _demand_shallow(node, len(route))
         style, key = getattr(node, "style", None), introduced_by.start_mark
         self.document.places[route] = Place(
             key.line + 1, key.index, (node.start_mark.index, node.end_mark.index)
@@ -124,7 +176,7 @@ class _Reader:
         return str(node.value) if style else Unquoted(node.value)
 
     def _entries(self, node: MappingNode, depth: int) -> dict[str, tuple[Node, Node]]:
-        self._count(node, depth)
+        _demand_shallow(node, depth)
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         for key, item in node.value:
@@ -142,16 +194,6 @@ class _Reader:
             else:
                 own[key.value] = (key, item)
         return merged | own
-
-    def _count(self, node: Node, depth: int) -> None:
-        self._visited += 1
-        line = node.start_mark.line + 1
-        if depth > MAX_DEPTH:
-            raise FormatError(
-                f"this is nested more than {MAX_DEPTH} levels deep, or an alias holds itself", line
-            )
-        if self._visited > MAX_VALUES:
-            raise FormatError(f"with its aliases expanded, this holds more than {MAX_VALUES:,} values", line)
 
     def _mistake(self, node: Node, what: str) -> None:
         self.document.mistakes.append(FormatError(what, node.start_mark.line + 1))

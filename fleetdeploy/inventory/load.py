@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetdeploy.errors import FormatError, InputError, Problem
-from fleetdeploy.formats.yaml import Document, Unquoted, read_yaml
+from fleetdeploy.formats.yaml import MAX_BYTES, Document, Unquoted, read_yaml
 from fleetdeploy.inventory.ansible.hosts import Imported, import_hosts
 from fleetdeploy.inventory.check_entries import read_checks
 from fleetdeploy.inventory.inventory import Agent, FromAnsible, Inventory, Phase
@@ -85,7 +85,10 @@ def _from_ansible(
 
 def _read(path: Path, shown: str, content: bytes | None) -> Document:
     try:
-        document = read_yaml(path.read_bytes() if content is None else content)
+        if content is None:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)  # it may be a link to a device
+        document = read_yaml(content)
     except OSError as error:
         raise InputError(
             Problem(f"cannot read the inventory: {error.strerror}", shown, "check -i")

@@ -9,7 +9,7 @@ from fleetdeploy.inventory.inventory import Agent, Inventory
 from fleetdeploy.inventory.references import strings
 from fleetdeploy.masking import is_secret, is_secret_name, looked_up
 from fleetdeploy.render.lookups import NOT_HERE, PLACEHOLDER, Fetch, lookup_function, placeholder
-from fleetdeploy.render.renderer import FailedLookupError, RenderError, is_template
+from fleetdeploy.render.renderer import FailedLookupError, RenderError, TooMuchError, is_template
 from fleetdeploy.render.values import Lazy, forced, is_unset, typed, unset
 
 AGENT_FACTS = ("name", "host", "port", "user", "home", "groups")
@@ -60,7 +60,7 @@ class Scope:
             self._under_way.add(name)
             try:
                 self._values[name] = self._rendered(self._written[name])
-            except FailedLookupError:
+            except (FailedLookupError, TooMuchError):
                 raise
             except RenderError as error:
                 self._values[name] = unset(

@@ -24,11 +24,12 @@ from jinja2 import (
 from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError, did_you_mean
 from fleetdeploy.masking import looked_up
+from fleetdeploy.render.allowance import MAX_BYTES, OverLimitError, allowance, measured
+from fleetdeploy.render.metering import MeteredSandbox
 from fleetdeploy.render.values import forced, is_on, plain, printed, unset
 from fleetdeploy.text import decode_file, from_bytes, to_bytes
 
@@ -47,6 +48,10 @@ class RenderError(FleetError):
 
 class FailedLookupError(RenderError):
     """Unlike an undefined name, it is not for `default()` to hide."""
+
+
+class TooMuchError(RenderError):
+    """It is past a limit, which `default()` must not hide either."""
 
 
 def is_template(text: str) -> bool:
@@ -75,7 +80,7 @@ class _LazyContext(Context):
         return unset(f"`{key}` is undefined; {hint}")
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(MeteredSandbox):
     context_class = _LazyContext
     includes: dict[str, set[str]]  # by the template that has them
 
@@ -121,6 +126,8 @@ class _Loader(BaseLoader):
         if path not in self.read:
             if not path.is_file():
                 raise TemplateNotFound(template)
+            if path.stat().st_size > MAX_BYTES:
+                raise OverLimitError(f"the template `{template}` is larger than {MAX_BYTES >> 20} MB")
             self.read[path] = path.read_bytes()
         return decode_file(self.read[path], "surrogateescape"), str(path), lambda: True
 
@@ -153,6 +160,8 @@ class Renderer:
             "b64decode": lambda value: from_bytes(base64.b64decode(printed(value) + "==")),
         }
         self._jinja.filters = {name: _following_secrets(each) for name, each in self._jinja.filters.items()}
+        self._jinja.meter()
+        self._too_much: dict[str, TooMuchError] = {}
         self._compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
 
     @property
@@ -178,7 +187,7 @@ class Renderer:
 
     def references(self, source: str) -> tuple[list[tuple[str, int]], set[str]]:
         """The names that it reads, such as `port` and `agent.home`, with their lines; and those it sets."""
-        with self._explained():
+        with self._explained(source):
             tree = self._jinja.parse(source)
             undeclared = meta.find_undeclared_variables(tree)
         names = list(tree.find_all(nodes.Name))
@@ -190,13 +199,13 @@ class Renderer:
 
     def names_in(self, source: str) -> set[str]:
         """The variables that a string uses. Raises RenderError if its syntax is wrong."""
-        with self._explained():
+        with self._explained(source):
             return meta.find_undeclared_variables(self._jinja.parse(source)) if is_template(source) else set()
 
     def text(self, source: str, variables: Mapping[str, Any]) -> str:
         if not is_template(source):
             return str(source)
-        with self._explained():
+        with self._explained(source):
             if (source, False) not in self._compiled:
                 self._compiled[source, False] = self._jinja.from_string(source).render
             return str(self._compiled[source, False](variables))
@@ -206,22 +215,26 @@ class Renderer:
         expression = _ONE_EXPRESSION.fullmatch(source)
         if not expression:
             return self.text(source, variables)
-        with self._explained():
+        with self._explained(source):
             if (source, True) not in self._compiled:
                 self._compiled[source, True] = self._jinja.compile_expression(expression[1], False)
-            value = self._compiled[source, True](variables)
+            value = measured(self._compiled[source, True](variables))
             if isinstance(value, Undefined):
                 return printed(value)
             return value if isinstance(value, str | Mapping) else plain(value)
 
     def file(self, name: str, variables: Mapping[str, Any]) -> str:
-        with self._explained():
+        with self._explained(name):
             return self._jinja.get_template(name).render(variables)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, subject: str) -> Iterator[None]:
+        # Or each agent in turn would use up a whole allowance.
+        if subject in self._too_much:
+            raise self._too_much[subject]
         try:
-            yield
+            with allowance():
+                yield
         except TemplateSyntaxError as error:
             path = next((path for path in self._loader.read if str(path) == error.filename), None)
             unknown_filter = re.fullmatch(r"No filter named '(.*)'\.", error.message or "")
@@ -236,7 +249,10 @@ class Renderer:
             raise RenderError(f"template syntax: {error.message}", _RAW_HINT, path, error.lineno) from error
         # A template is a small program, and can raise whatever Python can.
         except Exception as error:
-            raise self._located(error) from error
+            located = self._located(error)
+            if isinstance(located, TooMuchError):
+                self._too_much[subject] = located
+            raise located from error
 
     def _located(self, error: Exception) -> RenderError:
         what, hint = str(error) or type(error).__name__, None
@@ -246,7 +262,9 @@ class Renderer:
             what, hint = f"there is no template `{error.name}`", "paths start at the templates folder"
         elif isinstance(error, RecursionError):
             what = "templates or variables include one another without end"
-        kind = FailedLookupError if isinstance(error, FailedLookupError) else RenderError
+        kind = type(error) if isinstance(error, RenderError) else RenderError
+        if isinstance(error, OverLimitError):
+            kind, hint = TooMuchError, "make a file that large beforehand, and ship it with `copy`"
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             if Path(frame.filename) in self._loader.read:
                 return kind(what, hint, Path(frame.filename), frame.lineno or 0)

@@ -103,7 +103,7 @@ def test_what_a_program_may_read_differently_differs(format_name, one, other):
     [
         ("json", '{\n"a": CANARY}', "line 2: this is neither valid JSON nor JSON5"),
         ("yaml", "a: 1\nb: *CANARY", "line 2: this is not valid YAML"),
-        ("yaml", "a: &a [*a]", "this is nested too deeply, or its aliases expand too far"),
+        ("yaml", "a: &a [*a]", "line 1: an alias holds itself"),
         ("toml", "[CANARY]\n[CANARY]\n", "line 2: this is not valid TOML"),
         ("plist", "<CANARY", "this is not a valid property list"),
         pytest.param("json", "[" * 100_000, "this is nested too deeply", id="deep"),

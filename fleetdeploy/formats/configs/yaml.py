@@ -7,7 +7,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs.tree import Verbatim
-from fleetdeploy.formats.yaml import MAX_DEPTH, MAX_VALUES, composed
+from fleetdeploy.formats.yaml import MAX_DEPTH, LimitError, composed
 
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED_IN_1_1 = re.compile(r"(?i:yes|no|on|off)|[-+]?\d[\d_]*(?::[0-5]?\d)+")
@@ -16,6 +16,8 @@ _TYPED_IN_1_1 = re.compile(r"(?i:yes|no|on|off)|[-+]?\d[\d_]*(?::[0-5]?\d)+")
 def read_yaml(text: str) -> Any:
     try:
         roots = composed(text)
+    except LimitError:
+        raise
     except FormatError as error:
         raise FormatError("this is not valid YAML", error.line) from None
     reader = _Reader()
@@ -24,13 +26,9 @@ def read_yaml(text: str) -> Any:
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self._visited = 0
-
     def value(self, node: Node, depth: int) -> Any:
-        self._visited += 1
-        if depth > MAX_DEPTH or self._visited > MAX_VALUES:
-            raise FormatError("this is nested too deeply, or its aliases expand too far")
+        if depth > MAX_DEPTH:
+            raise FormatError("this is nested too deeply")
         tag = str(node.tag)
         if isinstance(node, ScalarNode):
             return _scalar(node, tag)

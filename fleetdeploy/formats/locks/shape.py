@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from fleetdeploy.errors import FormatError
 from fleetdeploy.text import decode_file
 
+MAX_BYTES = 64 << 20
+
 Include = Callable[[str], bytes | None]
 Table = Mapping[str, Any]
 _Value = TypeVar("_Value")
@@ -17,6 +19,8 @@ _CONFLICT_MARK = re.compile(r"\n(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
 
 
 def lock_text(data: bytes) -> str:
+    if len(data) > MAX_BYTES:
+        raise FormatError(f"it is larger than {MAX_BYTES >> 20} MB, which is too much for a lock")
     # A comment in another encoding is harmless, and the readers refuse a damaged name.
     text = decode_file(data, "replace").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
