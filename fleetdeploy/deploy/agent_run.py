@@ -92,6 +92,7 @@ class AgentRun:
                 if any(each.runs_command for each in self.work.footprints):
                     # A command may print them and then replace them, while no controller is there.
                     record.journal.put("secrets", member.redactor.learned_digests() or None)
+                record.journal.put("tied", self._tied or None)
                 record.keep_first_look(self.before, member.watch)
                 record.folder.ledger.update(record.id, state="started")
             if not record.begun:
@@ -214,6 +215,16 @@ class AgentRun:
         managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)
         if self._is_settled:
             self.record.keep_verdict(result)
+
+    @property
+    def _tied(self) -> dict[str, str]:
+        """The services whose restarts are tied to files, each with whom it is restarted as."""
+        steps = zip(self.work.steps + self.work.after_success, self.work.footprints, strict=True)
+        return {
+            each.restarts: self.member.link.acting_as(ready.sudo).sudo
+            for ready, each in steps
+            if each.restarts
+        }
 
     @property
     def _is_settled(self) -> bool:

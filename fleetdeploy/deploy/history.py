@@ -69,6 +69,10 @@ def runs_on_agents(session: Session) -> list[PastRun]:
     for by_agent in by_id.values():
         run = min(by_agent.values(), key=lambda each: _WORST_FIRST.index(each.state))
         outcome = _OUTCOMES.get(run.state, run.state)
+        if outcome == "rolled back" and any(
+            each.has_touched and not each.is_undone for each in by_agent.values()
+        ):
+            outcome = "partly rolled back"
         runs.append((run.started, PastRun(run.id, "phase", run.phase, run.owner.by, outcome, list(by_agent))))
     return [run for _, run in sorted(runs, key=lambda each: each[0])]
 

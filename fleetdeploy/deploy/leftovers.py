@@ -14,6 +14,7 @@ from fleetdeploy.model.change import Change, FailOn
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.text import joined
 
@@ -33,9 +34,14 @@ def add_leftovers(
     for run in record.folder.ledger.unsettled(record.run.phase):
         if run.id == record.id:
             continue
+        try:
+            found = list(_still_there(RunRecord(record.folder, run.id), member, after, declared, cancel))
+        except (RecordError, AttributeError, LookupError, TypeError) as error:  # a record may hold anything
+            what = f"what run {run.id} left can't be told: {error}"
+            raise RecordError(f"{what}; --allow-leftovers goes on without that") from error
         left = [
             replace(change, reason=f"left by run {run.id}")
-            for change in _still_there(RunRecord(record.folder, run.id), member, after, declared, cancel)
+            for change in found
             if change.fails(fail_on)
             and change.identity not in told
             and (change.kind, change.key) not in promised

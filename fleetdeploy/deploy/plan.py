@@ -30,6 +30,12 @@ def plan(session: Session, phases: Sequence[PhaseWork], overrides: Overrides) ->
             work.result.unknown, work.result.not_covered = list(state.unknown), list(state.not_covered)
             if folder.holder:
                 work.result.notes.append(f"locked by {folder.holder.owner.by}, {age(folder.holder.age)} ago")
+            if (unsettled := folder.ledger.unsettled(phase.phase.name)) and not (
+                run or overrides.allow_leftovers
+            ):
+                work.result.notes.append(
+                    f"run {unsettled[0].id} was never undone, so its undeclared changes still count"
+                )
             try:
                 if not phase.blocking(state.unknown):
                     record = RunRecord(folder, run.id) if run and run.has_touched else None

@@ -68,6 +68,9 @@ class Rollback:
                 _AgentRollback(self, member, result, checks).run(leaves_others)
             except (RecordError, StepUnknownError) as error:
                 result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))
+            except Exception as error:  # one agent's record must not keep the others from going back
+                reason = f"its record is damaged, or this is a bug in fleetdeploy: {error!r}"
+                result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(reason)))
             result.ended = result.started and time.time()
             fleet.progress.finished(member.name, self.report.verdict_of(result) if self.recording else None)
 
@@ -168,7 +171,9 @@ class _AgentRollback:
             if (outcome := record.outcome(chore.key)) and outcome.verdict == "clean"
         ]
         result.refusals += [Refusal("record", reason) for reason in undos.missing]
-        services = ServiceStates(before, member.look(), self._steps, record.verdict)
+        written = [path for step in self._steps.values() for path in step.wrote + step.cleared]
+        tied = record.journal.get("tied", dict[str, str]) if allowed.paths or written else None
+        services = ServiceStates(before, member.look(), self._steps, record.verdict, tied or {})
         is_stale = bool(allowed.paths) or not record.journal.get("services restarted", bool)
         if self._is_real and is_stale:
             record.journal.put("services restarted", None)
@@ -182,8 +187,8 @@ class _AgentRollback:
                 restore = Restore(record, self._backup, limits, part, allowed, displaced)
                 chores.append(Chore("restore", "from the backup", restore))
         # A rollback that was cut short may have restored a unit's file already.
-        written = [path for step in self._steps.values() for path in step.wrote + step.cleared if is_stale]
-        chores += services.starting([*allowed.paths, *written], may_restart=is_stale) if has_services else []
+        restored = [*allowed.paths, *written] if is_stale else []
+        chores += services.starting(restored, may_restart=is_stale) if has_services else []
         # Unlike an `undo`, these are worked out afresh by each rollback.
         return [
             replace(chore, key=chore.key or f"rollback {self._rollback.report.run} {number}")

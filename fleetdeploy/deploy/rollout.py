@@ -106,6 +106,10 @@ class Rollout:
             self._close()
             self._recording.commit("after")
             if self._rollback:
+                undone = self._rollback.report
+                undone.interrupted = self._report.interrupted and not all(
+                    each.compared for each in undone.agents
+                )
                 self._rollback.finish()
             self._recording.finish()
         return not self._report.interrupted and not self._failures()

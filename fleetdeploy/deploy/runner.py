@@ -98,6 +98,12 @@ class StepRunner:
 
     def _recalled(self, task: Task) -> StepResult | None:
         outcome = self._setting.record.outcome(task.key) if self._setting.record else None
+        if outcome is None and self._setting.backup is None and self._setting.record:
+            begun = self._setting.record.progress(task.key)
+            if begun and begun.is_command and begun.has_acted:
+                return StepResult(
+                    task.name, begun.label, "changed", "was started, and is not run again unasked"
+                )
         if outcome is None or (outcome.status == "failed" and self._setting.is_rollback):
             return None
         if outcome.verdict == "clean" and (self._setting.backup is None or self._setting.is_rollback):

@@ -25,8 +25,14 @@ def is_only_restarted(change: Change) -> bool:
 
 class ServiceStates:
     def __init__(
-        self, before: AgentState, now: AgentState, steps: Mapping[str, Progress], verdict: AgentResult | None
+        self,
+        before: AgentState,
+        now: AgentState,
+        steps: Mapping[str, Progress],
+        verdict: AgentResult | None,
+        tied: Mapping[str, str],
     ) -> None:
+        """`tied` are the services whose restarts the run tied to files, each with its `sudo`."""
         self._before, self._now = before, now
         acted = [step for step in steps.values() if step.has_acted]
         self._controlled = {
@@ -36,6 +42,14 @@ class ServiceStates:
             if effect.kind == "service"
         }
         self._sudo = strongest(step.sudo for step in acted) or None
+        # The run never got to restart these, but they have started since, and so have read its files.
+        self._controlled |= {
+            (source, key): sudo
+            for (kind, source), section in before.sections.items()
+            for name, sudo in (tied.items() if kind == "service" else ())
+            if (key := name.removesuffix(".service")) in section.records
+            and _runs_anew(_record(before, source, key), _record(now, source, key))
+        }
         changes = (
             [each for each in verdict.changes if each.kind == "service" and not each.tolerated]
             if verdict
@@ -105,6 +119,12 @@ class ServiceStates:
     def _records(self) -> Iterator[tuple[str, str, Fields, Fields]]:
         for source, key in self._touched:
             yield source, key, _record(self._before, source, key), _record(self._now, source, key)
+
+
+def _runs_anew(was: Fields, now: Fields) -> bool:
+    return was.get("active") == now.get("active") == "active" and was.get("invocation") != now.get(
+        "invocation"
+    )
 
 
 def _record(state: AgentState, source: str, key: str) -> Fields:

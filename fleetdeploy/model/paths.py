@@ -50,9 +50,8 @@ def config_key(written: str, home: str) -> str:
 
 def ancestors(path: str) -> Iterator[str]:
     """The folders above an absolute path, nearest first."""
-    while path != "/":
-        path = posixpath.dirname(path)
-        yield path
+    while (parent := posixpath.dirname(path)) != path:
+        yield (path := parent)
 
 
 def through_links(path: str, links: Mapping[str, str]) -> str:

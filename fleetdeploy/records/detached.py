@@ -23,7 +23,7 @@ class OutcomeLostError(StepUnknownError):
 _SUPERVISOR = f"""{commands.SUPERVISE}
 fd_started() {{ echo "$@" >"$fd_claim/ids"; }}
 exec 4<&-; fd_supervise
-echo "$fd_ended" >"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
+echo "$fd_ended" 1<>"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
 """
 
 # Only the command's own user may stop it, so its watchdog runs through sudo too. The login keeps the notes.
@@ -35,14 +35,16 @@ echo "$fd_ended"; exit
 """
 _NOTE_TAKER = """ 2>&5 4<&- 5>&- | {
   if read -r fd_ids; then echo "$fd_ids" >"$fd_claim/ids"; read -r fd_ended || exit; else fd_ended='1 0'; fi
-  echo "$fd_ended" >"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
+  echo "$fd_ended" 1<>"$fd_claim/ending" && mv "$fd_claim/ending" "$fd_claim/status"
 }
 """
 
-# Where there is no setsid, ignoring SIGHUP has to do.
+# Where there is no setsid, ignoring SIGHUP has to do. The status gets its room first, as the command may
+# fill the disk.
 _LAUNCH = f"""{commands.SUPERVISE}
 fd_claim() {{
-  umask 077; [ -d "$fd_claim" ] || {{ mkdir -p "$fd_claim" && echo >"$fd_claim/output" && echo new; }}
+  umask 077; [ -d "$fd_claim" ] ||
+    {{ mkdir -p "$fd_claim" && echo >"$fd_claim/output" && echo >"$fd_claim/ending" && echo new; }}
 }}
 if fd_new=$(fd_claim 2>&1); then
   if [ -n "$fd_new" ]; then

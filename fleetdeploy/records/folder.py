@@ -163,7 +163,7 @@ fd_leave"""
             # If we took it and a write is still under way, it must stay, for the next attempt to wait on.
             self.may_hold_lock = False
             failure = frames["lock"].failure
-            raise RecordError(f"cannot lock it: {failure}{'' if wait else self._advice(failure)}")
+            raise RecordError(f"cannot lock it: {failure}{self._advice(failure)}")
         if self._content(frames, "format").strip() not in (b"", b"%d" % FORMAT):
             self.may_hold_lock = False
             raise RecordError(f"{self.path} has a format that this version can't read; upgrade fleetdeploy")
@@ -173,6 +173,8 @@ fd_leave"""
 
     def _advice(self, failure: str) -> str:
         """Another `state_dir` would have none of the backups, so that is no cure for a full disk."""
+        if lock.STILL_WRITING in failure:
+            return ""
         if any(words in failure for words in ("Permission denied", "Read-only", "Not a directory")):
             return "; give the agent a `state_dir` that its login can write to"
         return f"; if the disk that holds {self.path} is full, free some space"

@@ -13,6 +13,7 @@ from fleetdeploy.records.entries import Owner
 from fleetdeploy.records.log import RecordError, decoded, encoded
 
 LOST = "another controller has taken the lock"
+STILL_WRITING = "a write of the first controller is still under way; try again later"
 SECONDS_FOR_A_LAST_WRITE = 60
 _MINUTES_OF_THE_LONGEST_WRITE = 60
 
@@ -87,11 +88,12 @@ fd_is_busy() {{
 }}
 fd_take() {{
   umask 077; fd_old=$fd_records/lock/{holder.session}
-  {{ {_signed(owner, "$fd_old")} && mv "$fd_old" "$fd_lock"; }} 2>/dev/null || return 0
+  {_signed(owner, "$fd_old")} && mv "$fd_old" "$fd_lock" ||
+    {{ rm -f "$fd_old/owner.$fd_session"; [ ! -d "$fd_old" ]; return; }}
   fd_give_up=$(($(date +%s) + {SECONDS_FOR_A_LAST_WRITE}))
   while fd_is_busy; do
     [ "$(date +%s)" -lt $fd_give_up ] ||
-      {{ echo 'a write of the first controller is still under way; try again later' >&2; return 1; }}
+      {{ echo '{STILL_WRITING}' >&2; return 1; }}
     fd_nap
   done
 }}

@@ -105,7 +105,9 @@ def _run(report: Report) -> list[str]:
     elif clean:
         parts.append(f"clean on {counted(len(clean), 'agent')}, {_tally(clean)}")
     untouched = [agent for agent in report.agents if not agent.touched and not agent.protected]
-    if untouched and not any(agent.touched for agent in report.agents):
+    if report.command == "resume":  # of an agent that it can't see, it can't say
+        untouched = [agent for agent in untouched if not agent.unknown]
+    if untouched and all(agent in untouched or agent.protected for agent in report.agents):
         parts.append("no agent was touched")
     elif untouched:
         parts.append(f"{_were(untouched)} not touched")

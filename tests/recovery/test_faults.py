@@ -26,7 +26,13 @@ STEPS = [
 ]
 # Lock, announcement, first snapshot, backup; the steps' nine; the verdict; the release.
 WRITES = 15
-FAULTS = [f"{number} {how}" for number in range(1, WRITES + 1) for how in ("late", "unanswered")] + [
+HOWS = ("late", "unanswered")
+# All agents pass these writes together, so one that is held there holds up the rest. Each list is one run.
+# At the first two it matters that no other agent has got further.
+BARRIERS = [[f"{number} {how}"] for number in (1, 2) for how in HOWS] + [
+    [f"{number} {how}" for how in HOWS] for number in (3, 4, WRITES)
+]
+OTHER_FAULTS = [f"{number} {how}" for number in range(5, WRITES) for how in HOWS] + [
     "0 stalled",
     "0 mv*/app/notes",
     "0 mv*/site/b.html",
@@ -56,11 +62,6 @@ cd fleet/$1; find app crontab -printf '%p %y %m %l\\n' | sort; find app crontab 
 ls -A | grep -v '[.]log$' | grep -vx .fleetdeploy; tail -n1 started.log
 systemctl --user show -p ActiveState -p UnitFileState web-$1
 """
-
-
-def is_barrier(fault):
-    """All agents pass these writes together, so one that is held there holds up the rest."""
-    return int(fault.split()[0]) in (1, 2, 3, 4, WRITES)
 
 
 class Stage:
@@ -144,20 +145,25 @@ def recover(project, command, until_recovering):
     return project.finish(process, 0)
 
 
-@pytest.mark.parametrize(("how", "command"), SCENARIOS)
-def test_every_fault_is_recovered_from(lab, project, request, how, command):
-    stage, quarter = Stage(lab, project), SCENARIOS.index((how, command))
-    faults = FAULTS if request.config.getoption("--every-fault") else FAULTS[quarter::4]
-    (calm,) = stage.cast(["0"])
-    original = stage.state(calm)
-    project.apply("--no-lint")
-    wanted = stage.state(calm) if command == "resume" else original
-    assert len(stage.host.path(f"gate/{calm}/writes").read_text()) == WRITES
-    assert stage.state(calm) != original
+@pytest.fixture(scope="module")
+def goals():
+    """The state that each command must reach. The first scenario fills it in, from an undisturbed run."""
+    return {}
 
-    rounds = [[fault] for fault in faults if is_barrier(fault)] + [
-        [each for each in faults if not is_barrier(each)]
-    ]
+
+@pytest.mark.parametrize(("how", "command"), SCENARIOS)
+def test_every_fault_is_recovered_from(lab, project, request, goals, how, command):
+    stage, quarter = Stage(lab, project), SCENARIOS.index((how, command))
+    share = slice(None) if request.config.getoption("--every-fault") else slice(quarter, None, 4)
+    if not goals:
+        (calm,) = stage.cast(["0"])
+        original = stage.state(calm)
+        project.apply("--no-lint")
+        assert len(stage.host.path(f"gate/{calm}/writes").read_text()) == WRITES
+        assert stage.state(calm) != original
+        goals.update(resume=stage.state(calm), rollback=original)
+
+    rounds = [*BARRIERS[share], OTHER_FAULTS[share]]
     for together in rounds:
         names = stage.cast(together)
         with stage.holding("until-recovered"), stage.holding("until-recovering") as until_recovering:
@@ -173,7 +179,7 @@ def test_every_fault_is_recovered_from(lab, project, request, how, command):
         stage.wait_for(stale, "ran-late")
 
         for name, fault in zip(names, together, strict=True):
-            assert stage.state(name) == wanted, fault
+            assert stage.state(name) == goals[command], fault
             if command == "resume":
                 assert (stage.lines(name, "ran.log"), stage.lines(name, "started.log")) == (
                     ["ran"],

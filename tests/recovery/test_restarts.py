@@ -21,13 +21,16 @@ def test_a_restart_tied_to_files_stays_owed_until_it_happens(project, host, when
     project.apply("--var", "release=0")
     assert "service  changed  web  (restart)" in project.run("phase", "go", "--var", "release=1").stdout
     host.run("touch broken")
-    project.apply("--var", "release=1", status=1)
+    failed = project.apply("--var", "release=1", status=1).json["run"]
     assert project.report("status", status=1).json["restarts_owed"] == [{"agent": "a", "service": "web"}]
     host.run("rm broken")
 
     assert project.apply("--var", "release=1").steps() == [("unchanged",), ("changed",), ("changed",)]
     assert project.apply("--var", "release=1").steps()[2] == ("unchanged",)
     assert host.run("cat starts") == "01"
+    # It was a later run that made the service read this one's file.
+    project.run("rollback", failed, "--apply")
+    assert host.run("cat starts") == "010"
 
 
 def test_a_restart_never_starts_what_was_stopped_on_purpose(project, host):

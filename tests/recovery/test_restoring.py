@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 
 from tests.hosts.host import wait_until
-from tests.recovery.support import WAITS, refused, tree
+from tests.recovery.support import WAITS, kill_at, refused, tree
 
 
 def write(dest, content="new\n"):
@@ -27,6 +27,32 @@ def test_a_damaged_or_missing_ledger_costs_no_backup(project):
 
     project.run("rollback", "--apply")
     assert (home / "conf").read_text() == "old\n"
+
+
+def test_one_agents_damaged_journal_keeps_no_other_from_going_back(project):
+    project.local("a", "b", "c")
+    project.phase(write("conf"), batches="100%")
+    run = project.apply().json["run"]
+    for name, damage in (("a", ('"/', '"')), ("b", ('"size":4', '"size":{}'))):
+        (journal,) = project.folder.glob(f"{name}/.fleetdeploy/**/journal.jsonl")
+        journal.write_text(journal.read_text().replace(*damage))
+
+    assert "is damaged" in project.run("log", run, "--from-agents", status=3).stderr
+    project.run("rollback", "--apply", status=1)
+
+    assert [name for name in "abc" if (project.folder / name / "conf").exists()] == ["a"]
+
+
+def test_a_command_that_fills_the_disk_leaves_its_status_and_a_takeover_says_what_is_wrong(project, host):
+    host.mount_tmpfs(".fleetdeploy", size="128k")
+    project.phase({"run": f"cat /dev/zero >.fleetdeploy/junk; {WAITS['run']}; exit 7"})
+    kill_at(project, host.path("began"))
+    host.run("touch go")
+    wait_until(lambda: host.run("find .fleetdeploy -name status"))
+
+    assert "free some space" in project.run("rollback", "--apply", status=3).stdout
+    host.run("rm .fleetdeploy/junk")
+    assert "exit status 7" in project.run("resume", "--apply", status=1).stdout
 
 
 def test_a_bad_copy_of_an_unwatched_file_is_told_and_holds_up_no_other(project):

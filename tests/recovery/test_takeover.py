@@ -28,7 +28,7 @@ def test_a_deputy_finishes_from_a_fresh_clone_against_the_original_snapshot(proj
     assert "resume --apply --take-over" in told
     assert re.search(r"locked by \S+@\S+ for `phase go`, \d+ seconds? ago", deputy.apply(status=4).stderr)
     assert "--take-over" in deputy.run("resume", "--apply", status=4).stderr
-    assert re.search(r"step 1 .* already done", deputy.run("resume").stdout)
+    assert re.search(r"(?s)step 1 .* already done.*step 3 .* is not run again", deputy.run("resume").stdout)
     any_host.run("touch go")
     run = deputy.report("resume", "--apply", "--take-over", status=1)
 

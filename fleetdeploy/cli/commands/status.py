@@ -8,7 +8,7 @@ from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy import history
 from fleetdeploy.deploy import status as standings
 from fleetdeploy.drift.history import sightings
-from fleetdeploy.errors import Exit, InputError, Problem
+from fleetdeploy.errors import CannotLookError, Exit, InputError, Problem
 from fleetdeploy.inventory.fleet_view import FleetView, limited_names
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
 from fleetdeploy.report.registry import Reports
@@ -35,7 +35,12 @@ def log(invocation: Invocation, run: str | None, *, from_agents: bool) -> Exit:
         if report is None:
             with surveyed(invocation, stores=False) as session:
                 report = history.report_on_agents(session, run)
-        return invocation.emit(Reports([report]), "clean", is_the_point=True)
+        try:
+            return invocation.emit(Reports([report]), "clean", is_the_point=True)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:  # a record may hold anything
+            raise CannotLookError(
+                f"the record of run {run} is damaged; --limit leaves an agent out"
+            ) from error
     gaps = []
     if from_agents:
         with surveyed(invocation, stores=False) as session:
