@@ -87,6 +87,22 @@ def test_a_dead_or_stale_connection_is_made_again(lab, ssh, web, fault):
     assert len(relay.received) == 2
 
 
+@pytest.mark.parametrize("fault", ["cut", "freeze"])
+def test_a_script_is_not_fed_to_a_channel_that_went_stale_while_it_waited(lab, ssh, web, fault):
+    relay = lab.relay("flaky", web)
+    lab.configure("flaky", ConnectTimeout=1)
+    transport = ssh.transport("flaky")
+    assert output(transport, "sh", b"echo 1") == "1\n"
+    getattr(relay, fault)()
+    assert output(transport, "sh", b"echo ran >>log; cat log") == "ran\n"
+
+
+def test_one_session_at_a_time_is_enough(ssh, web):
+    web.configure_sshd("MaxSessions 1")
+    transport = ssh.transport("web")
+    assert [output(transport, "sh", b"echo hi") for _ in range(3)] == ["hi\n"] * 3
+
+
 def test_a_link_that_stalls_during_an_upload_times_out(lab, ssh, web):
     when(web.path("upload").exists, lab.relay("flaky", web).freeze)
     reply = ssh.transport("flaky").execute("touch upload; sleep 0.3; cat", bytes(8 << 20), patient(silence=1))

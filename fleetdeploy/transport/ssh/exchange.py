@@ -16,6 +16,7 @@ _PACKET_BYTES = 1 << 15
 _READ_BYTES = 1 << 22
 _QUIET_SECONDS = 0.5
 _PARTING_SECONDS = 0.5
+_GATHERING_SECONDS = 0.05
 _NO_STATUS = -1
 _LOST = "the connection was lost"
 
@@ -28,7 +29,8 @@ class Exchange:
         self._stdout: list[bytes] = []
         self._stderr: list[bytes] = []
 
-    def run(self, command: str, stdin: bytes) -> Reply:
+    def run(self, command: str | None, stdin: bytes) -> Reply:
+        """`command` is None if the channel has one already."""
         conversation = Background(lambda: self._converse(command, stdin))
         problem = None
         try:
@@ -41,7 +43,7 @@ class Exchange:
         status = None if problem else self._channel.exit_status
         return Reply(b"".join(self._stdout), b"".join(self._stderr), status, problem)
 
-    def _converse(self, command: str, stdin: bytes) -> str | None:
+    def _converse(self, command: str | None, stdin: bytes) -> str | None:
         """Returns a problem, unless the command was seen to end and all its output has arrived."""
         channel = self._channel
         readers = [
@@ -49,7 +51,8 @@ class Exchange:
             Background(lambda: self._read(channel.recv_stderr, self._stderr)),
         ]
         try:
-            channel.exec_command(to_bytes(command))
+            if command is not None:
+                channel.exec_command(to_bytes(command))
         except LINK_ERRORS:
             problem: str | None = "the server refused the command" if self._is_alive() else _LOST
         else:
@@ -88,6 +91,9 @@ class Exchange:
         while chunk := receive(_READ_BYTES):
             chunks.append(chunk)
             self._deadline.progress(len(chunk))
+            # Tools that flush each line send a packet a line. Let those gather, rather than wake for each.
+            if len(chunk) < _READ_BYTES:
+                self._channel.status_event.wait(_GATHERING_SECONDS)
 
     def _write(self, stdin: bytes) -> None:
         """Ends with an error, which nobody needs, if the command ends without reading it all."""

@@ -28,9 +28,9 @@ class Login:
         self._partly_accepted = False
 
     def authenticate(self, transport: Protocol) -> None:
-        transport.converse(_SERVICE_REQUEST + strings("ssh-userauth"))
+        service = _SERVICE_REQUEST + strings("ssh-userauth")
         # Some servers, such as Tailscale's, need no key. The others answer with what they do need.
-        if self._send(transport, self._request + strings("none")) == AUTH_SUCCESS:
+        if self._send(transport, service, self._request + strings("none")) == AUTH_SUCCESS:
             return
         if "publickey" in self._methods and self._may_use_keys():
             with contextlib.closing(self._identities):
@@ -80,8 +80,8 @@ class Login:
             return None
         return next(filter(transport.server_verifies, usable), usable[0])
 
-    def _send(self, transport: Protocol, request: bytes) -> int:
-        kind, reply = transport.converse(request)
+    def _send(self, transport: Protocol, *requests: bytes) -> int:
+        kind, reply = transport.converse(*requests)
         if kind == AUTH_FAILURE:
             self._methods = reply.get_list()
             self._partly_accepted |= reply.get_boolean()

@@ -9,6 +9,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 import paramiko
+from paramiko.packet import Packetizer
 
 from fleetdeploy.transport.base import POLL_SECONDS
 from fleetdeploy.transport.ssh.attempt import Background
@@ -16,10 +17,13 @@ from fleetdeploy.transport.ssh.failures import LINK_ERRORS, ConnectError, reason
 from fleetdeploy.transport.ssh.host_keys import HostKeyCheck
 from fleetdeploy.transport.ssh.public_keys import CERTIFICATE_SUFFIX, PublicKey, strings
 from fleetdeploy.transport.ssh.settings import Settings
+from fleetdeploy.transport.ssh.stream import ReadAhead
 
 SERVICE_ACCEPT, AUTH_FAILURE, AUTH_SUCCESS, AUTH_BANNER, KEY_IS_ACCEPTABLE = 6, 51, 52, 53, 60
 _CHANNEL_REQUEST = bytes([98])
 _KEEPALIVE_SECONDS = 30
+# What a server may send before it waits for us. It bounds the bytes in each round trip.
+_WINDOW_BYTES = 16 << 20
 
 # Paramiko logs a traceback for every failed connection, which by default would land on stderr.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -49,10 +53,13 @@ else:
 class Protocol(_Transport):
     """Negotiates only what ssh_config allows, and keeps what the host key check and the login need."""
 
+    # How often an idle connection's thread wakes. Closing wakes it anyway, and there may be hundreds.
+    _active_check_timeout = 1
+
     def __init__(
         self, stream: socket.socket | paramiko.Channel, settings: Settings, check: HostKeyCheck
     ) -> None:
-        super().__init__(stream)
+        super().__init__(stream, default_window_size=_WINDOW_BYTES, packetizer_class=_Packetizer)
         self.offered_key: PublicKey | None = None
         self.session_proof = b""
         self.farewell = ""
@@ -65,6 +72,9 @@ class Protocol(_Transport):
             self._kex_info = {**self._kex_info, "curve25519-sha256": curve}
         self._preferred_kex = _allowed("KexAlgorithms", self._kex_info, settings)
         self._preferred_ciphers = _allowed("Ciphers", self._cipher_info, settings)
+        if settings.names("ciphers")[0].startswith("chacha20"):
+            # Paramiko lacks ssh's favourite. GCM is the nearest, and needs no MAC compared in Python.
+            self._preferred_ciphers.sort(key=lambda name: "-gcm@" not in name)
         self._preferred_macs = _allowed("MACs", self._mac_info, settings)
         self._host_key_order = check.by_preference(_allowed("HostKeyAlgorithms", self._key_info, settings))
 
@@ -85,9 +95,13 @@ class Protocol(_Transport):
         self.packetizer.complete_handshake()
         self.close()
 
-    def converse(self, request: bytes) -> tuple[int, paramiko.Message]:
-        """Sends a message of the login, and returns the answer's type and content."""
-        self._send_user_message(paramiko.Message(request))
+    def converse(self, *requests: bytes) -> tuple[int, paramiko.Message]:
+        """Sends messages of the login in one round trip, and returns the last answer's type and content."""
+        for request in requests:
+            self._send_user_message(paramiko.Message(request))
+        return [self._next_reply() for _ in requests][-1]
+
+    def _next_reply(self) -> tuple[int, paramiko.Message]:
         while self.is_active() or not self._replies.empty():
             with contextlib.suppress(queue.Empty):
                 return self._replies.get(timeout=POLL_SECONDS)
@@ -146,6 +160,11 @@ class Protocol(_Transport):
             self._auth_trigger()
         if kind != AUTH_BANNER:
             self._replies.put((kind, message))
+
+
+class _Packetizer(Packetizer):
+    def __init__(self, stream: socket.socket | paramiko.Channel) -> None:
+        super().__init__(ReadAhead(stream))  # type: ignore[arg-type]
 
 
 class _Replies:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import paramiko
 
+from fleetdeploy import shell
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.text import printable
 from fleetdeploy.transport.base import POLL_SECONDS, Deadline, Reply
@@ -31,18 +32,19 @@ class SshTransport:
 
     def execute(self, command: str, stdin: bytes, deadline: Deadline) -> Reply:
         cancelled = self._cancellation(deadline.cancel)
+        early, late = (command, None) if shell.awaits_input(command) else (None, command)
         if link := self._usable_link():
             try:
-                channel = _open_channel(link, min(link.settings.timeout, deadline.silence), cancelled)
+                channel = _open_channel(link, early, min(link.settings.timeout, deadline.silence), cancelled)
             except UnreachableError:
                 if cancelled():
                     raise
             else:
-                return Exchange(link, channel, deadline).run(command, stdin)
+                return Exchange(link, channel, deadline).run(late, stdin)
         link = self._reconnect(cancelled)
-        channel = _open_channel(link, link.settings.timeout, cancelled)
+        channel = _open_channel(link, early, link.settings.timeout, cancelled)
         # Connecting has its own limit and may have waited for a passphrase, so the clocks start anew.
-        return Exchange(link, channel, dataclasses.replace(deadline)).run(command, stdin)
+        return Exchange(link, channel, dataclasses.replace(deadline)).run(late, stdin)
 
     def close(self) -> None:
         with self._lock:
@@ -72,10 +74,12 @@ class SshTransport:
         raise UnreachableError(printable(f"{link.settings}: interrupted"))
 
 
-def _open_channel(link: Link, seconds: float, cancelled: Callable[[], bool]) -> paramiko.Channel:
+def _open_channel(
+    link: Link, waiting_command: str | None, seconds: float, cancelled: Callable[[], bool]
+) -> paramiko.Channel:
     if cancelled():
         raise UnreachableError(printable(f"{link.settings}: interrupted"))
-    opening, give_up = Background(link.open_channel), time.monotonic() + seconds
+    opening, give_up = Background(lambda: link.open_channel(waiting_command)), time.monotonic() + seconds
     try:
         while not opening.done.wait(POLL_SECONDS):
             if cancelled():
