@@ -40,12 +40,14 @@ def run(job: Job) -> Outcome:
     scanned = [text for text in job.texts if text is not inventory_text]
     result = LintResult(checked=len(files), summaries=summaries())
     own_rules = rule_files(job.rule_folders)
+    if job.shipment:
+        from fleetdeploy.lint.with_inventory import judged, not_covered, start_checks
+
+        checked = start_checks(job.shipment)
     hits = literal_hits(scanned)
     secrets = [hit for hit in hits if hit.kind == "secret"]
     if job.shipment:
-        from fleetdeploy.lint.with_inventory import judged, not_covered
-
-        hits = judged(job.shipment, hits)
+        hits = judged(job.shipment, hits, checked.result())
         secrets += [hit for hit in hits if hit.kind == "secret"]
         result.not_covered += not_covered(job.shipment)
     hits = _within(hits, set(files)) + custom_hits(scanned, own_rules, result.not_covered)

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from fleetdeploy.formats.yaml import Route
@@ -61,6 +62,7 @@ class Shipment:
             LintSource(os.path.relpath(inventory.path), to_bytes(inventory.document.text))
         )
         self.mistakes = inventory.mistakes()
+        self._resolved, self._patterns = cache(Path.resolve), cache(PathPatterns)  # asked for each delivery
         self.deliveries = [each for agent in agents for each in self._deliveries(agent, phases)]
         self.files: dict[Path, Shipped] = {}
         self._templates = dict(inventory.renderer.files_read)
@@ -81,7 +83,7 @@ class Shipment:
         return [*self.files.values(), *self.commands]
 
     def source_of(self, file: File) -> Shipped | None:
-        return self.files.get(file.source.resolve()) if file.source else None
+        return self.files.get(self._resolved(file.source)) if file.source else None
 
     def at(self, route: Route, rule: str, message: str) -> Hit:
         return Hit.on_line(
@@ -123,10 +125,10 @@ class Shipment:
         return Shipped(text, path in self._templates, path=path)
 
     def _note_recipient(self, delivery: Delivery) -> None:
-        renderer, secret = self.fleet.inventory.renderer, PathPatterns(delivery.watch.secret, delivery.home)
+        renderer, secret = self.fleet.inventory.renderer, self._patterns(delivery.watch.secret, delivery.home)
         for file in delivery.files:
             for path in [file.source, *renderer.included_by(file.source)] if file.source else ():
-                if shipped := self.files.get(path.resolve()):
+                if shipped := self.files.get(self._resolved(path)):
                     shipped.agents.setdefault(delivery.agent, []).append(file.content)
                     shipped.text.is_private |= secret.matches(file.path)
 

@@ -1,8 +1,10 @@
 """What knowing the inventory adds to the semgrep rules' hits, and takes away."""
 
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 
 from fleetdeploy.lint.checks import agent_values
@@ -12,14 +14,28 @@ from fleetdeploy.lint.shipment import Shipment, Shipped
 from fleetdeploy.text import joined
 
 
-def judged(shipment: Shipment, literals: Sequence[Hit]) -> list[Hit]:
+def start_checks(shipment: Shipment) -> Future[list[Hit]]:
+    """They run while semgrep does, in a thread that an interruption doesn't wait for."""
+    checked: Future[list[Hit]] = Future()
+
+    def run() -> None:
+        try:
+            checked.set_result([hit for check in CHECKS for hit in check(shipment)])
+        except Exception as error:
+            checked.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return checked
+
+
+def judged(shipment: Shipment, literals: Sequence[Hit], checked: Sequence[Hit]) -> list[Hit]:
     shipped = {each.text: each for each in shipment.everything}
     by_text = defaultdict(list)
     for hit in literals:
         if not (hit.text in shipped and _is_excused(shipment, shipped[hit.text], hit)):
             by_text[hit.text].append(hit)
     found, replaced = [], set()
-    for hit in (hit for check in CHECKS for hit in check(shipment)):
+    for hit in checked:
         same = (
             [other for other in by_text[hit.text] if hit.overlaps(other)]
             if hit.rule == agent_values.RULE

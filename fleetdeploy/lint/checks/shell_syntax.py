@@ -1,0 +1,66 @@
+"""Has a shell parse scripts. `-n` runs nothing, and the program is ours to choose, never the shebang's."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import threading
+from collections.abc import Sequence
+
+from fleetdeploy import shell
+from fleetdeploy.capture.parallel import for_each
+from fleetdeploy.errors import CannotLookError, FormatError
+from fleetdeploy.text import to_bytes
+
+SHELLS = ("sh", "bash")
+_SECONDS = 20
+_SCRIPTS_IN_A_BATCH = 50
+
+
+def check_script(language: str, text: str) -> None:
+    """Raises FormatError."""
+    command = _parser(language)
+    try:
+        result = _run(command, to_bytes(text))
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CannotLookError(f"`{language} -n` did not finish; check that {command[0]} works") from error
+    if result.returncode:
+        said = re.search(r"(\d+): (.*)", result.stderr.decode(errors="replace").removeprefix(command[0]))
+        raise FormatError(said[2], int(said[1])) if said else FormatError("a syntax error")
+
+
+def surely_valid(language: str, texts: Sequence[str]) -> set[str]:
+    """A large fleet gets thousands of scripts, and a shell starts their parsers faster than Python does.
+
+    Only a parser's success is taken from here. Whatever else happened, `check_script` will tell.
+    """
+    valid: set[str] = set()
+    parser = " ".join(map(shell.quote, _parser(language))) if texts else ""
+
+    def parse(batch: Sequence[str]) -> None:
+        lines = (
+            f"{shell.emit(to_bytes(text))} | {parser} >&2 && echo {number}\n"
+            for number, text in enumerate(batch)
+        )
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            passed = _run(["/bin/sh"], to_bytes("".join(lines))).stdout.split()
+            valid.update(text for number, text in enumerate(batch) if b"%d" % number in passed)
+
+    batches = [
+        texts[start : start + _SCRIPTS_IN_A_BATCH] for start in range(0, len(texts), _SCRIPTS_IN_A_BATCH)
+    ]
+    for_each(batches, parse, os.cpu_count() or 1, threading.Event())
+    return valid
+
+
+def _parser(language: str) -> list[str]:
+    program = shutil.which(language) or shutil.which(language, path="/bin:/usr/bin")
+    if not program:
+        raise CannotLookError(f"there is no `{language}` here to check a rendered script with; install it")
+    # A script may turn extended globs on for itself, which parsing alone would not notice.
+    return [program, "-n", *(["-O", "extglob"] if language == "bash" else [])]
+
+
+def _run(command: list[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run(command, input=stdin, capture_output=True, env={"LC_ALL": "C"}, timeout=_SECONDS)

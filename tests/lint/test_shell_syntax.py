@@ -1,0 +1,14 @@
+import pytest
+
+from fleetdeploy.lint.checks.shell_syntax import SHELLS, surely_valid
+
+
+@pytest.mark.parametrize("language", SHELLS)
+def test_scripts_in_a_batch_are_judged_apart_and_none_runs(language, tmp_path):
+    mark = tmp_path / "ran"
+    valid = [f"touch {mark}", f"echo '%s \\' é; : $(touch {mark})\n", "", "exit 1\n" * 20_000]
+    valid += [f"echo {number}" for number in range(60)]
+    # Joined, each pair would parse.
+    broken = ["echo 'open", f"'; touch {mark}", "if true; then", "fi"]
+    assert surely_valid(language, [*broken, *valid]) == set(valid)
+    assert not mark.exists()
