@@ -1,19 +1,16 @@
 """Lint's findings: for people, as JSON, as SARIF and as GitHub annotations."""
 
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
-from urllib.parse import quote
 
-from fleetdeploy import __version__
 from fleetdeploy.model.finding import Finding, LintResult
 from fleetdeploy.report.annotations import annotation
 from fleetdeploy.report.json_report import dump, finding_json
 from fleetdeploy.report.layout import Page, width
 from fleetdeploy.report.markdown import Markdown
-from fleetdeploy.text import counted, printable, to_bytes
+from fleetdeploy.report.repository_paths import from_the_top
+from fleetdeploy.report.sarif import findings_sarif
+from fleetdeploy.text import counted
 
 _MOST_WARNINGS = 10
 
@@ -106,7 +103,7 @@ class LintReport:
             annotation(
                 each.severity,
                 each.message,
-                file=each.path,
+                file=from_the_top(each.path),
                 line=each.line,
                 col=each.column,
                 endColumn=each.end_column,
@@ -118,44 +115,4 @@ class LintReport:
         return "\n".join([*lines, self._summary(), ""])
 
     def sarif(self) -> str:
-        result = self.result
-        rules = list(dict.fromkeys(finding.rule for finding in result.findings))
-        driver = {
-            "name": "fleetdeploy",
-            "version": __version__,
-            "rules": [
-                {"id": rule, "shortDescription": {"text": result.summaries.get(rule, rule)}} for rule in rules
-            ],
-        }
-        notes = [
-            {"level": "note", "message": _sarif_message(f"not covered: {note}")}
-            for note in result.not_covered
-        ]
-        run = {
-            "tool": {"driver": driver},
-            "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
-            "columnKind": "unicodeCodePoints",
-            "results": [_sarif_result(finding, rules.index(finding.rule)) for finding in result.findings],
-        }
-        return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
-
-
-def _sarif_message(text: str) -> dict[str, str]:
-    """In SARIF, `[text](target)` is a link."""
-    return {"text": printable(text).replace("](", "\\](")}
-
-
-def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
-    region = {
-        "startLine": finding.line,
-        "startColumn": finding.column,
-        "endColumn": max(finding.end_column, finding.column),
-    }
-    artifact = {"uri": quote(to_bytes(finding.path.replace(os.sep, "/")))}
-    return {
-        "ruleId": finding.rule,
-        "ruleIndex": rule_index,
-        "level": finding.severity,
-        "message": _sarif_message(finding.message),
-        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
-    }
+        return findings_sarif(self.result, self.title)

@@ -350,7 +350,7 @@ def test_no_format_echoes_a_secret_or_lets_a_name_forge_a_line(project):
     ]
     assert run["results"][0]["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "%3A%3Aerror%3A%3Ax%2Cy%0A%25.sh"},
-        "region": {"startLine": 1, "startColumn": 4, "endColumn": 15},
+        "region": {"startLine": 1, "startColumn": 4, "endLine": 1, "endColumn": 15},
     }
     assert "no format `sarif`" in project.run("diff", "--format", "sarif", status=2).stderr
 
