@@ -241,3 +241,32 @@ def test_a_checkout_in_place_of_a_release_disagrees():
 
     assert found(files | {"pyvenv.cfg": ""}) == [("p", "is installed from another source")]
     assert found(files) == []  # conda
+
+
+def npm_lock(patch):
+    entry = {"version": "1.0.0", "integrity": "sha512-qg=="}
+    entry |= {"patched": {"path": "patches/p.patch", "integrity": f"sha512-{patch}"}} if patch else {}
+    return json.dumps({"lockfileVersion": 4 if patch else 3, "packages": {"": {}, "node_modules/p": entry}})
+
+
+def gem_lock(address):
+    return (
+        "GEM\n  specs:\n    p (1.0-x86_64-linux)\n\nRUBY ABIS\n  4.0\n\nDEPENDENCIES\n  p\n\n"
+        f"CHECKSUMS\n  p (1.0-x86_64-linux) sha256=aa\n\n"
+        f"CONTENT ADDRESSES\n  p (1.0-x86_64-linux) {address}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("package-lock.json", npm_lock(None), npm_lock("uw==")),
+        ("package-lock.json", npm_lock("uw=="), npm_lock("zA==")),
+        ("Gemfile.lock", gem_lock("0123abcd"), gem_lock("4567abcd")),
+        ("Gemfile.lock", gem_lock("0123abcd sha256=bb"), gem_lock("0123abcd sha256=cc")),
+    ],
+)
+def test_npms_patches_and_bundlers_content_addresses_count_as_content(name, before, after):
+    old, new = (read_lock(name, text.encode()) for text in (before, after))
+
+    assert [move.what for move in moves(old.packages, new.packages, old.ecosystem)] == ["hash"]

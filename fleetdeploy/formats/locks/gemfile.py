@@ -16,6 +16,7 @@ _SPEC = re.compile(rf" {{4}}{_RELEASE}")
 _NEED = re.compile(rf"(?: {{2}}| {{6}}){_NAME}(?: \([^()]*\))?!?")
 _SETTING = re.compile(r"  (\w+):(?: (.*))?")
 _CHECKSUM = re.compile(rf"  {_RELEASE}(?: (?P<digests>\S+))?")
+_ADDRESS = re.compile(rf"  {_RELEASE} (?P<address>[0-9a-f]{{8,64}})(?: (?P<digests>\S+))?")
 
 _Lines = list[tuple[int, str]]
 
@@ -34,6 +35,9 @@ def read(text: str) -> list[Package]:
         raise FormatError("`DEPENDENCIES` is missing; the file may be truncated")
     gems = [gem for title, lines in sections if title in _SOURCES for gem in _gems(title, lines)]
     checksums = _checksums(by_title.get("CHECKSUMS", []))
+    for gem_line in by_title.get("CONTENT ADDRESSES", []):
+        built = _match(_ADDRESS, *gem_line)
+        checksums.setdefault((built["name"], built["version"]), []).extend(_addressed(built))
     graph = Graph()
     graph.add_roots([(_match(_NEED, *line)["name"], False) for line in by_title["DEPENDENCIES"]])
     for at, gem in enumerate(gems):
@@ -97,6 +101,13 @@ def _checksums(lines: _Lines) -> dict[tuple[str, str | None], list[tuple[str, st
         for digest in filter(None, (gem["digests"] or "").split(",")):
             found.setdefault((gem["name"], gem["version"]), []).append((file, hashes.labelled(digest)))
     return found
+
+
+def _addressed(gem: re.Match[str]) -> list[tuple[str, str]]:
+    """Such a file is named after its content. Filed by platform, another in its place is another hash."""
+    build = "-".join(filter(None, gem.group("name", "version", "platform"))) + ", by content"
+    digests = (gem["digests"] or f"address:{gem['address']}").split(",")
+    return [(build, hashes.labelled(digest)) for digest in digests]
 
 
 def _match(pattern: re.Pattern[str], number: int, line: str) -> re.Match[str]:

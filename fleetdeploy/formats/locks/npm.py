@@ -1,4 +1,4 @@
-"""package-lock.json and npm-shrinkwrap.json, versions 1 to 3."""
+"""package-lock.json and npm-shrinkwrap.json, versions 1 to 4."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from fleetdeploy.formats.locks.shape import (
     required,
     unknown_version,
 )
-from fleetdeploy.model.package import Package
+from fleetdeploy.model.package import A_PATCH, Package
 
 _ALIAS = re.compile(r"npm:(?P<name>.+)@(?P<version>[^@]+)")
 _INSTALLED = re.compile(r"(?:.*/)?node_modules/(?P<name>.+)")
@@ -24,8 +24,8 @@ _SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDep
 def read(text: str) -> Iterator[Package]:
     lock = parse_json(text)
     version = required(lock, "lockfileVersion", int)
-    if version not in (1, 2, 3):
-        raise unknown_version("`lockfileVersion` 1 to 3")
+    if version not in (1, 2, 3, 4):
+        raise unknown_version("`lockfileVersion` 1 to 4")
     # Version 2 holds both layouts, and npm trusts `packages`.
     if "packages" not in lock and (version == 1 or "dependencies" in lock):
         return _from_tree(lock, direct=None)
@@ -83,8 +83,11 @@ def _package(
     if version and not node.VERSION.fullmatch(version):  # a repository, URL or path in the version's place
         version, location = None, version
     skippable = any(entry.get(flag) for flag in ("optional", "devOptional", "extraneous"))
+    package = node.package(name, version, location, hashes.from_integrity(optional(entry, "integrity", str)))
+    patches = hashes.from_integrity(optional(mapping(entry, "patched"), "integrity", str))
     return replace(
-        node.package(name, version, location, hashes.from_integrity(optional(entry, "integrity", str))),
+        package,
+        hashes=(*package.hashes, *((A_PATCH, digest) for _, digest in patches)),
         direct=direct,
         dev=bool(entry.get("dev")),
         optional=skippable or node.is_for_some_platforms(entry),

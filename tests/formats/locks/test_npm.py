@@ -71,7 +71,7 @@ def test_a_project_may_have_no_dependencies():
 @pytest.mark.parametrize(
     ("version", "sections", "reason"),
     [
-        (4, {"packages": {}}, "unknown format version"),
+        (5, {"packages": {}}, "unknown format version"),
         (True, {}, "not a whole number"),
         (3, {}, "`packages` is missing"),
         (3, {"packages": []}, "not a mapping"),
