@@ -1,9 +1,12 @@
 """ssh_config means what it means to ssh."""
 
+import hashlib
 import re
+import socket
 
 import pytest
 
+from fleetdeploy.transport.ssh.settings import Destination, Settings
 from tests.hosts.host import wait_until
 from tests.transport.support import has_ended, script
 
@@ -153,3 +156,18 @@ def test_ignored_settings_are_named_only_when_they_may_explain_a_failure(lab, ss
 def test_bind_address_is_the_source_of_the_connection(lab, ssh, web):
     lab.configure("web", BindAddress="127.0.0.7")
     assert ssh.run("web", "echo $SSH_CLIENT").startswith("127.0.0.7 ")
+
+
+@pytest.mark.parametrize(
+    ("printed", "jump", "hashed"),
+    [
+        ("proxyjump me@one.example:22,u@two.example:2200\nchanneltimeout none", "two.example", "two.example"),
+        ("proxyjump [2001:db8::1]:2200\nchanneltimeout none", "2001:db8::1", "2001:db8::1"),
+        ("proxyjump one.example", "one.example", ""),
+    ],
+)
+def test_tokens_name_the_last_jump_host_as_each_release_does(printed, jump, hashed):
+    settings = Settings(Destination(None, "a"), f"hostname a\nuser me\nport 22\n{printed}")
+    digest = hashlib.sha1(f"{socket.gethostname()}a22me{hashed}".encode()).hexdigest()
+
+    assert settings.expand("%j %C") == f"{jump} {digest}"

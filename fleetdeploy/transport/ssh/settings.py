@@ -77,8 +77,10 @@ class Settings:
 
     def expand(self, text: str, extra: Mapping[str, str] | None = None) -> str:
         """Fills in the tokens of ssh_config(5), some of which `ssh -G` leaves."""
-        local_host, jump = socket.gethostname(), self.get("proxyjump") or ""
+        local_host, jump = socket.gethostname(), self._last_jump_host()
         connection = f"{local_host}{self.hostname}{self.port}{self.user}"
+        # OpenSSH 9.6 added the jump host to %C, and ChannelTimeout to what `ssh -G` prints.
+        connection += jump if self.every("channeltimeout") else ""
         tokens = {
             "%": "%", "h": self.hostname, "p": str(self.port), "r": self.user, "j": jump,
             "n": self.destination.host, "k": self.get("hostkeyalias") or self.destination.host,
@@ -90,6 +92,10 @@ class Settings:
             return re.sub("%(.?)", lambda token: tokens[token[1]], text)
         except KeyError as error:
             raise ConnectError(f"ssh_config has the unknown token %{error.args[0]}; write % as %%") from error
+
+    def _last_jump_host(self) -> str:
+        hop = (self.get("proxyjump") or "").rpartition(",")[2].rpartition("@")[2]
+        return hop[1:].partition("]")[0] if hop.startswith("[") else hop.partition(":")[0]
 
     def path(self, text: str) -> Path:
         """A path with its tokens, `${VARIABLE}`s and `~` filled in."""

@@ -1,8 +1,10 @@
 """Everything that ssh_config names as knowing about host keys: files, a command and a revocation list."""
 
 import contextlib
+import re
 import shlex
 import tempfile
+from pathlib import Path
 
 from fleetdeploy.text import from_bytes
 from fleetdeploy.transport.ssh.attempt import Attempt
@@ -35,9 +37,12 @@ def is_in_revocation_list(
     key: PublicKey, related: list[PublicKey], settings: Settings, attempt: Attempt
 ) -> bool:
     """Whether RevokedHostKeys has the key. `related` are a certificate's own key and its authority."""
-    if not (setting := settings.get("revokedhostkeys")):
-        return False
-    path = settings.path(setting)
+    # Newer releases of OpenSSH take several files, and print them without their quotes.
+    files = filter(None, re.split(" (?=[/~%$])", settings.get("revokedhostkeys") or ""))
+    return any(_is_listed(key, related, settings.path(file), attempt) for file in files)
+
+
+def _is_listed(key: PublicKey, related: list[PublicKey], path: Path, attempt: Attempt) -> bool:
     try:
         content = path.read_bytes()
     except OSError as error:
