@@ -12,7 +12,7 @@ UNIT_TYPES = ("service", "timer", "socket", "path")
 
 _PROPERTIES = (
     "Id,Names,LoadState,ActiveState,UnitFileState,NRestarts,InvocationID,Type,RemainAfterExit,Transient,"
-    "TriggeredBy,BusName,StopWhenUnneeded,NeedDaemonReload,FragmentPath,DropInPaths"
+    "TriggeredBy,BusName,StopWhenUnneeded,NeedDaemonReload,FragmentPath,DropInPaths,ExecMainStartTimestampMonotonic"
 )
 _GENERATED_NAME = re.compile(r"(?:run|app|dbus)-.*|.*[0-9a-f]{16}.*")
 

@@ -51,6 +51,8 @@ def parse(look: Look, frames: Frames) -> None:
         elif frame.status:
             note = look.unknown if is_owed or frame.output else look.not_covered
             note(KIND, f"no answer about timers: {frame.failure}", manager)
+        elif "\nTimersCalendar=[unprintable]" in frame.text:
+            look.unknown(KIND, "`systemctl` prints timers' schedules only from systemd 238 on", manager)
         else:
             try:
                 look.state.add(Section(KIND, manager, _jobs(look, frame)))

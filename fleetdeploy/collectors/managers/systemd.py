@@ -78,5 +78,7 @@ def _state(unit: dict[str, str], is_named: bool) -> dict[str, Any]:
     if unit["Id"].endswith(".service"):
         restarts = unit.get("NRestarts", "")
         fields["restarts"] = int(restarts) if restarts.isdecimal() else 0
-        fields["invocation"] = unit.get("InvocationID", "")[:12] if fields["active"] == "active" else ""
+        # Before systemd 232 a run has no id.
+        run = unit.get("InvocationID", "")[:12] or unit.get("ExecMainStartTimestampMonotonic", "")
+        fields["invocation"] = run if fields["active"] == "active" else ""
     return fields
