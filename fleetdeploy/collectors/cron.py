@@ -1,8 +1,10 @@
 """Jobs and variables from the user's crontab, the system's, and named files."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
+from fleetdeploy.formats.cron_dialects import busybox_problem, folder_name_problem
 from fleetdeploy.formats.crontab import Job, essence, parse_crontab
 from fleetdeploy.formats.frames import LOGIN_ONLY, Frame, Frames
 from fleetdeploy.masking import Redactor, is_secret
@@ -16,10 +18,21 @@ _SYSTEM_FILE, _SYSTEM_FOLDER = "/etc/crontab", "/etc/cron.d"
 _COMMAND_NOT_FOUND = 127
 _CR_PROBLEM = "it holds a carriage return, which cron takes for text"
 
+IS_BUSYBOX, _IS_DEBIANS = "cron is busybox", "cron is debian"  # frames that come only if it is so
+
+# BusyBox's shell may name its own applet with no path. Alpine links `crontab` to bbsuid, which starts it.
+_TELL_BUSYBOX = f"""fd_which=$(command -v crontab)
+if [ "$fd_which" = crontab ] || [ "$fd_which" -ef "$(command -v busybox)" ] ||
+    [ "$fd_which" -ef /bin/bbsuid ]; then
+  fd_frame '{IS_BUSYBOX}' true
+fi
+"""
+
 # cron skips dot files and editors' backups. The folder's listing proves that it could be read.
 _READ_FOLDER = f"""
 fd_cron_folder() {{ ls {_SYSTEM_FOLDER}/. || return 1; }}
 fd_frame 'cron folder' fd_cron_folder
+if [ -x /usr/bin/dpkg ] && [ -x /usr/sbin/cron ]; then fd_frame '{_IS_DEBIANS}' true; fi
 set -- {_SYSTEM_FOLDER}/*; [ "$(uname -s)" != FreeBSD ] || set -- "$@" /usr/local{_SYSTEM_FOLDER}/*
 for fd_file do
   case $fd_file in *'~') continue;; esac
@@ -32,7 +45,7 @@ def user_crontab_call(stand_in: str | None) -> str:
     """Shell code whose frame `crontab` holds the user's crontab."""
     if stand_in:
         return READ_FUNCTION + read_call(CRONTAB, stand_in)
-    return f"fd_crontab() {{ {LOGIN_ONLY}; crontab -l; }}\nfd_frame {CRONTAB} fd_crontab\n"
+    return f"fd_crontab() {{ {LOGIN_ONLY}; crontab -l; }}\nfd_frame {CRONTAB} fd_crontab\n{_TELL_BUSYBOX}"
 
 
 def user_crontab_problem(frame: Frame) -> str | None:
@@ -58,14 +71,14 @@ def parse(look: Look, frames: Frames) -> None:
         look.not_covered(KIND, "`watch.cron` leaves out `user`", CRONTAB)
     for source in look.watch.cron:
         if source.what == "user":
-            _add_user_crontab(look, source, frames[CRONTAB])
+            _add_user_crontab(look, source, frames[CRONTAB], is_busybox=IS_BUSYBOX in frames)
         elif source.path:
             _add_file(look, source.path, frames[f"cron file {source.path}"], source.has_user_column)
         else:
             _add_system(look, frames)
 
 
-def _add_user_crontab(look: Look, source: CronSource, frame: Frame) -> None:
+def _add_user_crontab(look: Look, source: CronSource, frame: Frame, *, is_busybox: bool) -> None:
     problem = user_crontab_problem(frame)
     # In an Alpine image, BusyBox's crontab serves only root.
     is_missing = frame.status == _COMMAND_NOT_FOUND or "must be suid" in frame.errors
@@ -75,7 +88,12 @@ def _add_user_crontab(look: Look, source: CronSource, frame: Frame) -> None:
         look.unknown(KIND, problem, CRONTAB)
     else:
         origin = paths.key_of(source.path, look.home) if source.path else None
-        records = _records(frame.text, look.redactor, has_user_column=False)
+        records = _records(
+            frame.text,
+            look.redactor,
+            has_user_column=False,
+            problem_of=lambda job: busybox_problem(job.schedule, job.command) if is_busybox else None,
+        )
         look.state.add(Section(KIND, CRONTAB, records, absent=bool(frame.status), origin=origin))
 
 
@@ -88,18 +106,24 @@ def _add_system(look: Look, frames: Frames) -> None:
     look.state.add(Section(KIND, _SYSTEM_FOLDER, {}, absent=is_absent(folder)))
     for path, frame in frames.starting("cron found ").items():
         if not is_absent(frame):
-            _add_file(look, path, frame, has_user_column=True, found_in=(KIND, _SYSTEM_FOLDER))
+            skipped = folder_name_problem(path, is_debians=_IS_DEBIANS in frames)
+            _add_file(look, path, frame, True, found_in=(KIND, _SYSTEM_FOLDER), skipped=skipped)
 
 
 def _add_file(
-    look: Look, path: str, frame: Frame, has_user_column: bool, found_in: tuple[str, str] | None = None
+    look: Look,
+    path: str,
+    frame: Frame,
+    has_user_column: bool,
+    found_in: tuple[str, str] | None = None,
+    skipped: str | None = None,
 ) -> None:
     key = paths.key_of(path, look.home)
     source = f"./{key}" if key == CRONTAB else key
     if problem := read_problem(frame):
         look.unknown(KIND, problem, source)
     else:
-        records = _records(frame.text, look.redactor, has_user_column)
+        records = _records(frame.text, look.redactor, has_user_column, problem_of=lambda _: skipped)
         look.state.add(Section(KIND, source, records, is_absent(frame), origin=key, found_in=found_in))
 
 
@@ -111,7 +135,9 @@ def job_key(job: Job, redactor: Redactor) -> str:
     return redactor.mask(job.name or job.command)
 
 
-def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, list[Fields]]:
+def _records(
+    text: str, redactor: Redactor, has_user_column: bool, problem_of: Callable[[Job], str | None]
+) -> dict[str, list[Fields]]:
     crontab = parse_crontab(text, has_user_column=has_user_column)
     records: dict[str, list[Fields]] = defaultdict(list)
     secrets = [each.value for each in crontab.variables if is_secret(each.name, each.value)]
@@ -132,6 +158,8 @@ def _records(text: str, redactor: Redactor, has_user_column: bool) -> dict[str, 
             fields["problem"] = _CR_PROBLEM
         elif has_user_column and not crontab.lines[job.index].endswith("\n"):
             fields["problem"] = "the file has no final newline, so cron may skip it"
+        elif problem := problem_of(job):
+            fields["problem"] = problem
         records[job_key(job, redactor)].append(fields)
     for variable in crontab.variables:
         value = redactor.mask_value(variable.name, variable.value)

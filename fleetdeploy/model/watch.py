@@ -7,7 +7,10 @@ from typing import Literal
 from fleetdeploy.model.paths import is_within
 
 # Built-in patterns come first, so that a user's `!pattern` overrides them.
-BUILT_IN_IGNORE = (".git/", "__pycache__/", "node_modules/", ".venv/", ".fleetdeploy/")
+BUILT_IN_IGNORE = (
+    *(".git/", "__pycache__/", "node_modules/", ".venv/", ".fleetdeploy/"),
+    "**/.cache/crontab/",  # cronie saves the old crontab there at every write
+)
 BUILT_IN_SECRET = (
     ".env", ".env.*", "*.env", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*",
     "id_ed25519*", "*_key", ".netrc", ".pgpass", ".npmrc", ".pypirc", ".my.cnf", ".htpasswd", "shadow",

@@ -8,8 +8,15 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, model_validator
 
 from fleetdeploy import shell
-from fleetdeploy.collectors.cron import command_digest, job_key, user_crontab_call, user_crontab_problem
+from fleetdeploy.collectors.cron import (
+    IS_BUSYBOX,
+    command_digest,
+    job_key,
+    user_crontab_call,
+    user_crontab_problem,
+)
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.cron_dialects import busybox_problem
 from fleetdeploy.formats.crontab import Crontab, checked_schedule, parse_crontab
 from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.options import Line
@@ -77,6 +84,9 @@ class Cron(Step):
             and re.search(r"~|\bHOME\b", self.command or "")
         ):
             commands.insert(0, f"export HOME={shell.quote(target.home)}; ".replace("%", "\\%") + commands[0])
+        unfit = self.state == "present" and busybox_problem(self.schedule or "", commands[0])
+        if unfit and IS_BUSYBOX in target.look(user_crontab_call(stand_in)):
+            raise StepFailedError(unfit)
         for _ in range(_ATTEMPTS):
             old = _read(target, stand_in)
             before = parse_crontab(old)
