@@ -8,7 +8,6 @@ from fleetdeploy.collectors import configs, cron, services
 from fleetdeploy.collectors.base import Collector, Look, Stamps
 from fleetdeploy.collectors.files import Files
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
-from fleetdeploy.collectors.runtimes import Runtimes
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
 from fleetdeploy.model.watch import Watch
@@ -57,6 +56,8 @@ def runtime_of(name: str, link: Link, watch: Watch, redactor: Redactor) -> str |
 
 
 def _with_runtimes(look: Look, link: Link, cleanup: bool) -> Look:
+    from fleetdeploy.collectors.runtimes import Runtimes  # slow to import, and often not needed
+
     runtimes = Runtimes(look)
     for _ in range(_MOST_RUNTIME_SCRIPTS):
         if not (script := runtimes.script()):

@@ -222,7 +222,7 @@ completion.teach(cli)
 
 def main() -> None:
     # Imports and snapshots make many objects and few cycles: at the default, a sixth of a run is collection.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

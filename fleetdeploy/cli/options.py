@@ -68,9 +68,9 @@ _CONNECTING = (
         "-j",
         "--jobs",
         type=click.IntRange(min=1),
-        default=16,
+        default=32,
         metavar="N",
-        help="Agents at a time. Default: 16.",
+        help="Agents at a time. Default: 32.",
     ),
     click.option(
         "--timeout",

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
-from fleetdeploy.checks.check import Check
 from fleetdeploy.formats.options import sudo_user
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.agent_texts import AgentTexts
@@ -25,6 +25,9 @@ from fleetdeploy.render.lookups import NOT_HERE, Fetch, placeholder
 from fleetdeploy.render.renderer import FailedLookupError, RenderError
 from fleetdeploy.steps.base import Action, Sources, Step
 from fleetdeploy.steps.registry import STEPS
+
+if TYPE_CHECKING:
+    from fleetdeploy.checks.check import Check
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class ReadyStep:
 @dataclass(frozen=True)
 class ReadyCheck:
     entry: CheckEntry
-    check: Check
+    check: "Check"
 
 
 def placeholder_home(agent: Agent) -> str:
@@ -127,7 +130,9 @@ class AgentView:
     def _applying(self, entries: Sequence[CheckEntry]) -> list[CheckEntry]:
         return [entry for entry in entries if self._agent.name in self._fleet.chosen(entry.agents)]
 
-    def _check(self, entry: CheckEntry, texts: AgentTexts) -> Check:
+    def _check(self, entry: CheckEntry, texts: AgentTexts) -> "Check":
+        from fleetdeploy.checks.check import Check
+
         return Check.model_validate(
             {
                 name: value if name in OF_THE_RECOVERY else texts.rendered(value)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fleetdeploy.checks.check import Check
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.mistakes import Mistakes
@@ -33,6 +32,10 @@ class CheckEntry:
 
 
 def read_checks(written: Any, route: Route, mistakes: Mistakes) -> list[CheckEntry]:
+    if not written:
+        return []
+    from fleetdeploy.checks.check import Check  # the kinds are slow to import
+
     entries = []
     for at, options in items(written, route):
         with mistakes.catching(at, rendered=False):

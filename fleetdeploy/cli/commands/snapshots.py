@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
-from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Problem
 from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import limited_names
@@ -87,6 +86,8 @@ def _diff_with_fleet(invocation: Invocation, snapshot_id: str) -> Exit:
 
 
 def _compared(invocation: Invocation, before: Snapshot, after: AgentState) -> AgentResult:
+    from fleetdeploy.diff.verdict import judge  # `snapshot` starts without it
+
     result = AgentResult(after.name)
     if after.name in before.agents:
         redactor = invocation.redactor if invocation.inventory_path else Redactor()
