@@ -83,9 +83,9 @@ class SlowLink(Endpoint):
             for due, depth, data in iter(under_way.get, (0, 0, b"")):
                 time.sleep(max(0, due - time.monotonic()))
                 sink.depth = max(sink.depth, depth)
-                sink.stream.sendall(data)
                 if home:
                     self.round_trips = max(self.round_trips, depth // 2)
                     self.received += len(data)
+                sink.stream.sendall(data)
         with contextlib.suppress(OSError):
             sink.stream.shutdown(socket.SHUT_WR)

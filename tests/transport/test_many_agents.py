@@ -1,0 +1,23 @@
+import resource
+
+AGENTS = 40
+# The share of the usual limit that lets 200 agents fit.
+OPEN_FILES = 1024 * AGENTS // 200
+
+
+def test_a_fleet_behind_one_bastion_fits_max_startups_and_the_limit_of_open_files(lab, project, web):
+    bastion = lab.host("bastion")
+    lab.configure("web", ProxyJump="bastion")
+    project.settings["ssh_config"] = str(lab.ssh_config)
+    project.agents = {f"agent{number}": {"host": "web"} for number in range(AGENTS)}
+    project.inventory("watch: {services: []}")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+
+    snapshot = project.run("snapshot", "--format", "json", preexec_fn=limit).json
+
+    assert (snapshot["verdict"], len(snapshot["agents"])) == ("clean", AGENTS)
+    for host in (bastion, web):
+        assert "MaxStartups" not in host.log()
+        assert host.log().count("Accepted publickey") == AGENTS
