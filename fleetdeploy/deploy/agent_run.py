@@ -5,9 +5,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetdeploy import shell
-from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.deploy import guards, managed
+from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.leftovers import add_leftovers
 from fleetdeploy.deploy.looks import look_again, watching_as_then
 from fleetdeploy.deploy.once import OnceOnly
@@ -17,10 +16,8 @@ from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.diff.verdict import judge
-from fleetdeploy.model import paths
 from fleetdeploy.model.result import AgentResult, Refusal
-from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
-from fleetdeploy.records.actors import ROOT, strongest
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.keeper import UNDECIDED, Decision
 from fleetdeploy.records.lock import LOST
@@ -96,7 +93,7 @@ class AgentRun:
                 record.keep_first_look(self.before, member.watch)
                 record.folder.ledger.update(record.id, state="started")
             if not record.begun:
-                self._back_up(self.before)
+                back_up(record, self.work, self.before)
         except RecordError as error:
             reason = member.redactor.mask(str(error))
             if not self._fleet.cancel.is_set() and not (error.is_out_of_sight or record.folder.is_lost):
@@ -138,56 +135,6 @@ class AgentRun:
             result.unknown, result.not_covered = verdict.unknown, verdict.not_covered
             result.platform = verdict.platform
         return verdict is not None
-
-    def _back_up(self, before: AgentState) -> None:
-        member, footprints = self.member, self.work.footprints
-        records, scope = (before.files.records, before.files.scope) if before.files else ({}, None)
-        saves_all = any(each.runs_command for each in footprints)
-
-        def real(path: str, *, follow: bool = False) -> str:
-            return scope.real_path(paths.key_of(path, member.home), follow=follow) if scope else path
-
-        entries = [
-            real(path, follow=each.follows_links and path in each.files)
-            for each in footprints
-            for path in [*each.files, *each.others]
-            if saves_all
-            or path not in each.files
-            or records.get(paths.key_of(path, member.home), [{}])[0].get("digest")
-            != member.redactor.digest(each.files[path])
-        ]
-        trees = [real(path) for each in footprints for path in each.trees]
-        users = [
-            member.link.acting_as(ready.sudo).sudo for ready in self.work.steps + self.work.after_success
-        ]
-        # What `backup` lists is there for commands to change.
-        commanding = [user for user, each in zip(users, footprints, strict=True) if each.runs_command]
-        lister = strongest([member.link.sudo, *commanding])
-        listed = self._followed([*self.work.backup, *filter(None, [member.crontab_file])], lister)
-        sudo = dict.fromkeys(listed, lister)
-        for user, each in zip(users, footprints, strict=True):
-            for path in (real(path, follow=each.follows_links and path in each.files) for path in each.paths):
-                sudo[path] = strongest([user, sudo.get(path, ""), ROOT if lister == ROOT else ""])
-        backup = Backup(self.record, member.redactor)
-        if member.crontab_file:
-            self.record.journal.put("crontab", listed[-1])
-            entries.append(listed.pop())
-        elif ("cron", CRONTAB) in before.sections:
-            entries.append(CRONTAB)
-        else:  # it is not watched, or there may be no cron at all
-            with contextlib.suppress(RecordError):
-                backup.save([CRONTAB])
-        backup.save(entries, [*trees, *listed], sudo)
-
-    def _followed(self, written: list[str], sudo: str) -> list[str]:
-        if not written:
-            return []
-        asked = shell.words({*written, *(folder for path in written for folder in paths.ancestors(path))})
-        frames = self.member.link.acting_as(sudo).ask(f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {asked}")
-        if frames.problem:
-            raise RecordError(frames.problem, is_out_of_sight=True)
-        links = parse_real_paths(frames["real"].text)
-        return [links.get(path) or paths.through_links(path, links) for path in written]
 
     def _judge(
         self, before: AgentState, runner: StepRunner, recording: Recording, all_steps_ran: bool

@@ -1,39 +1,19 @@
-"""Undoes a run."""
+"""Undoes a run on some agents."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
-from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
-from fleetdeploy.deploy import managed
-from fleetdeploy.deploy.looks import watching_as_then
-from fleetdeploy.deploy.once import OnceOnly
-from fleetdeploy.deploy.proof import earlier_run_notes, prove, settle
+from fleetdeploy.deploy.agent_rollback import AgentRollback, Order
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback_checks import RollbackChecks
-from fleetdeploy.deploy.runner import Setting, StepRunner
-from fleetdeploy.deploy.service_states import ServiceStates
 from fleetdeploy.deploy.session import Session
-from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_in_inventory, undos_of
-from fleetdeploy.model import paths
-from fleetdeploy.model.footprint import Undo
-from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.model.result import AgentResult, Refusal, Report
-from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState, Gap
-from fleetdeploy.records.backup import Backup
-from fleetdeploy.records.detached import await_command, claims
-from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
+from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.records.keeper import Decision
 from fleetdeploy.records.log import RecordError
-from fleetdeploy.records.restarts import OwedRestarts
-from fleetdeploy.records.restorable import Limits, look_now, restorable
-from fleetdeploy.records.restore import Restore
-from fleetdeploy.records.run_record import RunRecord
-from fleetdeploy.steps.target import Pretended, StepUnknownError
+from fleetdeploy.steps.target import StepUnknownError
 from fleetdeploy.text import joined
-
-# A command is stopped by its own timeout long before this.
-_SECONDS_FOR_A_RUNNING_STEP = 86400
 
 
 class Rollback:
@@ -48,15 +28,15 @@ class Rollback:
         is_plan: bool = False,
     ) -> None:
         """Unless it `is_plan`, the agents must be locked."""
-        self.session, self.overwrite, self.decisions = session, overwrite, decisions
         self.report = Report("plan" if is_plan else "rollback", phase, planned="rollback", undoes=run_id)
-        self.run_id, self.recording = run_id, None if is_plan else Recording(session.store, self.report)
+        self.recording = None if is_plan else Recording(session.store, self.report)
+        self._order = Order(session, run_id, overwrite, decisions, self.recording)
 
     def apply(self, members: Sequence[Member], *, leaves_others: bool) -> None:
         """`leaves_others` says that the run stays in force on some agent."""
         results = {member.name: AgentResult(member.name, member.home) for member in members}
         self.report.agents += results.values()
-        fleet = self.session.fleet
+        fleet = self._order.session.fleet
         checks = RollbackChecks(fleet, members if self.recording else [])
 
         def work(member: Member) -> None:
@@ -65,7 +45,7 @@ class Rollback:
             try:
                 if member.unreachable:
                     raise RecordError(member.unreachable)
-                _AgentRollback(self, member, result, checks).run(leaves_others)
+                AgentRollback(self._order, member, result, checks).run(leaves_others)
             except (RecordError, StepUnknownError) as error:
                 result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))
             except Exception as error:  # one agent's record must not keep the others from going back
@@ -82,144 +62,3 @@ class Rollback:
             self.recording.commit("before")
             self.recording.commit("after")
             self.recording.finish()
-
-
-class _AgentRollback:
-    def __init__(
-        self, rollback: Rollback, member: Member, result: AgentResult, checks: RollbackChecks
-    ) -> None:
-        self._checks = checks
-        self._rollback, self._fleet, self._member, self._result = (
-            rollback,
-            rollback.session.fleet,
-            member,
-            result,
-        )
-        self._record = RunRecord(rollback.session.folders[member.name], rollback.run_id)
-        self._backup = Backup(self._record, member.redactor)
-        self._phase = self._fleet.view.inventory.all_phases.get(self._record.run.phase)
-        self._steps = {name: step for name, step in self._record.begun.items() if _is_of_the_phase(name)}
-        self._is_real = rollback.recording is not None
-        # Whatever has happened to its files and services since is then someone else's doing.
-        self._is_repeat = self._record.run.state == "rolled back"
-
-    def run(self, leaves_others: bool) -> None:
-        record, member, result = self._record, self._member, self._result
-        _ = record.roster
-        for user in {*self._backup.saved.sudo.values(), *(step.sudo for step in self._steps.values())}:
-            if refusal := member.link.acting_as(user).sudo_refusal():
-                raise RecordError(refusal)
-        before, watch = record.first_look(member.name)
-        watch_now = member.watch
-        watching_as_then(member, watch)
-        started = claims(record.folder, record.id)
-        if self._is_real:
-            self._take_charge(started)
-        self._fleet.progress.working(member.name, "comparing it with its backup")
-        chores = self._chores(before, started, leaves_others)
-        restarts = OwedRestarts(record.folder, member.watch, Pretended())
-        decision = self._rollback.decisions.get(member.name)
-        backup = self._backup if self._is_real else None
-        setting = Setting(before, restarts, record, backup, decision=decision, is_rollback=True)
-        is_complete = StepRunner(self._fleet, member, OnceOnly(), setting).run(chores, result.steps)
-        result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in result.steps)
-        if self._rollback.recording:
-            third = prove(self._fleet, member, record, before, result)
-            earlier = (record.journal.get("checked", AgentResult) or result).checks
-            result.checks = [] if self._fleet.cancel.is_set() else self._checks.after(member, third, earlier)
-            self._rollback.recording.add("before", before)
-            self._rollback.recording.add("after", third)
-            managed.forget(record, third, member.redactor)
-            settle(record, result, is_complete=is_complete, was_seen=not third.is_hidden(WHOLE_AGENT, ""))
-        result.notes += earlier_run_notes(record, result)
-        member.watch = watch_now
-
-    def _take_charge(self, started: Mapping[str, bool]) -> None:
-        record = self._record
-        self._result.touched = True
-        if not self._is_repeat:
-            record.folder.ledger.update(record.id, state="rolling back")
-        for claim in (claim for claim, is_running in started.items() if is_running):
-            self._fleet.progress.working(self._member.name, "waiting for a command of the run", notable=True)
-            await_command(record.folder, claim, _SECONDS_FOR_A_RUNNING_STEP)
-        record.sweep([path for path in self._backup.saved.entries if path != CRONTAB])
-        self._rollback.session.stay_locked.discard(self._member.name)
-
-    def _chores(self, before: AgentState, started: Collection[str], leaves_others: bool) -> list[Chore]:
-        member, record, result = self._member, self._record, self._result
-        limits = self._limits(before)
-        now = look_now(record, self._backup, member.redactor)
-        if self._is_repeat:
-            open_paths = {paths.path_of(key, member.home) for key in record.run.not_restored}
-            due = [path for path in now.differing if path in open_paths or limits.may_overwrite(path)]
-            now = replace(now, differing=due)
-        allowed = restorable(now, self._backup, list(self._steps.values()), limits)
-        for path, why in allowed.refused.items():
-            key = CRONTAB if path == limits.crontab else paths.key_of(path, member.home)
-            result.refusals.append(Refusal("edited", f"{key} {why}", f"--overwrite {shell.quote(key)}"))
-        ran = [
-            name
-            for name, step in self._steps.items()
-            if step.attempt > 1 or claim_of(record, name, 1) in started
-        ]
-        undos = undos_of(
-            self._steps, ran, self._undos_in_inventory(), member.home, leaves_others=leaves_others
-        )
-        result.notes += undos.notes + [
-            f"{chore.name} ran in an earlier rollback, before these files went back, and is not run again"
-            for chore in (undos.last if allowed.paths else ())
-            if (outcome := record.outcome(chore.key)) and outcome.verdict == "clean"
-        ]
-        result.refusals += [Refusal("record", reason) for reason in undos.missing]
-        written = [path for step in self._steps.values() for path in step.wrote + step.cleared]
-        tied = record.journal.get("tied", dict[str, str]) if allowed.paths or written else None
-        services = ServiceStates(before, member.look(), self._steps, record.verdict, tied or {})
-        is_stale = bool(allowed.paths) or not record.journal.get("services restarted", bool)
-        if self._is_real and is_stale:
-            record.journal.put("services restarted", None)
-        displaced = f"{record.path}/displaced/{self._rollback.report.run or 'RUN'}"
-        has_services = is_stale or not self._is_repeat
-        chores = list(services.stopping()) if has_services else []
-        for part in in_reverse(self._steps, undos, allowed.paths, limits.crontab):
-            if isinstance(part, Chore):
-                chores.append(part)
-            else:
-                restore = Restore(record, self._backup, limits, part, allowed, displaced)
-                chores.append(Chore("restore", "from the backup", restore))
-        # A rollback that was cut short may have restored a unit's file already.
-        restored = [*allowed.paths, *written] if is_stale else []
-        chores += services.starting(restored, may_restart=is_stale) if has_services else []
-        # Unlike an `undo`, these are worked out afresh by each rollback.
-        return [
-            replace(chore, key=chore.key or f"rollback {self._rollback.report.run} {number}")
-            for number, chore in enumerate([*chores, *undos.last])
-        ]
-
-    def _limits(self, before: AgentState) -> Limits:
-        member, scope = self._member, before.files.scope if before.files else None
-        crontab = self._record.journal.get("crontab", str) or CRONTAB
-        written = [paths.absolute(path, member.home) for path in self._rollback.overwrite]
-        real = (
-            [scope.real_path(paths.key_of(path, member.home), follow=True) for path in written]
-            if scope
-            else []
-        )
-        overwrite = [*written, *real, *([crontab] if CRONTAB in self._rollback.overwrite else [])]
-        owned = before.owned_paths(member.declared.agent_owned)
-        return Limits(
-            owned,
-            PathPatterns(member.watch.ignore, member.home),
-            overwrite,
-            crontab,
-            scope.links if scope else {},
-        )
-
-    def _undos_in_inventory(self) -> dict[str, Undo]:
-        """The phase may have changed since, or be gone; whatever fails to render is then not found."""
-        if not (self._phase and any(step.undo for step in self._steps.values())):
-            return {}
-        return undos_in_inventory(self._fleet, self._member, self._phase, self._steps, self._result.notes)
-
-
-def _is_of_the_phase(step: str) -> bool:
-    return step.startswith(("step ", "after_success "))

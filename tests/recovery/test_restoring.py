@@ -15,14 +15,14 @@ def test_a_damaged_or_missing_ledger_costs_no_backup(project):
     home = project.local("a")
     project.write("a/conf", "old\n")
     project.phase(write("conf"))
-    project.apply()
+    project.apply("--no-lint")
     ledger = home / ".fleetdeploy/agents/a/ledger.jsonl"
     sound = ledger.read_text()
 
     ledger.write_text(sound + '["owed web", 1]\n')
-    assert "remove the bad line" in project.apply(status=3).json["unknown"][0]["reason"]
+    assert "remove the bad line" in project.apply("--no-lint", status=3).json["unknown"][0]["reason"]
     ledger.unlink()
-    project.apply()
+    project.apply("--no-lint")
     ledger.write_text(sound)
 
     project.run("rollback", "--apply")
@@ -32,7 +32,7 @@ def test_a_damaged_or_missing_ledger_costs_no_backup(project):
 def test_one_agents_damaged_journal_keeps_no_other_from_going_back(project):
     project.local("a", "b", "c")
     project.phase(write("conf"), batches="100%")
-    run = project.apply().json["run"]
+    run = project.apply("--no-lint").json["run"]
     for name, damage in (("a", ('"/', '"')), ("b", ('"size":4', '"size":{}'))):
         (journal,) = project.folder.glob(f"{name}/.fleetdeploy/**/journal.jsonl")
         journal.write_text(journal.read_text().replace(*damage))
@@ -60,7 +60,7 @@ def test_a_bad_copy_of_an_unwatched_file_is_told_and_holds_up_no_other(project):
     for name in ("data/a", "data/b", "data/c", "crontab"):
         project.write(f"a/{name}", "# old\n")
     project.phase({"run": "for name in data/*; do echo new >$name; done"}, backup="data")
-    project.apply()
+    project.apply("--no-lint")
     (copy,) = home.glob(".fleetdeploy/**/data/a")
     copy.unlink()
 
@@ -81,7 +81,7 @@ def test_nothing_is_restored_through_a_link_whose_turn_comes_later(project):
         {"run": "rm -r app; ln -s other app"},
         backup="app",
     )
-    project.apply(status=1)
+    project.apply("--no-lint", status=1)
 
     project.run("rollback", "--apply")
 
@@ -94,7 +94,7 @@ def test_what_a_run_wrote_to_a_databases_log_is_not_overlooked_once_it_is_closed
         database.executescript("pragma journal_mode=wal; create table t(x); insert into t values (1)")
         migrate = """python3 -c 'import sqlite3; sqlite3.connect("app.db").executescript("delete from t")'"""
         project.phase({"run": migrate}, backup="app.db")
-        project.apply()
+        project.apply("--no-lint")
 
     assert refused(project.report("rollback", "--apply", status=1)) == [("a", "edited", "--overwrite app.db")]
     project.run("rollback", "--apply", "--overwrite", "app.db")
@@ -105,7 +105,7 @@ def test_what_a_run_wrote_to_a_databases_log_is_not_overlooked_once_it_is_closed
 def test_a_killed_rollback_is_named_and_repeats_no_undo(project):
     home = project.local("a")
     project.phase(write("conf"), {"run": {"command": "true", "undo": WAITS["run"]}})
-    run = project.apply().json["run"]
+    run = project.apply("--no-lint").json["run"]
     process = project.start("rollback", "--apply")
     wait_until((home / "began").exists)
     process.kill()
@@ -113,7 +113,7 @@ def test_a_killed_rollback_is_named_and_repeats_no_undo(project):
     project.write("a/go", "")
 
     hint = f"fleetdeploy rollback {run} --apply"
-    assert hint in project.run("phase", "go", "--apply", status=4).stderr
+    assert hint in project.run("phase", "go", "--apply", "--no-lint", status=4).stderr
     assert hint in project.run("resume", "--apply", status=3).stdout
     project.run(*hint.split()[1:])
 
@@ -124,7 +124,7 @@ def test_a_command_that_never_started_is_not_undone(project):
     home = project.local("a")
     blocks = "cd .fleetdeploy/agents/a/runs/*/commands; touch step-2.1"
     project.phase({"run": blocks}, {"run": {"command": "true", "undo": "touch undone"}})
-    assert "not started" in project.run("phase", "go", "--apply", status=1).stdout
+    assert "not started" in project.run("phase", "go", "--apply", "--no-lint", status=1).stdout
 
     project.run("rollback", "--apply")
 
