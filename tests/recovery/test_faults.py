@@ -110,7 +110,9 @@ class Stage:
         def late():
             return [name for name in names if not self.host.path(f"gate/{name}/{mark}").exists()]
 
-        wait_until(lambda: not late(), lambda: f"{late()} never got to {mark}")
+        # Patience is for each arrival, as thirty agents on a busy machine take a while.
+        while count := len(late()):
+            wait_until(lambda: len(late()) < count, lambda: f"{late()} never got to {mark}")
 
     @contextlib.contextmanager
     def holding(self, name):
