@@ -22,13 +22,15 @@ FUNCTIONS = r"""
 if stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
 then fd_stat='-c %f:%s:%u:%g:%U:%G:%n//'; else fd_stat='-f %Xp:%z:%u:%g:%Su:%Sg:%N//'; fi
 fd_find() { cd "$1" || return 99; shift; find "$@"; }
+fd_as_it_comes() { "$@"; }
 fd_list() {
   fd_name=$1 fd_folder=$2 fd_option=$3; shift 3
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_option $fd_stat {} +
-  fd_contents "$@"
+  fd_contents fd_as_it_comes "$@"
 }
 fd_contents() {
-  fd_frame "$fd_name hash" fd_find "$fd_folder" "$@" -type f -exec $fd_sha {} +
+  fd_way=$1; shift
+  fd_frame "$fd_name hash" $fd_way fd_find "$fd_folder" "$@" -type f -exec $fd_sha {} +
   fd_frame "$fd_name link" fd_find "$fd_folder" "$@" -type l -exec sh -c \
     'for link do printf "%s\0" "$link"; readlink "$link"; printf "\0"; done' sh {} +
 }

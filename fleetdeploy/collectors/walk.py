@@ -28,6 +28,7 @@ _MOST_ASKED_BY_NAME = 1000
 _TRUSTED = ("ef53", "58465342", "9123683e", "2fc12fc1", "1021994", "794c7630", "f2f52010", "ca451a4e")
 
 # Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
+# sha256sum writes line by line, and a packet for each line would take most of the controller's time.
 # fd_walk NAME FOLDER READ_ALL FIND_ARGUMENTS...
 FUNCTIONS = r"""
 case $fd_stat in
@@ -35,11 +36,15 @@ case $fd_stat in
   *) fd_stamp='-f %Xp:%z:%u:%g:%d:%i:%m:%c:%N//';;
 esac
 fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c %d "$1" && stat -f -c %t "$1";; esac; }
+fd_in_blocks() {
+  { fd_ended=$({ { "$@"; echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
+  return "${fd_ended:-97}"
+}
 fd_walk() {
   fd_name=$1 fd_folder=$2 fd_all=$3; shift 3
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_stamp {} +
-  [ -z "$fd_all" ] || fd_contents "$@"
+  [ -z "$fd_all" ] || fd_contents fd_in_blocks "$@"
 }
 """
 
@@ -181,7 +186,7 @@ class Walk:
         """Each file's keyed digest and each link's target, if all were read."""
         if not self._reads_all:
             return {}
-        digest, output = self._look.redactor.digest, frames[f"{self._name} hash"].output
+        digest, output = self._look.redactor.digester(), frames.take_output(f"{self._name} hash")
         contents = {
             path: digest(sha256)
             for chunk in _chunks(output, _HASH_BOUNDARY)

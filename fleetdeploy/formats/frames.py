@@ -8,7 +8,7 @@ The mark is random for each script, so neither login noise nor a file's content 
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fleetdeploy import shell
 from fleetdeploy.text import from_bytes, to_bytes
@@ -77,6 +77,12 @@ class Frames:
     @property
     def for_the_login(self) -> list[str]:
         return [name for name, frame in self.by_name.items() if frame.status == _DECLINED]
+
+    def take_output(self, name: str) -> bytes:
+        """Leaves the frame without it, so that a huge one is freed as soon as it is parsed."""
+        frame = self[name]
+        self.by_name[name] = replace(frame, output=b"")
+        return frame.output
 
     def starting(self, prefix: str) -> dict[str, Frame]:
         return {name[len(prefix) :]: frame for name, frame in self.by_name.items() if name.startswith(prefix)}

@@ -3,7 +3,7 @@
 import copy
 import hmac
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -81,6 +81,17 @@ class Redactor:
 
     def digest(self, text: str) -> str:
         return hmac.digest(self.key, to_bytes(text), "sha256")[:16].hex()
+
+    def digester(self) -> Callable[[str], str]:
+        """As `digest`, at half the cost, for very many texts."""
+        keyed = hmac.new(self.key, digestmod="sha256")
+
+        def digest(text: str) -> str:
+            each = keyed.copy()
+            each.update(to_bytes(text))
+            return each.hexdigest()[:32]
+
+        return digest
 
     @property
     def key_id(self) -> str:
