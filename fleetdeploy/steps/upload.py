@@ -39,10 +39,7 @@ fd_rename() {
 
 # fd_stage PATH SHA256 OWNER MODE. The owner goes first, as chown clears the set-id bits.
 _STAGE_FUNCTIONS = """
-fd_receive() {
-  fd_make_folder "${1%/*}" || return
-  (umask 077; set -C; cat >"$1")
-}
+fd_receive() { (umask 077; set -C; cat >"$1"); }
 fd_stage() {
   fd_receive "$1" || return
   case $($fd_sha <"$1") in "$2"*) ;; *) echo 'the upload is incomplete' >&2; return 1;; esac
@@ -122,18 +119,23 @@ def _fits_in_a_script(target: Target, uploads: Sequence[Upload]) -> bool:
     return is_small and is_text and target.machine.has_builtin_printf and not target.machine.sudo
 
 
+def _making_folders(uploads: Sequence[Upload]) -> str:
+    """Only under the lock: an upload that wakes after a rollback must not make them again."""
+    folders = dict.fromkeys(posixpath.dirname(file.path).rstrip("/") for file in uploads)
+    return " || return\n".join(f"fd_make_folder {shell.quote(folder)}" for folder in folders)
+
+
 def _send_inline(target: Target, uploads: Sequence[Upload], doing: str) -> None:
     """It takes one process a file, and not seven. A script that arrives cut short runs nothing."""
     by_owner, by_mode = defaultdict(list), defaultdict(list)
     for file in uploads:
         by_owner[file.owner].append(file.staged)
         by_mode[file.mode].append(file.staged)
-    folders = dict.fromkeys(posixpath.dirname(file.path).rstrip("/") for file in uploads)
     contents = "\n".join(
         f"{shell.emit(file.content)} >{shell.quote(file.staged)} || exit" for file in uploads
     )
     lines = [
-        *(f"fd_make_folder {shell.quote(folder)}" for folder in folders),
+        _making_folders(uploads),
         f"(umask 077; set -C\n{contents})",
         *(f"fd_give {shell.words([owner, *staged])}" for owner, staged in by_owner.items()),
         *(f"chmod {shell.words([mode, *staged])}" for mode, staged in by_mode.items()),
@@ -168,6 +170,7 @@ fd_discard() {{ rm -f {spool} {shell.words(file.staged for file in group)}; }}
 fd_write() {{ {body}; }}
 fd_change() {{
   trap fd_discard EXIT; trap 'exit 1' HUP INT TERM PIPE
+  {_making_folders(group)} || return
   # A stalled link may hold us here for hours, and must not hold up a takeover.
   fd_leave
   fd_write

@@ -165,7 +165,7 @@ def test_every_fault_is_recovered_from(lab, project, request, goals, how, comman
         assert stage.state(calm) != original
         goals.update(resume=stage.state(calm), rollback=original)
 
-    rounds = [*BARRIERS[share], OTHER_FAULTS[share]]
+    rounds = BARRIERS[share] + [OTHER_FAULTS[each::4] for each in range(4)][share]
     for together in rounds:
         names = stage.cast(together)
         with stage.holding("until-recovered"), stage.holding("until-recovering") as until_recovering:
