@@ -22,7 +22,8 @@ class StampCache:
         return {}
 
     def save(self, key_id: str, stamps: Mapping[str, str]) -> None:
-        if not self._writes:
+        # What --rehash found must not be forgotten, also by a command that otherwise stores nothing.
+        if not (self._writes or (not self._reads and os.path.exists(self._folder / key_id))):
             return
         data = json.dumps(stamps, separators=(",", ":")).encode()
         with contextlib.suppress(OSError):

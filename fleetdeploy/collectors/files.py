@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterable
 
 from fleetdeploy import shell
-from fleetdeploy.collectors import listing, walk
+from fleetdeploy.collectors import listing, stamping, walk
 from fleetdeploy.collectors.base import Look, Stamps
 from fleetdeploy.collectors.listing import Entry, Listing
 from fleetdeploy.collectors.walk import Owners, Walk
@@ -80,7 +80,12 @@ class Files:
                 listing.paths_call("followed", roots.followed, follow=True),
             ]
         due = [each.script() for each in self._walks if each.is_due]
-        return "".join([*calls, *(due or [listing.paths_call("unsettled", self._unsettled)])])
+        if not due:
+            calls += [
+                listing.paths_call("unsettled", self._unsettled),
+                stamping.stamps_call(list(self._to_keep)),
+            ]
+        return "".join([*calls, *due])
 
     def parse(self, look: Look, frames: Frames) -> None:
         roots, due = self._roots, [each for each in self._walks if each.is_due]
@@ -94,13 +99,31 @@ class Files:
                 self._owners.learn(entry)
         for each in due:
             each.learn(frames, self._owners)
-        if not due or not any(each.is_due or each.unsettled for each in self._walks):
-            self._is_done = True
+        if due:
+            self._is_done = not any(each.is_due or each.unsettled for each in self._walks)
+        else:
+            self._keep_stamps(look, settled, frames)
+            self._is_done = not [each for each in self._walks if each.asks_for_names(self._owners)]
+        if self._is_done:
             self._add_section(look, settled, *self._named)
 
     @property
     def _unsettled(self) -> list[str]:
         return _distinct(path for each in self._walks for path in each.unsettled)
+
+    @property
+    def _to_keep(self) -> dict[str, str]:
+        return {path: stamp for each in self._walks for path, stamp in each.unsettled.items() if stamp}
+
+    def _keep_stamps(self, look: Look, settled: Listing, frames: Frames) -> None:
+        """Of the files that were still the walk's after they had been read."""
+        walked = self._to_keep
+        for frame in frames.starting("stamps ").values():
+            for path, stamp in stamping.stamps_in(frame.output).items():
+                if stamp == walked.get(f"/{path}") and (entry := settled.entries.get(f"/{path}")):
+                    fields = entry_fields(entry, look.redactor)
+                    if content := fields.get("digest") or fields.get("target"):
+                        self._stamps.now[stamp] = content
 
     def _add_section(
         self, look: Look, settled: Listing, exact: Listing, followed: Listing, links: dict[str, str]
@@ -110,8 +133,11 @@ class Files:
         while self._walks:
             each = self._walks.pop()
             each.name_the_rest(self._owners)
-            for path, stamp in each.unsettled.items():
-                self._settle(look, each.rows, path, stamp, settled.entries.get(path))
+            for path in each.unsettled:
+                if entry := settled.entries.get(path):
+                    each.rows[paths.key_of(path, look.home)] = packed(entry_fields(entry, look.redactor))
+                else:
+                    each.rows.pop(paths.key_of(path, look.home), None)
             rows, smaller = (rows, each.rows) if len(rows) > len(each.rows) else (each.rows, rows)
             rows |= smaller
             unreadable = each.unreadable | unreadable
@@ -130,19 +156,6 @@ class Files:
                 look.not_covered(KIND, f"{paths.key_of(root, look.home)} {why}", FILES)
         scope = FileScope(look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links)
         look.state.add(Section(KIND, FILES, FileRecords(rows), scope=scope))
-
-    def _settle(
-        self, look: Look, rows: dict[str, str], path: str, stamp: str | None, entry: Entry | None
-    ) -> None:
-        key = paths.key_of(path, look.home)
-        if entry is None:
-            rows.pop(key, None)
-            return
-        fields = entry_fields(entry, look.redactor)
-        rows[key] = packed(fields)
-        # If it has changed since the walk, that stamp is never seen again.
-        if stamp and (content := fields.get("digest") or fields.get("target")):
-            self._stamps.now[stamp] = content
 
 
 def list_files(look: Look, ask: Callable[[str], Frames]) -> str | None:

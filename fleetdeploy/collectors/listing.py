@@ -92,12 +92,16 @@ def tree_call(name: str, root: str, prune: Sequence[str]) -> str:
 
 def paths_call(name: str, absolute_paths: Sequence[str], *, follow: bool = False) -> str:
     """Lists these entries alone."""
-    calls = []
+    options = ["-L", "-H"] if follow else [""]
+    return "".join(
+        f"fd_list {shell.words([f'{name} {start}', '/', *options, *batch])} -prune\n"
+        for start, batch in prefixed_batches(absolute_paths)
+    )
+
+
+def prefixed_batches(absolute_paths: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     for start in range(0, len(absolute_paths), _PATHS_PER_CALL):
-        prefixed = [PREFIX + path[1:] for path in absolute_paths[start : start + _PATHS_PER_CALL]]
-        options = ["-L", "-H"] if follow else [""]
-        calls.append(f"fd_list {shell.words([f'{name} {start}', '/', *options, *prefixed])} -prune\n")
-    return "".join(calls)
+        yield start, [PREFIX + path[1:] for path in absolute_paths[start : start + _PATHS_PER_CALL]]
 
 
 def parse_tree(name: str, frames: Frames) -> Listing | None:

@@ -1,11 +1,6 @@
-"""Walks one watched folder, and reads only the files that have moved since the last look.
-
-A file is known by its stamp: mode, size, owner, device, inode, mtime and ctime. No edit can keep the
-ctime, unless it falls in the same tick as the look before it; so a stamp that recent is never kept.
-"""
+"""Walks one watched folder, and reads only the files that have moved since the last look."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
@@ -13,19 +8,13 @@ from fleetdeploy.collectors import listing
 from fleetdeploy.collectors.base import Look, Stamps
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.collectors.pruning import prune_expression
+from fleetdeploy.collectors.stamping import chunks_of, ground_of, inode_of, records_in, stamps_in
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import packed
 from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.text import from_bytes
 
-_SECONDS_OF_A_TICK = 2
-_CHUNK_BYTES = 1 << 20
 _MOST_ASKED_BY_NAME = 1000
-
-# File systems that keep a true ctime, by their magic numbers: ext, xfs, btrfs, zfs, tmpfs, overlay, f2fs
-# and bcachefs. FAT, FUSE and network mounts may not.
-_TRUSTED = ("ef53", "58465342", "9123683e", "2fc12fc1", "1021994", "794c7630", "f2f52010", "ca451a4e")
 
 # Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
 # sha256sum writes line by line, and a packet for each line would take most of the controller's time.
@@ -35,7 +24,7 @@ case $fd_stat in
   -c*) fd_stamp='-c %f:%s:%u:%g:%d:%i:%Y:%Z:%n//';;
   *) fd_stamp='-f %Xp:%z:%u:%g:%d:%i:%m:%c:%N//';;
 esac
-fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c %d "$1" && stat -f -c %t "$1";; esac; }
+fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c '%d %i' "$1" && stat -f -c %t "$1";; esac; }
 fd_in_blocks() {
   { fd_ended=$({ { "$@"; echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
   return "${fd_ended:-97}"
@@ -44,14 +33,13 @@ fd_walk() {
   fd_name=$1 fd_folder=$2 fd_all=$3; shift 3
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_stamp {} +
-  [ -z "$fd_all" ] || fd_contents fd_in_blocks "$@"
+  [ -n "$fd_all" ] || return 0
+  fd_contents fd_in_blocks "$@"
+  fd_frame "$fd_name folders" fd_find "$fd_folder" "$@" -type d -exec stat $fd_stamp {} +
+  fd_frame "$fd_name ground again" fd_ground "$fd_folder"
 }
 """
 
-_RECORD = re.compile(
-    r"(([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}:\d{1,12}):(-?\d{1,20}):\d{1,20}:-?\d{1,20}:(-?\d{1,20})):\.//\./(.*)",
-    re.DOTALL | re.ASCII,
-)
 _HASH_BOUNDARY = re.compile(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
 
 
@@ -126,6 +114,15 @@ class Walk:
         elif not (self._reads_all and "" in blamed):
             self.unsettled |= {self._prefix + relative: stamp for relative, stamp in lacking.items()}
 
+    def asks_for_names(self, owners: Owners) -> bool:
+        """Whether more entries are unsettled now, as the one that stood for their owner has vanished."""
+        nameless = {
+            paths.path_of(key, self._look.home) for key, _, ids, _ in self._nameless if not owners.know(ids)
+        }
+        more = dict.fromkeys(nameless - self.unsettled.keys())
+        self.unsettled |= more
+        return bool(more)
+
     def name_the_rest(self, owners: Owners) -> None:
         """Before the unsettled entries are put in, as one of them stands for each unknown owner."""
         for key, raw_mode, ids, rest in self._nameless:
@@ -139,7 +136,10 @@ class Walk:
         """Returns the entries whose content is not known, and those that are ignored. Raises ValueError."""
         contents = self._contents(frames)
         earlier, kept = {} if self._reads_all else self._stamps.earlier, self._stamps.now
-        trusted_device, oldest_in_doubt = _ground(frames[f"{self._name} ground"].text)
+        trusted_device, root_inode, oldest_in_doubt = ground_of(frames[f"{self._name} ground"].text)
+        folders_afterwards, swapped = stamps_in(frames[f"{self._name} folders"].output), set()
+        if self._reads_all and ground_of(frames[f"{self._name} ground again"].text)[1] != root_inode:
+            swapped.add("")
         holds_home = paths.is_under(self._look.home, self._root)
         key_prefix = self.key("x")[:-1]
         may_be_ignored, rows = self._ignored.name_filter(), self.rows
@@ -147,7 +147,7 @@ class Walk:
         lacking: dict[str, str | None] = {}
         skipped: set[str] = set()
         # `find` gives a folder before what is in it.
-        for stamp, raw_mode, size, ids, device, ctime, relative in _records(
+        for stamp, raw_mode, size, ids, device, ctime, relative in records_in(
             frames[f"{self._name} stat"].output
         ):
             is_new_shape = (raw_mode, ids) not in shapes
@@ -159,10 +159,16 @@ class Walk:
             ):
                 skipped.add(relative)
                 continue
+            if (
+                is_folder
+                and self._reads_all
+                and inode_of(stamp) != inode_of(folders_afterwards.get(relative, ""))
+            ):
+                swapped.add(relative)
             key, rest = self.key(relative) if holds_home else key_prefix + relative, ""
             if kind in ("file", "symlink"):
                 content = contents.pop(relative, None) or earlier.get(stamp)
-                may_keep = device == trusted_device and int(ctime) < oldest_in_doubt
+                may_keep = device == trusted_device and int(ctime) < oldest_in_doubt and folder not in swapped
                 if content is None:
                     lacking[relative] = stamp if may_keep else None
                     continue
@@ -189,7 +195,7 @@ class Walk:
         digest, output = self._look.redactor.digester(), frames.take_output(f"{self._name} hash")
         contents = {
             path: digest(sha256)
-            for chunk in _chunks(output, _HASH_BOUNDARY)
+            for chunk in chunks_of(output, _HASH_BOUNDARY)
             for path, sha256 in listing.hashes_in(chunk)
         }
         if output and not contents:
@@ -214,31 +220,3 @@ class _Listed:
 
 def _shape(raw_mode: str, ids: str, owners: Owners) -> tuple[str, str | None]:
     return listing.type_of(int(raw_mode, 16)), owners.row(raw_mode, ids) if owners.know(ids) else None
-
-
-def _ground(text: str) -> tuple[str | None, int]:
-    """The device whose stamps can be trusted, and the time from which they can't yet."""
-    match text.split():
-        case [now, device, kind] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
-            return device, int(now) - _SECONDS_OF_A_TICK
-    return None, 0
-
-
-def _records(output: bytes) -> Iterator[tuple[str, ...]]:
-    if output and not output.endswith(b"//\n"):
-        raise ValueError("`stat` printed something that we can't read")
-    for chunk in _chunks(output, re.compile(b"//\n")):
-        for record in chunk.split("//\n")[:-1]:
-            if not (match := _RECORD.fullmatch(record)):
-                raise ValueError("`stat` printed something that we can't read")
-            yield match.groups()
-
-
-def _chunks(output: bytes, boundary: re.Pattern[bytes]) -> Iterator[str]:
-    """A million records are never all held as text."""
-    start = 0
-    while start < len(output):
-        found = boundary.search(output, start + _CHUNK_BYTES)
-        end = found.end() if found else len(output)
-        yield from_bytes(output[start:end])
-        start = end

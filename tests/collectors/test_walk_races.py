@@ -1,0 +1,68 @@
+"""What happens on the agent in the middle of a look."""
+
+import os
+
+import pytest
+
+from fleetdeploy.collectors import stamping
+from fleetdeploy.collectors.base import Look, Stamps
+from fleetdeploy.collectors.files import Files
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.snapshot import AgentState
+from tests.diff.states import Home
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setattr(stamping, "_SECONDS_OF_A_TICK", -60)  # every stamp is old enough
+    return Home(tmp_path)
+
+
+def listed(home, stamps, before_reading=":"):
+    """The command runs once, between the walk and the reading of what it found."""
+    look = Look(str(home.folder), home.watch, Redactor(b"key"), AgentState("a"))
+    files, done = Files(look, stamps), home.folder / "done"
+    meddle = f"[ -e {done} ] || (cd {home.folder}; touch done; {before_reading})"
+    while script := files.script(look):
+        for place in ("  fd_contents fd_in_blocks", "fd_list 'unsettled 0'"):
+            script = script.replace(place, f"{meddle}\n{place}")
+        files.parse(look, home.link.ask(script))
+    assert done.exists() or before_reading == ":"
+    done.unlink(missing_ok=True)
+    assert look.state.unknown == []
+    return dict(look.state.files.records)
+
+
+@pytest.mark.parametrize("earlier", [{}, {"some": "stamp"}], ids=["first look", "later look"])
+@pytest.mark.parametrize("swap", ["mv w x; mv v w; mv x v", "mv w/sub x; mv v/sub w/sub; mv x v/sub"])
+def test_a_swapped_folder_leaves_no_file_with_anothers_digest(home, earlier, swap):
+    home.sh("mkdir -p one/sub two/sub; echo 1 >one/sub/f; echo 2 >two/sub/f; ln -s one w; ln -s two v")
+    truth, stamps = listed(home, Stamps()), Stamps(earlier)
+
+    listed(home, stamps, swap)
+    home.sh(swap)
+
+    assert listed(home, Stamps(stamps.now)) == truth
+
+
+def test_odd_names_and_hard_links_are_known_by_their_stamps(home):
+    (home.folder / "w").mkdir()
+    for name in ("-n", "a\nb", "end\n", "back\\slash", "q'\"", "a:b", " ", os.fsdecode(b"\xff")):
+        (home.folder / "w" / name).write_bytes(os.fsencode(name))
+    home.sh("ln w/-n w/twin")
+    first, later = Stamps(), Stamps({"some": "stamp"})
+
+    assert listed(home, first) == listed(home, later) == listed(home, Stamps(later.now))
+    assert first.now == later.now
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to give files away")
+def test_an_owner_keeps_its_name_when_the_file_that_stood_for_it_vanishes(home):
+    home.sh("mkdir w; touch w/a w/b; chown nobody w/a w/b")
+    stamps = Stamps()
+    listed(home, stamps)
+    first, other = os.listdir(home.folder / "w")
+
+    files = listed(home, Stamps(stamps.now), f"rm w/{first}")
+
+    assert (f"w/{first}" in files, files[f"w/{other}"][0]["owner"]) == (False, "nobody")
