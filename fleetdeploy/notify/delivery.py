@@ -14,11 +14,13 @@ from pathlib import Path
 
 from fleetdeploy.errors import FleetError
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.store.store import KEY_VARIABLE
 from fleetdeploy.text import from_bytes, printable
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_URL = re.compile(r"(?<=://)\S+")
+_SHORTEST_SECRET = 8
 
 
 class DeliveryError(FleetError):
@@ -49,7 +51,10 @@ def deliver(target: NotifyOptions, message: Message, folder: Path, redactor: Red
         raise DeliveryError("Apprise is not installed; install fleetdeploy[notify]")
     status, output = _run(arguments, stdin, folder, environment, target.timeout)
     if status:
-        last_line = redactor.mask_output(output).strip().rpartition("\n")[2][:300]
+        # A webhook's URL is its password, and so may be whatever the command takes from the environment.
+        named = (os.environ.get(one or other, "") for one, other in _VARIABLE.findall(target.command or ""))
+        redactor = redactor.knowing(value for value in named if len(value) >= _SHORTEST_SECRET)
+        last_line = _URL.sub(MASK, redactor.mask_output(output)).strip().rpartition("\n")[2][:300]
         raise DeliveryError(
             last_line if target.apprise and last_line else f"exit status {status}: {last_line}".rstrip(": ")
         )

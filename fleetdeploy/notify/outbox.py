@@ -1,18 +1,31 @@
 """Messages wait in the state folder until they are delivered, so that a failure loses none."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from fleetdeploy.inventory.inventory import Inventory
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions
 from fleetdeploy.masking import Redactor
 from fleetdeploy.notify.delivery import DeliveryError, Message, deliver
-from fleetdeploy.store.disk import alone
+from fleetdeploy.store.disk import StoreError, alone
 from fleetdeploy.store.shelf import OUTBOX, Shelf
-from fleetdeploy.store.store import Store, damaged, timestamp
+from fleetdeploy.store.store import Store, timestamp
 from fleetdeploy.text import counted
 
 _MOST_WAITING = 20
+
+
+@dataclass
+class _Queue:
+    waiting: list[tuple[str, Message]] = field(default_factory=list)  # each with when it was posted
+    dropped: int = 0
+    is_late: bool = False
+
+    def oldest(self) -> Message:
+        posted, message = self.waiting[0]
+        notes = [f"from {posted}"] if self.is_late or len(self.waiting) > 1 else []
+        notes += [f"{counted(self.dropped, 'earlier message')} dropped"] if self.dropped else []
+        return replace(message, title=message.title + (f" ({'; '.join(notes)})" if notes else ""))
 
 
 class Outbox:
@@ -30,46 +43,40 @@ class Outbox:
         """`body_in` writes the report in a format."""
         for name, target in ((name, each) for name, each in self._targets.items() if occasion in each.on):
             with alone(self._lock, waits=True):
-                waiting, dropped = self._waiting(name)
-                waiting.append((timestamp(), Message(occasion, title, body_in(target.format))))
-                self._keep(
-                    name, waiting[-_MOST_WAITING:], dropped + len(waiting[:-_MOST_WAITING]), is_late=False
-                )
+                queue = self._read(name)
+                queue.waiting.append((timestamp(), Message(occasion, title, body_in(target.format))))
+                queue.dropped += len(queue.waiting[:-_MOST_WAITING])
+                del queue.waiting[:-_MOST_WAITING]
+                self._keep(name, queue)
 
     def send(self) -> Iterator[str]:
         """Yields a line for each target that failed. Messages go oldest first."""
         for name, target in ((name, each) for name, each in self._targets.items() if name in self._shelf):
             with alone(self._lock, waits=True):
-                waiting, dropped = self._waiting(name)
+                queue = self._read(name)
                 try:
-                    while waiting:
-                        posted, message = waiting[0]
-                        notes = [f"from {posted}"] if len(waiting) > 1 or self._was_late(name) else []
-                        notes += [f"{counted(dropped, 'earlier message')} dropped"] if dropped else []
-                        title = message.title + (f" ({'; '.join(notes)})" if notes else "")
-                        deliver(target, replace(message, title=title), self._folder, self._redactor)
-                        waiting, dropped = waiting[1:], 0
-                        self._keep(name, waiting, dropped, is_late=False)
+                    while queue.waiting:
+                        deliver(target, queue.oldest(), self._folder, self._redactor)
+                        queue.waiting, queue.dropped = queue.waiting[1:], 0
+                        self._keep(name, queue)
                 except DeliveryError as error:
-                    self._keep(name, waiting, dropped, is_late=True)
-                    count = counted(len(waiting), "message")
+                    self._keep(name, replace(queue, is_late=True))
+                    count = counted(len(queue.waiting), "message")
                     yield f"notify {name}: {error}; {count} will be tried again next time"
 
-    def _was_late(self, name: str) -> bool:
-        return bool((self._shelf.get(name) or {}).get("is_late"))
-
-    def _waiting(self, name: str) -> tuple[list[tuple[str, Message]], int]:
-        document = self._shelf.get(name) or {"messages": [], "dropped": 0}
+    def _read(self, name: str) -> _Queue:
+        """A damaged file must not stop tonight's message."""
         try:
-            return [(posted, Message(*map(str, rest))) for posted, *rest in document["messages"]], int(
-                document["dropped"]
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise damaged(self._shelf.path(name)) from error
+            if (document := self._shelf.get(name)) is None:
+                return _Queue()
+            waiting = [(str(posted), Message(*map(str, rest))) for posted, *rest in document["messages"]]
+            return _Queue(waiting, int(document["dropped"]), bool(document["is_late"]))
+        except (StoreError, KeyError, TypeError, ValueError):
+            return _Queue(dropped=1)
 
-    def _keep(self, name: str, waiting: list[tuple[str, Message]], dropped: int, *, is_late: bool) -> None:
-        if not waiting:
+    def _keep(self, name: str, queue: _Queue) -> None:
+        if not queue.waiting:
             self._shelf.remove(name)
             return
-        messages = [[posted, each.occasion, each.title, each.body] for posted, each in waiting]
-        self._shelf.put(name, {"messages": messages, "dropped": dropped, "is_late": is_late})
+        messages = [[posted, each.occasion, each.title, each.body] for posted, each in queue.waiting]
+        self._shelf.put(name, {"messages": messages, "dropped": queue.dropped, "is_late": queue.is_late})

@@ -26,6 +26,10 @@ def main() -> str | None:
     sender = apprise.Apprise()
     if not sender.add(url):
         return "Apprise doesn't understand the URL"
+    # By default a report that is too long for the service is sent whole, and refused for ever.
+    for service in sender:
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM and form != "json":
+            service.overflow_mode = apprise.OverflowMode.TRUNCATE
     kind = apprise.NotifyType.SUCCESS if occasion == "recovery" else apprise.NotifyType.FAILURE
     # Naming the format makes Apprise escape it for a service that takes HTML.
     body_format = apprise.NotifyFormat.MARKDOWN if form == "markdown" else apprise.NotifyFormat.TEXT

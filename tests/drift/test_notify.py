@@ -32,6 +32,7 @@ def test_apprise_tells_new_findings_and_recovery_and_tries_a_failure_again(proje
     )
     project.run("baseline")
     project.write("a/bin", "")
+    project.write(".fleetdeploy/outbox/number%201.json", "damaged")
     server.status = 500
 
     failed = project.run("drift", "--quiet", status=1)
@@ -47,6 +48,7 @@ def test_apprise_tells_new_findings_and_recovery_and_tries_a_failure_again(proje
     (path, found), (_, recovered) = server.received
     assert (path, found["type"], recovered["type"]) == ("/s3cr3t-path", "failure", "success")
     assert found["title"].startswith("fleetdeploy drift: FOUND on a; 1 new (from 20")
+    assert found["title"].endswith("1 earlier message dropped)")
     assert "bin" in found["message"]
 
 
@@ -73,6 +75,7 @@ def test_a_command_gets_the_report_of_a_failed_phase_and_only_what_it_asked_for(
     [
         ("{command: sleep 30, timeout: 0.2}", "timed out"),
         ("{command: 'echo token=abcdef123456; exit 7'}", "exit status 7: token=***"),
+        ("{command: 'echo $HOME https://chat.example/T0/abc; false'}", "1: *** https://***; 1 message"),
         ("{apprise: 'nonsense://s3cr3t'}", "doesn't understand the URL"),
         ("{apprise: $UNSET}", "has no $UNSET"),
     ],
