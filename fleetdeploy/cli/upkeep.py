@@ -41,7 +41,7 @@ def finish_run(invocation: Invocation, reports: Sequence[Report]) -> Exit:
             post(invocation, "failure", [report for report in runs if report.verdict != "clean"])
         was_told = send(invocation)
     except StoreError as error:
-        _complain(f"error: cannot notify: {error}")
+        complain(f"error: cannot notify: {error}")
         was_told = False
     prune(invocation)
     return code or (Exit.CLEAN if was_told else Exit.UNKNOWN)
@@ -58,7 +58,7 @@ def send(invocation: Invocation) -> bool:
     outbox = _outbox(invocation)
     failures = list(outbox.send()) if outbox else []
     for failure in failures:
-        _complain(f"error: {failure}")
+        complain(f"error: {failure}")
     return not failures
 
 
@@ -67,7 +67,7 @@ def prune(invocation: Invocation) -> None:
     try:
         retention.prune(invocation.store, options.keep, options.days)
     except StoreError as error:
-        _complain(f"warning: old snapshots were not pruned: {error}")
+        complain(f"warning: old snapshots were not pruned: {error}")
 
 
 def _outbox(invocation: Invocation) -> "Outbox | None":
@@ -78,6 +78,6 @@ def _outbox(invocation: Invocation) -> "Outbox | None":
     return Outbox(invocation.store, invocation.view.inventory, invocation.redactor)
 
 
-def _complain(text: str) -> None:
+def complain(text: str) -> None:
     with contextlib.suppress(OSError):
         print(printable(text), file=sys.stderr)

@@ -10,7 +10,7 @@ from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.log import encoded
 from fleetdeploy.store.disk import StoreError
-from fleetdeploy.store.store import Store, new_id
+from fleetdeploy.store.store import Store, new_id, timestamp
 
 _SEVERITIES = {"clean": "info", "unknown": "warning", "failed": "error"}
 
@@ -29,8 +29,12 @@ class Recording:
         store.record(self._line("run-started", "clean") | {"by": operator(), "agents": agents})
 
     def add(self, when: str, state: AgentState | None) -> None:
+        def write(state: AgentState) -> None:
+            stamp = {"taken": timestamp(), "follows": self._store.newest_number()}
+            self._entries[when][state.name] = self._store.put_agent(state) | stamp
+
         if state:
-            self._guarded(lambda: self._entries[when].update({state.name: self._store.put_agent(state)}))
+            self._guarded(lambda: write(state))
 
     def commit(self, when: str) -> None:
         """Makes the agents added so far a snapshot, which is then safe from a kill."""

@@ -3,31 +3,40 @@
 from dataclasses import replace
 
 from fleetdeploy.diff.verdict import judge
-from fleetdeploy.drift.advancing import advance, widened
+from fleetdeploy.drift.advancing import advance
 from fleetdeploy.drift.baselines import Baselines, LastLook
 from fleetdeploy.drift.novelty import as_shown
-from fleetdeploy.model.change import Change
+from fleetdeploy.drift.sight import to_keep, widened
 from fleetdeploy.model.declared import Declared, Rule
+from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import KINDS
+from fleetdeploy.text import counted
 
 
-def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) -> list[Change]:
+def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) -> AgentResult | None:
     """Also what follows from a file: its new folders, and the keys, jobs and packages read from it."""
     baseline, look = baselines.get(agent), baselines.last_look(agent)
     if not (baseline and look and baseline.state.key_id == look.state.key_id):
-        return []
+        return None
     state, shown = widened(baseline.state, look.state), {as_shown(change) for change in look.findings.changes}
     # Unlike in `expect`, a pattern with no kind is for every kind: the user has just read the list.
     by_kind = tuple(
         replace(rule, kind=kind) for rule in wanted for kind in KINDS if rule.kind in (None, kind)
     )
     judged = judge(state, look.state, Declared(expect=by_kind)).changes
-    taken = [change for change in judged if change.status == "expected" and as_shown(change) in shown]
-    if taken:
-        advance(state, taken, look.state)
-        baseline.state = state
-        baselines.put(baseline)
-        gone = {as_shown(change) for change in taken}
-        still = [change for change in look.findings.changes if as_shown(change) not in gone]
-        baselines.put_last_look(LastLook(look.state, replace(look.findings, changes=still)))
-    return [replace(change, reason=reason, tolerated=False) for change in taken]
+    taken = [each for each in judged if each.is_declared and as_shown(each) in shown]
+    if not taken:
+        return None
+    advance(state, taken, look.state)
+    baseline.state = to_keep(baseline.state, state, look.state)
+    baselines.put(baseline)
+    gone = {as_shown(change) for change in taken}
+    still = [change for change in look.findings.changes if as_shown(change) not in gone]
+    baselines.put_last_look(LastLook(look.state, replace(look.findings, changes=still)))
+    return AgentResult(
+        agent,
+        look.state.home,
+        compared=True,
+        changes=[replace(change, reason=reason) for change in taken],
+        notes=[f"still open: {counted(len(still), 'other change')}"] if still else [],
+    )

@@ -18,7 +18,7 @@ from fleetdeploy.records.entries import Run
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.ledger import KEPT_BACKUPS, Ledger
 from fleetdeploy.records.run_record import RunRecord
-from fleetdeploy.text import counted
+from fleetdeploy.text import joined
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _OPPOSITES: dict[ChangeType, ChangeType] = {"added": "removed", "removed": "added", "changed": "changed"}
@@ -61,21 +61,16 @@ def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentSt
         elif record.verdict is None:
             notes.append(f"{about} can't be credited, as its record has been pruned")
         else:
-            done = advance(
-                state, [each for each in changes if each.status == "expected" and not each.tolerated], now
-            )
+            done = advance(state, [each for each in changes if each.is_declared], now)
             # What a step vouches for is accepted whatever was there, also if it had nothing to do.
             vouched = [
                 each for each in effects if each.kind != "service" or each.step.startswith("after_success")
             ]
             left = judge(state, now, Declared(tuple(vouched), all_steps_ran=False)).changes
-            done += advance(
-                state, [each for each in left if each.status == "expected" and not each.tolerated], now
-            )
+            done += advance(state, [each for each in left if each.is_declared], now)
             book.advances[run.id] = done
-            notes += (
-                [f"{counted(len({each.key for each in done}), 'change')} credited to {about}"] if done else []
-            )
+            if keys := list(dict.fromkeys(each.key for each in done)):
+                notes.append(f"credited to {about}: {joined(keys, 5)}")
         book.seen[run.id] = run.state
     book.seen = {run: seen for run, seen in book.seen.items() if run in folder.ledger.runs}
     book.advances = dict(list(book.advances.items())[-KEPT_BACKUPS:])

@@ -19,19 +19,20 @@ from fleetdeploy.store.store import FORMAT, Store, timestamp
 
 _FILE = "history.jsonl"
 _TOLD = ("type", "mode", "owner", "group", "size", "digest", "target")
+_CONTENT = ("digest", "target")
 
 
 @dataclass(frozen=True)
 class _Seen:
-    order: tuple[int, int]
+    order: tuple[int, str, int, int]  # the newest snapshot then, the time, and what breaks a tie
     time: str
     by: str
     key_id: str | None
     fields: Fields | None
-    was_absent: bool = False
+    earlier: "_Seen | None" = None  # what it changed from, as the snapshot that showed that may be pruned
 
 
-def note(store: Store, earlier: AgentState | None, now: AgentState) -> None:
+def note(store: Store, earlier: AgentState | None, now: AgentState, by: str) -> None:
     """`drift` stores few snapshots, and those are pruned; what it saw change is kept for good."""
     if not (earlier and earlier.key_id == now.key_id) or earlier.files == now.files:
         return
@@ -40,10 +41,12 @@ def note(store: Store, earlier: AgentState | None, now: AgentState) -> None:
         json.dumps(
             about
             | {
+                "by": by,
                 "home": now.home,
                 "key_id": now.key_id,
                 "key": change.key,
                 "change": change.change,
+                "before": _told(change.before),
                 "after": _told(change.after),
             }
         )
@@ -68,18 +71,15 @@ def sightings(store: Store, pattern: str, agents: Collection[str] | None) -> lis
 
     patterns("/")
     for number, line in enumerate(_lines(store), 1):
-        with contextlib.suppress(LookupError, TypeError, AttributeError):
+        with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
+            before, after, time = _told(line["before"]), _told(line["after"]), str(line["timestamp"])
             if (agents is None or line["agent"] in agents) and matches(
-                line["home"], line["key"], line["after"]
+                line["home"], line["key"], after or before
             ):
                 entry = _Seen(
-                    (int(line["follows"]), number),
-                    line["timestamp"],
-                    "drift",
-                    line["key_id"],
-                    line["after"],
-                    line["change"] == "added",
+                    (int(line["follows"]), time, 1, number), time, line["by"], line["key_id"], after
                 )
+                entry = replace(entry, earlier=replace(entry, fields=before))
                 seen.setdefault((line["agent"], line["key"]), []).append(entry)
     looks = list(_snapshots(store, agents))
     for _, state in looks:
@@ -101,8 +101,13 @@ def sightings(store: Store, pattern: str, agents: Collection[str] | None) -> lis
 def _story(agent: str, key: str, entries: list[_Seen]) -> Iterator[Sighting]:
     last = None
     for now in sorted(entries, key=lambda each: each.order):
+        last = last or now.earlier
         was, is_ = last.fields if last else None, now.fields
         names = [name for name in _TOLD if last and (last.key_id == now.key_id or name not in KEYED_FIELDS)]
+        if was and is_ and was.get("type") == is_.get("type"):
+            # Content that could not be read has not changed for that.
+            is_ = {**{name: was[name] for name in _CONTENT if name in was and name in names}, **is_}
+            names = [name for name in names if name in was or name not in _CONTENT]
         fields = tuple(name for name in names if was and is_ and was.get(name) != is_.get(name))
         if fields or bool(was) != bool(is_):
             change = Change(
@@ -115,8 +120,8 @@ def _story(agent: str, key: str, entries: list[_Seen]) -> Iterator[Sighting]:
                 is_,
                 fields,
             )
-            yield Sighting(now.time, now.by, change, was_there_already=last is None and not now.was_absent)
-        last = now
+            yield Sighting(now.time, now.by, change, was_there_already=last is None)
+        last = replace(now, fields=is_)
 
 
 def _snapshots(store: Store, agents: Collection[str] | None) -> Iterator[tuple[_Seen, AgentState]]:
@@ -129,9 +134,10 @@ def _snapshots(store: Store, agents: Collection[str] | None) -> Iterator[tuple[_
                 identity = f"{name} {entry['object']}"
                 if identity not in states:
                     states[identity] = store.get_agent(name, entry, kind="file")
-                look = _Seen(
-                    (store.number_of(path), 0), manifest["taken"], manifest["name"] or snapshot, None, None
-                )
+                # A run adds to its snapshots batch by batch, and may be resumed days later.
+                number, time = store.number_of(path), str(entry.get("taken", manifest["taken"]))
+                follows = max(number, entry["follows"]) if isinstance(entry.get("follows"), int) else number
+                look = _Seen((follows, time, 0, number), time, manifest["name"] or snapshot, None, None)
                 yield look, states[identity]
 
 

@@ -1,19 +1,22 @@
 """Tells new findings from those that are still open and those that are resolved."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from fleetdeploy.model import paths
+from fleetdeploy.diff.files import FileSight
+from fleetdeploy.diff.runtimes import HAD_ITS_LAST_RUN
+from fleetdeploy.drift.advancing import lasting
+from fleetdeploy.drift.sight import watches
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import AgentResult, CheckResult
-from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.model.snapshot import AgentState, Gap
+from fleetdeploy.text import joined
 
 Finding = Change | CheckResult | Gap
 F = TypeVar("F", Change, CheckResult, Gap)
-
-_INCIDENTAL = ("_line", "_started", "_last_status", "_variables", "moved_past")
 
 
 def findings(result: AgentResult) -> Iterator[Finding]:
@@ -22,27 +25,38 @@ def findings(result: AgentResult) -> Iterator[Finding]:
     yield from result.unknown
 
 
-def mark(result: AgentResult, earlier: AgentResult | None) -> AgentResult:
+def mark(result: AgentResult, earlier: AgentResult | None, now: AgentState | None) -> AgentResult:
     """Marks the result's findings, and returns all that are open, also those that can't be seen today."""
     was = list(findings(earlier)) if earlier else []
-    known, present = {_state(each) for each in was}, {_identity(each) for each in findings(result)}
-    open_now = {id(each) for each in findings(result)}
+    known = set(map(_state, was))
+    # A job that was seen to be gone before its time did not have its last run when that time came.
+    result.changes = [
+        replace(each, status="unexpected", reason=None, tolerated=False)
+        if each.reason == HAD_ITS_LAST_RUN and _state(each) in known
+        else each
+        for each in result.changes
+    ]
+    present = list(findings(result))
+    new = _without(present, was, _state)
+    gone = _without(_without(was, present, _state), new, _identity)
+    novelties = dict.fromkeys(map(id, present), False) | dict.fromkeys(map(id, new), True)
 
     def marked(each: F) -> F:
-        return (
-            replace(each, novelty="open" if _state(each) in known else "new")
-            if id(each) in open_now
-            else each
-        )
+        is_new = novelties.get(id(each))
+        return each if is_new is None else replace(each, novelty="new" if is_new else "open")
 
-    result.changes, result.checks = (
-        [marked(each) for each in result.changes],
-        [marked(each) for each in result.checks],
-    )
-    result.unknown = [marked(each) for each in result.unknown]
-    gone = [each for each in was if _identity(each) not in present]
-    result.resolved = [replace(each, novelty="resolved") for each in gone if not _is_hidden(each, result)]
-    still = [*findings(result), *(each for each in gone if _is_hidden(each, result))]
+    result.changes, result.checks = list(map(marked, result.changes)), list(map(marked, result.checks))
+    result.unknown = list(map(marked, result.unknown))
+    still, dropped = list(findings(result)), []
+    for each in gone:
+        if now is None or _is_hidden(each, result, now):
+            still.append(each)
+        elif _is_still_looked_for(each, result, now):
+            result.resolved.append(replace(each, novelty="resolved"))
+        else:
+            dropped.append(f"check {each.name}" if isinstance(each, CheckResult) else str(each.key))
+    if dropped:
+        result.notes.append(f"not resolved, but no longer watched: {joined(dropped, 5)}")
     return AgentResult(
         result.name,
         changes=[each for each in still if isinstance(each, Change)],
@@ -53,11 +67,17 @@ def mark(result: AgentResult, earlier: AgentResult | None) -> AgentResult:
 
 def as_shown(change: Change) -> Hashable:
     """Equal for the same change to the same value."""
-    told = [
-        fields and {name: value for name, value in fields.items() if name not in _INCIDENTAL}
-        for fields in (change.before, change.after)
-    ]
+    told = [fields and lasting(fields) for fields in (change.before, change.after)]
     return _identity(change), json.dumps(told, sort_keys=True)
+
+
+def _without(these: list[Finding], those: list[Finding], by: Callable[[Finding], Hashable]) -> list[Finding]:
+    """One for one, as a crontab may hold a line twice."""
+    partners, left = Counter(map(by, those)), []
+    for each in these:
+        partners[likeness := by(each)] -= 1
+        left += [each] if partners[likeness] < 0 else []
+    return left
 
 
 def _identity(finding: Finding) -> Hashable:
@@ -73,21 +93,31 @@ def _state(finding: Finding) -> Hashable:
     if isinstance(finding, Gap) or (finding.status == "review" and not finding.is_skill):
         return _identity(finding)
     if finding.kind == "service":  # or a crash loop would be news at every look
-        return (
-            _identity(finding),
-            finding.fields,
-            *(finding.record.get(name) for name in ("enabled", "definition")),
-        )
+        values = (finding.record.get(name) for name in ("enabled", "definition"))
+        return _identity(finding), finding.change, finding.fields, *values
+    if finding.kind == "file" and finding.fields:  # the rest of it may be tolerated, or a run's doing
+        return _identity(finding), *((name, finding.record.get(name)) for name in sorted(finding.fields))
     return as_shown(finding)
 
 
-def _is_hidden(finding: Finding, result: AgentResult) -> bool:
-    if isinstance(finding, Gap) and finding.kind == WHOLE_AGENT:
+def _is_hidden(finding: Finding, result: AgentResult, now: AgentState) -> bool:
+    if isinstance(finding, CheckResult) or not result.unknown:
         return False
-    if any(gap.kind == WHOLE_AGENT for gap in result.unknown):
+    if any(gap.hides(finding.kind, finding.source or "") for gap in result.unknown):
         return True
-    return isinstance(finding, Change) and any(
-        gap.hides(finding.kind, finding.source)
-        or (gap.kind == finding.kind and paths.is_within(finding.key, gap.key or "\0"))
-        for gap in result.unknown
+    if finding.kind == "file":
+        return finding.key is not None and FileSight(now).is_unreadable(finding.key)
+    return isinstance(finding, Change) and (
+        (finding.kind, finding.source) not in now.sections
+        or any(gap.key and gap.key == finding.record.get("_place") for gap in result.unknown)
     )
+
+
+def _is_still_looked_for(finding: Finding, result: AgentResult, now: AgentState) -> bool:
+    if isinstance(finding, CheckResult):
+        return any(check.name == finding.name for check in result.checks)
+    if isinstance(finding, Gap):
+        return True
+    if section := now.sections.get((finding.kind, finding.source)):
+        return watches(section, finding.key, finding.record)
+    return not any(gap.hides(finding.kind, finding.source) for gap in result.not_covered)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.diff.verdict import judge
-from fleetdeploy.drift import crediting, history
-from fleetdeploy.drift.advancing import was_out_of_sight, widened
+from fleetdeploy.drift import crediting, history, sight
 from fleetdeploy.drift.baselines import Baseline, Baselines, LastLook
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
@@ -16,7 +15,7 @@ from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.store import timestamp
-from fleetdeploy.text import age
+from fleetdeploy.text import age, joined
 
 NO_BASELINE = "it has no baseline; set one with `fleetdeploy baseline`"
 
@@ -24,6 +23,7 @@ NO_BASELINE = "it has no baseline; set one with `fleetdeploy baseline`"
 class Watcher:
     def __init__(self, session: Session) -> None:
         self._session, self.baselines = session, Baselines(session.store)
+        self.has_credited = False
 
     def compare(self, member: Member, result: AgentResult) -> AgentState | None:
         """Fills in the result. Returns what it saw, unless the agent is unknown as a whole."""
@@ -39,20 +39,24 @@ class Watcher:
         """The result lists what this accepts that the old baseline would have flagged."""
         with _noting_errors(member, result):
             now, folder = self._settled_look(member), self._session.folders[member.name]
-            earlier = None
-            with contextlib.suppress(StoreError, RecordError):  # this is how a bad baseline is mended
-                earlier = self.baselines.last_look(member.name)
-                if member.name in self.baselines:
-                    self._hold_against_baseline(member, now, result)
+            earlier, state = LastLook(AgentState(member.name), AgentResult(member.name)), now
+            # This is how a bad baseline is mended.
+            with contextlib.suppress(StoreError):
+                earlier = self.baselines.last_look(member.name) or earlier
+            with contextlib.suppress(StoreError, RecordError):
+                state = sight.with_unseen(now, self._hold_against_baseline(member, now, result))
             result.changes = [change for change in result.changes if change.status != "expected"]
             result.unknown, result.not_covered, result.notes = list(now.unknown), list(now.not_covered), []
+            unseen = {(gap.kind, gap.source, gap.key) for gap in now.unknown}
+            gaps = [gap for gap in earlier.findings.unknown if (gap.kind, gap.source, gap.key) in unseen]
             with self.baselines.editing():
-                history.note(self._session.store, earlier.state if earlier else None, now)
+                history.note(self._session.store, earlier.state, now, "baseline")
                 self.baselines.put(
-                    Baseline(now, timestamp(), self._session.owner.by, crediting.as_of(folder.ledger))
+                    Baseline(state, timestamp(), self._session.owner.by, crediting.as_of(folder.ledger))
                 )
-                failing = earlier.findings.checks if earlier else []
-                self.baselines.put_last_look(LastLook(now, AgentResult(member.name, checks=failing)))
+                self.baselines.put_last_look(
+                    LastLook(now, replace(earlier.findings, changes=[], unknown=gaps))
+                )
             result.compared = True
             return now
         return None
@@ -81,19 +85,26 @@ class Watcher:
             raise RecordError("a run came and went while it was being looked at")
         return now
 
-    def _hold_against_baseline(self, member: Member, now: AgentState, result: AgentResult) -> None:
-        original, baseline, result.notes = self._credited(member, now)
-        judge(baseline, now, member.declared).report_to(result, member.redactor)
-        result.changes = [
-            replace(change, reason="it was not watched when the baseline was set")
-            if change.status == "unexpected" and was_out_of_sight(change, original)
-            else change
-            for change in result.changes
-        ]
+    def _hold_against_baseline(self, member: Member, now: AgentState, result: AgentResult) -> AgentState:
+        """Returns the baseline."""
+        baseline, result.notes = self._credited(member, now)
+        judge(sight.widened(baseline, now), now, member.declared).report_to(result, member.redactor)
+        result.not_covered += sight.unwatched(baseline, now)
+        newly = []
+        for index, change in enumerate(result.changes):
+            seen = now.sections.get((change.kind, change.source))
+            if change.change != "added" or change.status == "expected" or seen is None:
+                continue
+            if not sight.watched_then(baseline, seen, change.key, change.record):
+                result.changes[index] = replace(change, reason="it was not watched when the baseline was set")
+                newly.append(change.key)
+        if newly:
+            result.notes.append(f"newly watched, so added whether old or new: {joined(newly, 5)}")
         result.changes.sort(key=lambda change: not change.is_skill)
+        return baseline
 
-    def _credited(self, member: Member, now: AgentState) -> tuple[AgentState, AgentState, list[str]]:
-        """The baseline as it was stored, as it is to be compared, and what was credited."""
+    def _credited(self, member: Member, now: AgentState) -> tuple[AgentState, list[str]]:
+        """The baseline, and what there is to say of the runs that moved it."""
         version, baseline = self.baselines.version(member.name), self.baselines.get(member.name)
         if baseline is None:
             raise RecordError(NO_BASELINE)
@@ -102,14 +113,17 @@ class Watcher:
             raise RecordError(
                 "its baseline was set under another digest key; use that key, or set a new baseline"
             )
-        baseline.state = widened(original, now)
         if not crediting.unaccounted(baseline, folder.ledger):
-            return original, baseline.state, []
+            return original, []
+        baseline.state = sight.widened(original, now)
         notes = crediting.credit(baseline, member, folder, now)
+        baseline.state = sight.to_keep(original, baseline.state, now)
         with self.baselines.editing():
             if self.baselines.version(member.name) == version:
                 self.baselines.put(baseline)
-        return original, baseline.state, notes
+        if notes:
+            self.has_credited = True
+        return baseline.state, notes
 
 
 def _whole(state: AgentState) -> AgentState:

@@ -53,6 +53,11 @@ class Change:
         return self.after or self.before or {}
 
     @property
+    def is_declared(self) -> bool:
+        """Meant by someone, as opposed to allowed at any time."""
+        return self.status == "expected" and not self.tolerated
+
+    @property
     def is_folder(self) -> bool:
         return any(fields.get("type") == "directory" for fields in (self.before, self.after) if fields)
 

@@ -100,9 +100,6 @@ class PathPatterns:
         )
 
     def matches_below(self, root: str, path: str, is_folder: bool) -> bool:
-        """As `matches`, for a walk that starts at `root`: the folders above that don't count."""
-        above = ((folder, True) for folder in paths.ancestors(path) if paths.is_within(folder, root))
-        return any(
-            self.hits(entry, folder, anchored_only=entry == root)
-            for entry, folder in ((path, is_folder), *above)
-        )
+        """As `matches`, for a walk that starts at `root`: that and the folders above it don't count."""
+        entries = [(path, is_folder), *((folder, True) for folder in paths.ancestors(path))]
+        return any(self.hits(entry, folder) for entry, folder in entries if paths.is_under(entry, root))

@@ -43,17 +43,17 @@ def baseline_headline(report: Report) -> list[str]:
 
 def accept_headline(report: Report) -> list[str]:
     count = sum(len(agent.changes) for agent in report.agents)
-    return [
-        f"{counted(count, 'change')} on {joined([agent.name for agent in report.agents])}",
-        report.subject,
-    ]
+    done, unknown = ([each.name for each in report.agents if each.compared == told] for told in (True, False))
+    parts = [f"{counted(count, 'change')} on {joined(done)}"] if done else []
+    return [*parts, *([f"UNKNOWN on {joined(unknown)}"] if unknown else []), report.subject]
 
 
 def accepting(report: Report) -> Iterator[tuple[str, str]]:
     open_changes = [each for agent in report.agents for each in agent.changes if each.status != "expected"]
     if report.command != "drift" or not open_changes:
         return
-    first = open_changes[0]
+    # A folder's name would take all that is in it, and a skill is to be read first.
+    first = min(open_changes, key=lambda each: (each.is_folder, each.is_skill, each.novelty != "new"))
     pattern = first.key
     if first.kind == "file":
         pattern = escape_path(
@@ -62,8 +62,9 @@ def accepting(report: Report) -> Iterator[tuple[str, str]]:
     pattern = "".join(
         each if each.isprintable() else "?" if first.kind == "file" else "*" for each in pattern
     )
-    limit = f" --limit {shell.quote(first.agent)}" if len(report.agents) > 1 else ""
-    ending = f"{limit} --reason WHY"
+    # The last `drift` of other agents, and other kinds, may have shown the same key.
+    kind = "" if first.kind == "file" else f" --kind {first.kind}"
+    ending = f"{kind} --limit {shell.quote(first.agent)} --reason WHY"
     words = (
         f"{ending} -- {shell.quote(pattern)}"
         if pattern.startswith("-")

@@ -67,7 +67,8 @@ def _sweep(store: Store, ends: dict[str, dict[str, Any]], oldest: str) -> int:
     except StoreError:
         return 0  # what a damaged file names may be all that can be saved
     runs = {snapshot.rpartition("-")[0] for snapshot in manifests}
-    needed |= {str(line.get("report")) for run, line in ends.items() if run in runs or run > oldest}
+    runs |= {run for run, line in ends.items() if run > oldest or line.get("command") == "accept"}
+    needed |= {str(line.get("report")) for run, line in ends.items() if run in runs}
     objects = [*store.folder.glob("objects/*.json.gz"), *store.folder.glob("objects/.writing-*")]
     unneeded = [path for path in objects if path.name.partition(".")[0] not in needed]
     for path in unneeded:

@@ -243,6 +243,8 @@ def test_checks_tolerated_changes_the_stamp_and_no_overlap(project, lab, home):
     with (project.folder / ".fleetdeploy/running/drift").open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         project.run("drift", status=4)
+        project.run("accept", "*", "--reason", "r", status=4)
+    assert "FOUND" in project.run("drift", "--stamp", "no/such/folder", status=1).stdout
     home.rename(home.with_name("away"))
     assert project.report("drift", status=3).json["resolved"] == []
     assert not stamp.exists()

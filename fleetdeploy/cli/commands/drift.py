@@ -17,15 +17,15 @@ from fleetdeploy.drift.watching import Watcher
 from fleetdeploy.errors import Exit, InputError, LockedError, Problem
 from fleetdeploy.model.declared import Rule
 from fleetdeploy.model.result import AgentResult, Report
-from fleetdeploy.model.snapshot import AgentState
-from fleetdeploy.store.disk import StoreError, alone, explained
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.store.disk import StoreError, alone
 from fleetdeploy.store.store import timestamp
 from fleetdeploy.text import counted
 
 
 def baseline(invocation: Invocation, reason: str | None) -> Exit:
     report = Report("baseline", invocation.redactor.mask(reason or ""), fail_on="never")
-    with _watching(invocation, report) as (session, watcher):
+    with _alone(invocation), _watching(invocation, report) as (session, watcher):
         recording, results = Recording(invocation.store, report), {each.name: each for each in report.agents}
 
         def work(member: Member) -> None:
@@ -42,29 +42,26 @@ def baseline(invocation: Invocation, reason: str | None) -> Exit:
 
 def drift(invocation: Invocation, stamp: Path | None) -> Exit:
     store, report = invocation.store, Report("drift", "", started=time.time())
-    invocation.check_offline(invocation.view.limited(invocation.limit))
-    store.create()
-    with alone(store.folder / "running" / "drift", waits=False) as is_alone:
-        if not is_alone:
-            raise LockedError(Problem("another `drift` is still running", str(store.folder)))
+    with _alone(invocation):
         with _watching(invocation, report) as (session, watcher):
             states = _looked_at(session, watcher, report)
         looks = _marked(watcher.baselines, report, states)
         has_news = any(each.novelty == "new" for agent in report.agents for each in novelty.findings(agent))
         has_recovered = any(agent.resolved for agent in report.agents)
-        if has_news or has_recovered:
+        if has_news or has_recovered or watcher.has_credited:
             _record(invocation, report, states)
+        if has_news or has_recovered:
             # Before the findings count as known: a kill in between repeats a message, and loses none.
             upkeep.post(invocation, "findings" if has_news else "recovery", [report])
         with watcher.baselines.editing():
             for earlier, look in looks:
-                history.note(store, earlier, look.state)
+                history.note(store, earlier, look.state, "drift")
                 watcher.baselines.put_last_look(look)
-        was_told = upkeep.send(invocation)
-        if was_told and states:
-            _stamp(stamp or store.folder / "drift.stamp", report)
+        is_done = upkeep.send(invocation)
+        if is_done and states:
+            is_done = _stamp(stamp or store.folder / "drift.stamp", report)
         upkeep.prune(invocation)
-    return invocation.finish([report]) or (Exit.CLEAN if was_told else Exit.UNKNOWN)
+    return invocation.finish([report]) or (Exit.CLEAN if is_done else Exit.UNKNOWN)
 
 
 def accept(
@@ -77,10 +74,15 @@ def accept(
         raise InputError(Problem("these agents have no baseline", hint="set one with `fleetdeploy baseline`"))
     report = Report("accept", invocation.redactor.mask(reason), fail_on="never")
     wanted = [Rule(kind, match=pattern, source=source) for pattern in patterns]
-    with baselines.editing():
+    with _alone(invocation), baselines.editing():
         for agent in agents:
-            if taken := accepting.accept(baselines, agent.name, wanted, report.subject):
-                report.agents.append(AgentResult(agent.name, compared=True, changes=taken))
+            try:
+                if result := accepting.accept(baselines, agent.name, wanted, report.subject):
+                    report.agents.append(result)
+            except StoreError as error:  # what was accepted on the others must still be recorded
+                report.agents.append(
+                    AgentResult(agent.name, unknown=[Gap(agent.name, WHOLE_AGENT, str(error))])
+                )
     if not report.agents:
         what = (
             f"the last `drift` showed no change that matches `{invocation.redactor.mask(' '.join(patterns))}`"
@@ -91,9 +93,21 @@ def accept(
 
 
 @contextlib.contextmanager
+def _alone(invocation: Invocation) -> Iterator[None]:
+    """Each of the three rewrites what the others start from. Waiting would change what `accept` takes."""
+    store = invocation.store
+    invocation.check_offline(invocation.view.limited(invocation.limit))
+    store.create()
+    with alone(store.folder / "running" / "drift", waits=False) as is_alone:
+        if not is_alone:
+            what = "another `drift`, `baseline` or `accept` is still running"
+            raise LockedError(Problem(what, str(store.folder), "try again when it has ended"))
+        yield
+
+
+@contextlib.contextmanager
 def _watching(invocation: Invocation, report: Report) -> Iterator[tuple[Session, Watcher]]:
     agents = invocation.view.limited(invocation.limit)
-    invocation.check_offline(agents)
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
         report.agents = [AgentResult(name, member.home) for name, member in fleet.members.items()]
         progress.stage(f"looking at {counted(len(agents), 'agent')}")
@@ -126,7 +140,7 @@ def _marked(
         earlier = None
         with contextlib.suppress(StoreError):  # then all its findings are new again
             earlier = baselines.last_look(result.name)
-        still_open = novelty.mark(result, earlier.findings if earlier else None)
+        still_open = novelty.mark(result, earlier.findings if earlier else None, states.get(result.name))
         state = states.get(result.name) or (earlier.state if earlier else AgentState(result.name))
         looks.append((earlier.state if earlier else None, LastLook(state, still_open)))
     return looks
@@ -140,6 +154,11 @@ def _record(invocation: Invocation, report: Report, states: dict[str, AgentState
     recording.finish()
 
 
-def _stamp(path: Path, report: Report) -> None:
-    with explained("write", path):
+def _stamp(path: Path, report: Report) -> bool:
+    """If it fails, the findings must still be printed: they will not be new again."""
+    try:
         path.write_text(f"{timestamp()} {report.verdict}\n")
+    except OSError as error:
+        upkeep.complain(f"error: cannot write the stamp {path}: {error.strerror}")
+        return False
+    return True

@@ -1,0 +1,199 @@
+"""Night after night of real looks, without the command around them."""
+
+import contextlib
+import random
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from fleetdeploy.collectors import cron
+from fleetdeploy.diff.compare import compare
+from fleetdeploy.drift import history, novelty
+from fleetdeploy.drift.accepting import accept
+from fleetdeploy.drift.advancing import advance
+from fleetdeploy.drift.baselines import LastLook
+from fleetdeploy.drift.watching import Watcher
+from fleetdeploy.masking import Redactor
+from fleetdeploy.model.declared import Declared, Rule
+from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.snapshot import FILES, AgentState, Gap, Section
+from fleetdeploy.model.watch import ConfigFile
+from fleetdeploy.records.folder import AgentFolder
+from fleetdeploy.store.store import Store
+from tests.diff.states import Home
+from tests.runtimes.homes import FUTURE, Hermes, OpenClaw, hermes_job, openclaw_job
+
+
+class Nights:
+    def __init__(self, home, folder):
+        self.home, self.store, self.seen_as = home, Store(folder), lambda state: state
+        self.store.create()
+        home.link.open()
+        folders = {"a": AgentFolder(home.link, f"{home.folder}/records")}
+        self.watcher = Watcher(
+            SimpleNamespace(store=self.store, folders=folders, owner=SimpleNamespace(by="me"))
+        )
+        self.member = SimpleNamespace(
+            name="a", unreachable=None, redactor=Redactor(), declared=Declared(), look=self._look
+        )
+        self.baseline()
+
+    def _look(self):
+        return self.seen_as(self.home.look())
+
+    def baseline(self):
+        assert self.watcher.set_baseline(self.member, AgentResult("a"))
+
+    def drift(self):
+        """Each change, with whether it is new, open or resolved."""
+        self.result = result = AgentResult("a")
+        now, earlier = self.watcher.compare(self.member, result), self.watcher.baselines.last_look("a")
+        history.note(self.store, earlier.state, now, "drift")
+        self.watcher.baselines.put_last_look(LastLook(now, novelty.mark(result, earlier.findings, now)))
+        told = [*novelty.findings(result), *result.resolved]
+        return sorted((each.key, each.change, each.novelty) for each in told if not isinstance(each, Gap))
+
+    def accept(self, *patterns):
+        taken = accept(self.watcher.baselines, "a", [Rule(match=each) for each in patterns], "why")
+        return [each.key for each in taken.changes] if taken else []
+
+    def clears(self):
+        assert {told[2] for told in self.drift()} == {"new"}
+        self.accept("*")
+        assert (self.drift(), self.result.unknown) == ([], [])
+
+    @contextlib.contextmanager
+    def watching(self, **changed):
+        before, self.home.watch = self.home.watch, replace(self.home.watch, **changed)
+        yield
+        self.home.watch = before
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def nights(folder):
+    home = Home(folder)
+    home.sh("mkdir w v; echo 1 | tee w/a w/b v/c v/d")
+    return Nights(home, folder.with_name("state"))
+
+
+def test_taking_every_change_clears_any_edit_of_a_crontab():
+    chance = random.Random(1)
+    lines = ["MAILTO=a", "MAILTO=b", "PATH=/a", "PATH=/b", "@daily 1", "@daily 1", "@hourly 1", "nonsense"]
+    lines += [f"#Ansible: {name}\n@daily {command}" for name in "xy" for command in "12"]
+
+    def state(text):
+        records = cron._records(text, Redactor(b"key"), has_user_column=False, problem_of=lambda job: None)
+        return AgentState("a", sections={("cron", "crontab"): Section("cron", "crontab", records)})
+
+    for _ in range(400):
+        texts = ["".join(f"{line}\n" for line in chance.choices(lines, k=chance.randrange(7))) for _ in "ab"]
+        baseline, now = map(state, texts)
+        advance(baseline, compare(baseline, now).changes, now)
+        assert compare(baseline, now).changes == [], texts
+
+
+def test_a_line_that_is_repeated_is_news_each_time(nights):
+    for lines, novelties in ((1, ["new"]), (2, ["new", "open"]), (1, ["open", "resolved"])):
+        (nights.home.folder / "crontab").write_text("@daily job\n" * lines)
+        assert [told[2] for told in nights.drift()] == novelties
+
+
+def test_accept_clears_keys_packages_and_lines(nights):
+    folder = nights.home.folder
+    with nights.watching(configs=(ConfigFile(f"{folder}/w/c.json", "json"),), line_diffs=("w/a",)):
+        for command in (
+            """echo '{"a": {}, "b": 1}' >w/c.json; echo six==1.0 >w/requirements.txt; echo 2 >>w/a""",
+            """echo '{"a": {"x": 1}, "b": "1"}' >w/c.json; echo six==2.0 >w/requirements.txt""",
+            "rm w/c.json w/requirements.txt w/b; ln -s a w/b",
+        ):
+            nights.home.sh(command)
+            nights.clears()
+
+
+@pytest.mark.parametrize(("runtime", "job"), [(Hermes, hermes_job), (OpenClaw, openclaw_job)])
+def test_accept_clears_a_runtimes_jobs_and_skills(folder, runtime, job):
+    home = runtime(folder)
+    nights = Nights(home, folder.with_name("state"))
+    home.jobs.append(job(3, "digest"))
+    home.jobs[1] |= {"name": "renamed"}
+    home.save()
+    home.skill(".hermes/skills/new" if runtime is Hermes else ".openclaw/skills/new")
+    nights.clears()
+
+    home.jobs[0] |= {"last_status": "error"} if runtime is Hermes else {"state": {"lastRunStatus": "error"}}
+    home.save()
+    assert nights.drift() == []
+
+
+def test_a_one_shot_job_may_finish_but_not_go_early(folder):
+    home, once = Hermes(folder), {"schedule": {"kind": "once", "run_at": FUTURE}}
+    home.jobs = [hermes_job(1, "deleted", **once), hermes_job(2, "finished", **once)]
+    home.save()
+    nights = Nights(home, folder.with_name("state"))
+    del home.jobs[0]
+    home.save()
+    assert nights.drift() == [("deleted", "removed", "new")]
+
+    nights.seen_as, home.jobs = lambda state: replace(state, clock=10**11), []
+    home.save()
+
+    assert nights.drift() == [("deleted", "removed", "open")]
+    assert nights.accept("something else") == []
+    assert nights.accept("*") == ["deleted"]
+
+
+def test_a_changed_watch_resolves_nothing_and_forgets_nothing(nights):
+    nights.home.sh("echo 2 >w/a; rm w/b")
+    nights.drift()
+    with nights.watching(files=(f"{nights.home.folder}/v",)):
+        assert {told[2] for told in nights.drift()} == {"new"}
+        assert "not resolved, but no longer watched: w/a and w/b" in nights.result.notes
+        assert "the baseline has w, w/a and w/b, not watched now" in str(nights.result.not_covered)
+        nights.accept("v/c")
+        nights.drift()
+        assert nights.result.notes == ["newly watched, so added whether old or new: v/d"]
+        nights.accept("v/d")
+        nights.home.sh("touch v/really-new")
+        assert (len(nights.drift()), nights.result.notes) == (1, [])
+
+    assert nights.drift() == [("w/a", "changed", "new"), ("w/b", "removed", "new")]
+
+
+def test_what_cannot_be_seen_is_not_resolved_by_a_drift_nor_accepted_by_a_baseline(nights):
+    def blinded(state):
+        files = {key: lines for key, lines in state.files.records.items() if key != "w/b"}
+        files["w/a"] = [{name: value for name, value in files["w/a"][0].items() if name != "digest"}]
+        gaps = [Gap("a", "file", "denied", FILES, key) for key in ("w/a", "w/b")]
+        sections = {("file", FILES): replace(state.files, records=files)}
+        return replace(state, sections=sections, unknown=[*gaps, Gap("a", "cron", "denied")])
+
+    nights.home.sh("echo '@daily job' >crontab")
+    nights.baseline()
+    nights.home.sh("echo 2 >w/a; rm w/b crontab")
+    found = nights.drift()
+    nights.seen_as = blinded
+    assert nights.drift() == []
+    nights.baseline()
+    nights.seen_as = lambda state: state
+
+    assert nights.drift() == found != []
+
+
+def test_a_paths_story_needs_no_snapshot(nights):
+    nights.home.sh("echo 22 >w/a; rm w/b; touch w/c")
+    nights.drift()
+
+    story = history.sightings(nights.store, "w/*", None)
+
+    assert [(each.change.key, each.change.change, each.was_there_already) for each in story] == [
+        ("w/a", "changed", False),
+        ("w/b", "removed", False),
+        ("w/c", "added", False),
+    ]
