@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from fleetdeploy.inventory.inventory import Agent
@@ -71,7 +71,10 @@ class Tally:
 
     @classmethod
     def of(cls, state: AgentState) -> "Tally":
-        counts = Counter(name for name, *_ in _entries(state))
+        # Files are many, and unpacking them only to count them would be a fifth of a snapshot's work.
+        others = {name: each for name, each in state.sections.items() if each is not state.files}
+        counts = Counter(name for name, *_ in _entries(replace(state, sections=others)))
+        counts["file"] += len(state.files.records) if state.files else 0
         seen = {section.kind for section in state.sections.values()}
         return cls({kind: counts[kind] for kind in KINDS if kind in seen}, state.unknown, state.not_covered)
 

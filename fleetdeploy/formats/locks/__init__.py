@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib import import_module
 
 from fleetdeploy.errors import FormatError
@@ -49,6 +51,8 @@ _FORMATS = (
     _Format("composer.lock", "composer", "composer"),
     _REQUIREMENTS,
 )
+# Replies arrive together, so without it each agent would be the first to read its lock.
+_READING = threading.Lock()
 
 
 def is_lock_name(file_name: str) -> bool:
@@ -77,6 +81,19 @@ def read_lock(path: str, data: bytes, include: Include | None = None) -> Lock:
     `include` is given the normalised path of each file that a requirements file includes.
     """
     known = _format_of(posixpath.basename(path))
+    if known is _REQUIREMENTS:
+        return _read(known, data, path, include)
+    with _READING:
+        return _read_once(known, data)
+
+
+@lru_cache(maxsize=8)
+def _read_once(known: _Format, data: bytes) -> Lock:
+    """A fleet's agents mostly have the same locks, before a phase and after."""
+    return _read(known, data, "", None)
+
+
+def _read(known: _Format, data: bytes, path: str, include: Include | None) -> Lock:
     reader = import_module(f"{__name__}.{known.reader}")
     text = lock_text(data)
     try:
