@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -230,8 +231,18 @@ def main() -> None:
     code = Exit.INTERRUPTED
     with contextlib.suppress(Interrupted):
         code = _run()
+    _drop_unwritable_progress()
     gc.freeze()  # spares the last collection, of everything
     sys.exit(signals.exit_code() or code)
+
+
+def _drop_unwritable_progress() -> None:
+    """As after `2>&1 | head`. Python would try again as it exits, and replace the verdict with 120."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def _run() -> Exit:

@@ -223,6 +223,7 @@ def test_progress_is_live_on_a_terminal_and_plain_elsewhere(project):
 def test_a_reader_that_goes_away_does_not_change_the_verdict(project):
     project.local("a")
     project.phase({"run": "false"})
+    project.environment.pop("PYTHONUNBUFFERED", None)
     process = project.start("phase", "go", "--apply")
 
     process.stdout.close()
