@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from fleetdeploy.capture.stamps import StampCache
 from fleetdeploy.collectors import stamping
 from fleetdeploy.collectors.base import Look, Stamps
 from fleetdeploy.collectors.files import Files
@@ -66,3 +67,16 @@ def test_an_owner_keeps_its_name_when_the_file_that_stood_for_it_vanishes(home):
     files = listed(home, Stamps(stamps.now), f"rm w/{first}")
 
     assert (f"w/{first}" in files, files[f"w/{other}"][0]["owner"]) == (False, "nobody")
+
+
+def test_what_a_rehash_found_is_kept_though_its_command_stores_nothing(tmp_path):
+    usual, rehashing = (
+        StampCache(tmp_path, reads=True, writes=True),
+        StampCache(tmp_path, reads=False, writes=False),
+    )
+    usual.save("known", {"stamp": "stale"})
+
+    for key_id in ("known", "unknown"):
+        rehashing.save(key_id, {"stamp": "true"})
+
+    assert (usual.load("known"), usual.load("unknown")) == ({"stamp": "true"}, {})

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from fleetdeploy.collectors import cron
+from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.diff.compare import compare
 from fleetdeploy.drift import history, novelty
 from fleetdeploy.drift.accepting import accept
@@ -16,7 +17,7 @@ from fleetdeploy.drift.baselines import LastLook
 from fleetdeploy.drift.watching import Watcher
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Declared, Rule
-from fleetdeploy.model.result import AgentResult
+from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import FILES, AgentState, Gap, Section
 from fleetdeploy.model.watch import ConfigFile
 from fleetdeploy.records.folder import AgentFolder
@@ -60,6 +61,7 @@ class Nights:
 
     def clears(self):
         assert {told[2] for told in self.drift()} == {"new"}
+        assert self.result.notes == []  # a source that has appeared is not newly watched
         self.accept("*")
         assert (self.drift(), self.result.unknown) == ([], [])
 
@@ -108,6 +110,7 @@ def test_a_line_that_is_repeated_is_news_each_time(nights):
 def test_accept_clears_keys_packages_and_lines(nights):
     folder = nights.home.folder
     with nights.watching(configs=(ConfigFile(f"{folder}/w/c.json", "json"),), line_diffs=("w/a",)):
+        nights.baseline()
         for command in (
             """echo '{"a": {}, "b": 1}' >w/c.json; echo six==1.0 >w/requirements.txt; echo 2 >>w/a""",
             """echo '{"a": {"x": 1}, "b": "1"}' >w/c.json; echo six==2.0 >w/requirements.txt""",
@@ -197,3 +200,19 @@ def test_a_paths_story_needs_no_snapshot(nights):
         ("w/b", "removed", False),
         ("w/c", "added", False),
     ]
+
+
+def test_a_run_that_is_resumed_later_does_not_turn_a_paths_story_back(nights, monkeypatch):
+    def looked(report, command, day):
+        nights.home.sh(command)
+        monkeypatch.setattr("fleetdeploy.deploy.recording.timestamp", lambda: f"2026-01-0{day}T00:00:00Z")
+        recording = Recording(nights.store, report)
+        recording.add("after", nights.home.look())
+        recording.commit("after")
+        return report.run
+
+    run = looked(Report("phase", "go"), ":", 1)
+    looked(Report("drift", ""), "echo 22 >w/a", 2)
+    looked(Report("resume", "go", run=run), "echo 333 >w/a", 3)
+
+    assert [each.change.after["size"] for each in history.sightings(nights.store, "w/a", None)] == [3, 4]

@@ -4,6 +4,10 @@ import threading
 
 import pytest
 
+from fleetdeploy.inventory.upkeep_schema import NotifyOptions
+from fleetdeploy.masking import Redactor
+from fleetdeploy.notify.delivery import Message, deliver
+
 
 @pytest.fixture
 def server():
@@ -89,3 +93,13 @@ def test_a_target_that_was_mended_gets_what_it_missed(project, target, error):
     project.run("drift", status=3)
 
     assert "no baseline" in (project.folder / "told").read_text()
+
+
+def test_a_report_is_cut_to_what_the_service_takes(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    target = NotifyOptions(apprise=f"json://127.0.0.1:{server.server_port}/")
+
+    deliver(target, Message("findings", "title", "a line\n" * 10_000), tmp_path, Redactor())
+
+    ((_, sent),) = server.received
+    assert 30_000 < len(sent["message"]) <= 32_768
