@@ -1,6 +1,7 @@
 """Turning bytes into text, and text from users or hosts into something safe to show."""
 
 import codecs
+import re
 from collections.abc import Sequence
 
 _BYTE_ORDER_MARKS = (
@@ -11,10 +12,27 @@ _BYTE_ORDER_MARKS = (
 )
 
 
+# GitHub obeys a line that starts with `::name`. It, Azure and TeamCity obey `##name[` anywhere in a line.
+_CI_LINE = re.compile(r"(?m)^([^\S\n]*:):(?=.*::)")
+_CI_MARK = re.compile(r"#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
+
+
 def decode_file(data: bytes, errors: str = "strict") -> str:
     """A text file's content: UTF-8, unless a byte order mark says otherwise."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
     return data.decode(encoding, errors)
+
+
+def unseen_cause(text: str, line: int | None) -> str:
+    """A remark on what may have broken a file's syntax without showing in an editor. It quotes nothing."""
+    lines = text.split("\n")[:line]
+    if any("\xa0" in each for each in lines[-3:]):
+        return "; there is a no-break space on or just above this line"
+    if "\0" in text:
+        return "; it holds NUL bytes, as UTF-16 without a byte order mark does"
+    if "\r" in text and "\n" not in text:
+        return "; its lines end in CR alone"
+    return ""
 
 
 def from_bytes(data: bytes) -> str:
@@ -23,7 +41,15 @@ def from_bytes(data: bytes) -> str:
 
 
 def to_bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
+    """JSON from a host can spell half a surrogate pair, which stands for no bytes. It stays spelt out."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return without_half_pairs(text).encode("utf-8", "surrogateescape")
+
+
+def without_half_pairs(text: str) -> str:
+    return re.sub("[\ud800-\udc7f\udd00-\udfff]", lambda half: ascii(half[0])[1:-1], text)
 
 
 def printable(text: str) -> str:
@@ -31,6 +57,19 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else _escaped(character) for character in text)
+
+
+def without_ci_commands(text: str, spelling: str = "\\x{:02x}") -> str:
+    """For whatever a CI runner reads. `spelling` is how the text's format escapes a character's number."""
+    if "##" in text:
+        text = _CI_MARK.sub(lambda _: spelling.format(ord("#")), text)
+    if "::" in text:
+        text = _CI_LINE.sub(lambda start: start[1] + spelling.format(ord(":")), text)
+    return text
+
+
+def log_line(text: str) -> str:
+    return without_ci_commands(printable(text))
 
 
 def _escaped(character: str) -> str:

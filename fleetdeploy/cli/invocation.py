@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetdeploy.cli.progress import progress_display
+from fleetdeploy.cli.streams import complain, warn
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
@@ -21,7 +22,6 @@ from fleetdeploy.model.result import Report, Verdict, overall_verdict
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
 from fleetdeploy.resources import INVENTORY_NAME, nearest_inventory
 from fleetdeploy.store.store import Store, agent_key
-from fleetdeploy.text import printable
 
 # Imported where they are used: lint runs at every commit, often with no inventory to read.
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Invocation:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.state_dir or self.view.inventory.folder / ".fleetdeploy")
+        return Store(self.state_dir or self.view.inventory.folder / ".fleetdeploy", warn)
 
     @cached_property
     def redactor(self) -> Redactor:
@@ -171,9 +171,7 @@ class Invocation:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(self._format_of(path).write(result, False), encoding="utf-8")
             except OSError as error:
-                print(
-                    printable(f"error: --report {path}: cannot write it: {error.strerror}"), file=sys.stderr
-                )
+                complain(f"error: --report {path}: cannot write it: {error.strerror}")
                 code = code or Exit.UNKNOWN
         if is_the_point or not self.quiet or verdict != "clean":
             colour = (
@@ -181,7 +179,7 @@ class Invocation:
             )
             if isinstance(result, Reports) and sys.stdout.isatty():
                 result = replace(result, columns=max(shutil.get_terminal_size().columns, 40))
-            _write_out(FORMATS[self.format_name].write(result, colour))
+            _write_out(FORMATS[self.format_name].for_a_log(result, colour))
         return code
 
 

@@ -15,8 +15,8 @@ from fleetdeploy import __version__
 from fleetdeploy.cli import adoption, baselines, completion, rollouts, signals
 from fleetdeploy.cli.deps import deps
 from fleetdeploy.cli.options import fleet_options, invocation, shared_options
+from fleetdeploy.cli.streams import complain
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted
-from fleetdeploy.text import printable
 
 
 class _Commands(click.Group):
@@ -253,10 +253,10 @@ def _run() -> Exit:
         return Exit.BAD_INPUT
     except FleetError as error:
         for problem in error.problems if isinstance(error, InputError) else [error]:
-            _complain(f"error: {problem}")
+            complain(f"error: {problem}")
         return error.exit_code
     except Interrupted as interruption:
-        _complain(str(interruption))
+        complain(str(interruption))
         return interruption.exit_code
     except Exception as error:
         _report_bug(error)
@@ -266,14 +266,9 @@ def _run() -> Exit:
 def _report_bug(error: Exception) -> None:
     from fleetdeploy.masking import Redactor
 
-    _complain(
+    complain(
         f"error: a bug in fleetdeploy {__version__}, so nothing can be called clean; please report this:"
     )
-    _complain(Redactor().mask(f"  {type(error).__name__}: {error}"[:500]))
+    complain(Redactor().mask(f"  {type(error).__name__}: {error}"[:500]))
     for frame in traceback.extract_tb(error.__traceback__)[-6:]:
-        _complain(f"  in {frame.name}, {'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}")
-
-
-def _complain(text: str) -> None:
-    with contextlib.suppress(OSError):
-        print(printable(text), file=sys.stderr)
+        complain(f"  in {frame.name}, {'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}")

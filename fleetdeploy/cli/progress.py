@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from fleetdeploy.model.progress import Progress
-from fleetdeploy.text import printable
+from fleetdeploy.text import log_line, printable
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -69,7 +69,7 @@ class _PlainProgress:
         # A reader that has gone away is no reason to stop halfway through an agent.
         with self._lock, contextlib.suppress(OSError):
             if not self._quiet:
-                print(printable(text), file=sys.stderr, flush=True)
+                print(log_line(text), file=sys.stderr, flush=True)
 
 
 class _LiveProgress(_PlainProgress):

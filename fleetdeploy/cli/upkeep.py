@@ -1,11 +1,11 @@
 """What follows a command's own work: notifications, the baseline's advance, and pruning."""
 
 import contextlib
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.cli.streams import complain
 from fleetdeploy.errors import Exit, InputError, Interrupted
 from fleetdeploy.model.result import Report, overall_verdict
 from fleetdeploy.report.headline import headline
@@ -13,7 +13,6 @@ from fleetdeploy.report.registry import FORMATS, Reports
 from fleetdeploy.store import retention
 from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.shelf import BASELINES
-from fleetdeploy.text import printable
 
 if TYPE_CHECKING:
     from fleetdeploy.deploy.session import Session
@@ -76,8 +75,3 @@ def _outbox(invocation: Invocation) -> "Outbox | None":
     from fleetdeploy.notify.outbox import Outbox
 
     return Outbox(invocation.store, invocation.view.inventory, invocation.redactor)
-
-
-def complain(text: str) -> None:
-    with contextlib.suppress(OSError):
-        print(printable(text), file=sys.stderr)

@@ -9,8 +9,9 @@ from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState, Fields
 from fleetdeploy.records.log import RecordError, decoded, encoded
 from fleetdeploy.store.disk import alone
+from fleetdeploy.store.documents import damaged
 from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
-from fleetdeploy.store.store import Store, damaged
+from fleetdeploy.store.store import Store
 
 
 @dataclass(frozen=True)

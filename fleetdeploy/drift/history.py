@@ -15,7 +15,8 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, AgentState, Fields
 from fleetdeploy.model.standing import Sighting
 from fleetdeploy.store.disk import append_line, explained
-from fleetdeploy.store.store import FORMAT, Store, timestamp
+from fleetdeploy.store.documents import FORMAT
+from fleetdeploy.store.store import Store, timestamp
 
 _FILE = "history.jsonl"
 _TOLD = ("type", "mode", "owner", "group", "size", "digest", "target")
@@ -128,7 +129,8 @@ def _snapshots(store: Store, agents: Collection[str] | None) -> Iterator[tuple[_
     """Equal listings are read once."""
     states: dict[str, AgentState] = {}
     for snapshot, path in store.manifests().items():
-        manifest = store.manifest(path)
+        if not (manifest := store.manifest_if_whole(path)):
+            continue
         for name, entry in manifest["agents"].items():
             if agents is None or name in agents:
                 identity = f"{name} {entry['object']}"
@@ -145,7 +147,7 @@ def _lines(store: Store) -> Iterator[dict[str, Any]]:
     path = store.folder / _FILE
     with explained("read", path):
         for line in path.read_bytes().splitlines() if path.exists() else ():
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 yield json.loads(line)
 
 

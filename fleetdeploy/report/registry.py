@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.model.result import Report
+from fleetdeploy.text import without_ci_commands
 
 
 class Printable(Protocol):
@@ -78,19 +79,26 @@ class Format:
     extensions: tuple[str, ...]
     write: Callable[[Any, bool], str]  # the flag asks for colour
     only_for: tuple[str, ...] = ()  # the commands that have it, if not all
+    escape: str | None = "\\x{:02x}"  # how it spells a character by number; None if it holds CI commands
+
+    def for_a_log(self, result: Any, colour: bool) -> str:
+        """Standard output may be read by a CI runner, which must not take a host's text for a command."""
+        text = self.write(result, colour)
+        return without_ci_commands(text, self.escape) if self.escape else text
 
 
+_IN_JSON, _IN_MARKUP = "\\u{:04x}", "&#{};"
 _WITH_FINDINGS = ("lint", "deps check")
 _WITH_REPORTS: tuple[str, ...] = ("diff", "phase", "wrap", "resume", "rollback", "check", "log", "deps diff")
 _WITH_REPORTS += ("drift", "baseline", "accept")
 
 FORMATS = {
     "text": Format((".txt", ".log"), lambda result, colour: result.text(colour)),
-    "json": Format((".json",), lambda result, _: result.json()),
+    "json": Format((".json",), lambda result, _: result.json(), escape=_IN_JSON),
     "markdown": Format((".md",), _markdown, (*_WITH_REPORTS, *_WITH_FINDINGS, "deps list", "deps fleet")),
-    "html": Format((".html", ".htm"), _html, _WITH_REPORTS),
-    "junit": Format((".xml",), _junit, _WITH_REPORTS),
-    "jsonl": Format((".jsonl", ".ndjson"), _events, _WITH_REPORTS),
-    "sarif": Format((".sarif",), lambda result, _: result.sarif(), _WITH_FINDINGS),
-    "github": Format((), lambda result, _: result.github(), (*_WITH_FINDINGS, "deps diff")),
+    "html": Format((".html", ".htm"), _html, _WITH_REPORTS, _IN_MARKUP),
+    "junit": Format((".xml",), _junit, _WITH_REPORTS, _IN_MARKUP),
+    "jsonl": Format((".jsonl", ".ndjson"), _events, _WITH_REPORTS, _IN_JSON),
+    "sarif": Format((".sarif",), lambda result, _: result.sarif(), _WITH_FINDINGS, _IN_JSON),
+    "github": Format((), lambda result, _: result.github(), (*_WITH_FINDINGS, "deps diff"), None),
 }

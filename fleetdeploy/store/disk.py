@@ -83,7 +83,7 @@ def alone(path: Path, *, waits: bool) -> Iterator[bool]:
 
 
 class SharedLock:
-    """Held from `join` to the process's end, by all who may have objects that nothing names yet."""
+    """Held from `join` to `leave` or the process's end, by all who use the folder."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._guard = path, threading.Lock()
@@ -96,6 +96,12 @@ class SharedLock:
                 self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
                 fcntl.flock(self._descriptor, fcntl.LOCK_SH)
             return self._descriptor
+
+    def leave(self) -> None:
+        with self._guard:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+                self._descriptor = None
 
     @contextlib.contextmanager
     def if_alone(self) -> Iterator[bool]:

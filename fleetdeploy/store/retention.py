@@ -1,12 +1,12 @@
 """Prunes old snapshots, and then the objects that nothing names."""
 
-import contextlib
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from fleetdeploy.store.disk import StoreError, explained, locked
+from fleetdeploy.store.disk import explained, locked
+from fleetdeploy.store.documents import damaged
 from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
 from fleetdeploy.store.store import Store, is_entry
 
@@ -29,8 +29,8 @@ def prune(store: Store, keep: int, days: float) -> Pruned:
     old = [each for each in list(manifests)[:-keep] if each[: len(oldest)] <= oldest]
     if not (old or is_due):
         return Pruned()
-    # Another command may have stored objects that it has yet to name.
-    with store.writers.if_alone() as is_alone, locked(store.folder), explained("prune", store.folder):
+    # Another command may be reading them, or have stored objects that it has yet to name.
+    with store.users.if_alone() as is_alone, locked(store.folder), explained("prune", store.folder):
         if not is_alone:
             return Pruned()
         ends = _last_lines(store)
@@ -62,21 +62,20 @@ def _is_unfinished(line: dict[str, Any]) -> bool:
 
 def _sweep(store: Store, ends: dict[str, dict[str, Any]], oldest: str) -> int:
     manifests = store.manifests()
-    try:
-        needed = _needed(store)
-    except StoreError:
-        return 0  # what a damaged file names may be all that can be saved
+    needed = _needed(store)
     runs = {snapshot.rpartition("-")[0] for snapshot in manifests}
     runs |= {run for run, line in ends.items() if run > oldest or line.get("command") == "accept"}
     needed |= {str(line.get("report")) for run, line in ends.items() if run in runs}
-    objects = [*store.folder.glob("objects/*.json.gz"), *store.folder.glob("objects/.writing-*")]
+    objects = store.folder.glob("objects/*.json.gz")
     unneeded = [path for path in objects if path.name.partition(".")[0] not in needed]
-    for path in unneeded:
+    left_by_kills = [*store.folder.glob(".writing-*"), *store.folder.glob("*/.writing-*")]
+    for path in (*unneeded, *(each for each in left_by_kills if not each.suffix)):
         path.unlink(missing_ok=True)
     return len(unneeded)
 
 
 def _needed(store: Store) -> set[str]:
+    """Raises StoreError for a damaged file, as what it names may be all that can be saved."""
     entries = [
         each for path in store.manifests().values() for each in store.manifest(path)["agents"].values()
     ]
@@ -87,6 +86,9 @@ def _needed(store: Store) -> set[str]:
             needed.add(str(document.get(own_object)))
     for address in {entry["object"] for entry in entries if is_entry(entry)}:
         needed.add(address)
-        with contextlib.suppress(ValueError):
+        try:
             needed |= {section["object"] for section in store.get_object(address)["sections"]}
+        except (ValueError, KeyError) as error:
+            if store.object_path(address).exists():
+                raise damaged(store.object_path(address)) from error
     return needed

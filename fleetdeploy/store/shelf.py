@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from fleetdeploy.store.disk import explained, write_atomically
-from fleetdeploy.store.store import FORMAT, Store, damaged
+from fleetdeploy.store.documents import FORMAT, read_document
+from fleetdeploy.store.store import Store
 
 BASELINES = "baseline"
 LAST_LOOKS = "drift"
@@ -29,17 +30,7 @@ class Shelf:
         return self.path(name).exists()
 
     def get(self, name: str) -> dict[str, Any] | None:
-        path = self.path(name)
-        with explained("read", path):
-            try:
-                document = json.loads(path.read_bytes())
-            except FileNotFoundError:
-                return None
-            except (ValueError, RecursionError) as error:
-                raise damaged(path) from error
-        if not isinstance(document, dict):
-            raise damaged(path)
-        return document
+        return read_document(self.path(name))
 
     def put(self, name: str, document: dict[str, Any]) -> None:
         # Indented, as the folder may be kept in git.

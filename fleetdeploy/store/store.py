@@ -10,11 +10,11 @@ import os
 import re
 import secrets
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.masking import Remembered
@@ -30,9 +30,9 @@ from fleetdeploy.store.disk import (
     locked,
     write_atomically,
 )
+from fleetdeploy.store.documents import FORMAT, damaged, read_document, too_new
 from fleetdeploy.text import to_bytes
 
-FORMAT = 1
 KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
 LOST_OBJECT = "is missing or damaged"
@@ -55,17 +55,29 @@ def agent_key(fleet_key: bytes, agent: str) -> bytes:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.cache = folder, folder / "cache"
+    def __init__(self, folder: Path, warn: Callable[[str], None] = lambda _: None) -> None:
+        """`warn` is told of each damaged file that a command does without."""
+        self.folder, self.cache, self._warn = folder, folder / "cache", warn
         # Two snapshots of an agent mostly share their sections.
         self._recent = lru_cache(maxsize=_RECENT_OBJECTS)(self.get_object)
-        self.writers = SharedLock(folder / "running" / "writers")
+        self.users = SharedLock(folder / "running" / "users")
         marker = folder / "format"
         with explained("read the state folder", folder):
             version = marker.read_bytes().strip() if marker.exists() else None
+        if version is not None and not version.isdigit():
+            raise damaged(marker, f"if no later version has used the folder, write {FORMAT} in it")
         if version not in (None, b"%d" % FORMAT):
-            what = "this state folder has a format that this version can't read, so it was left as it is"
-            raise StoreError(Problem(what, str(folder), "upgrade fleetdeploy, or use another --state-dir"))
+            raise too_new(folder)
+        # A reader too must not have things pruned from under it. The folder may be read-only.
+        if version:
+            with contextlib.suppress(StoreError):
+                self.users.join()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.users.leave()
 
     def create(self) -> None:
         """Makes the folder and the digest key, if need be."""
@@ -87,6 +99,7 @@ class Store:
                 write_atomically(self.folder / "format", b"%d\n" % FORMAT)
             if self.key() is None:
                 write_atomically(self.folder / "digest.key", secrets.token_hex(32).encode() + b"\n")
+        self.users.join()
 
     def key(self) -> bytes | None:
         """The fleet's digest key, if it has one yet."""
@@ -101,8 +114,10 @@ class Store:
             with explained("read", path):
                 stored = json.loads(path.read_bytes()) if path.exists() else {}
             digests = {int(length): frozenset(each) for length, each in stored.items()}
-        except (ValueError, TypeError, AttributeError) as error:
-            raise damaged(path) from error
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise damaged(
+                path, "delete it; secrets that the inventory no longer has may then be shown"
+            ) from error
         return Remembered(self.key() or b"", digests)
 
     def remember(self, values: Collection[str]) -> None:
@@ -144,7 +159,7 @@ class Store:
         path, events = self.folder / "journal.jsonl", []
         with explained("read", path), path.open("rb") if path.exists() else io.BytesIO() as journal:
             for line in (line for line in journal if containing in line):
-                with contextlib.suppress(ValueError):
+                with contextlib.suppress(ValueError, RecursionError):
                     events.append(json.loads(line))
         return [event for event in events if isinstance(event, dict)]
 
@@ -167,9 +182,10 @@ class Store:
         )
 
     def entries_of(self, snapshot_id: str) -> dict[str, Any]:
-        """What `put_snapshot` was given, or nothing if there is no such snapshot."""
+        """What `put_snapshot` was given, or nothing if that snapshot is missing or damaged."""
         path = self.manifests().get(snapshot_id)
-        return dict(self.manifest(path)["agents"]) if path else {}
+        manifest = self.manifest_if_whole(path) if path else None
+        return dict(manifest["agents"]) if manifest else {}
 
     @staticmethod
     def number_of(manifest: Path) -> int:
@@ -191,7 +207,7 @@ class Store:
             return next(reversed(manifests))
         names = []
         for snapshot_id, path in reversed(manifests.items()):
-            names.append(self.manifest(path).get("name") or snapshot_id)
+            names.append((self.manifest_if_whole(path) or {}).get("name") or snapshot_id)
             if names[-1] == reference:
                 return snapshot_id
         hint = did_you_mean(reference, names, listed=0) or f"the newest are {', '.join(names[:5])}"
@@ -220,42 +236,44 @@ class Store:
         return {match["id"]: folder / match[0] for match in matches}
 
     def manifest(self, path: Path) -> dict[str, Any]:
-        with explained("read", path):
-            try:
-                manifest = json.loads(path.read_bytes())
-            except ValueError as error:
-                raise damaged(path) from error
-        match manifest:
+        match manifest := read_document(path):
             case {"name": str() | None, "taken": str(), "agents": dict(agents)} if all(
                 map(is_entry, agents.values())
             ):
-                return dict(manifest)
+                return dict(manifest or {})
         raise damaged(path)
+
+    def manifest_if_whole(self, path: Path) -> dict[str, Any] | None:
+        try:
+            return self.manifest(path)
+        except StoreError as error:
+            self._warn(f"a snapshot was passed over: {error}")
+            return None
 
     def put_object(self, content: dict[str, Any]) -> str:
         data = json.dumps(content, separators=(",", ":")).encode()
         address = hashlib.sha256(data).hexdigest()
-        self.writers.join()
+        self.users.join()
         # Reading it back means that a damaged copy is mended, and not built upon.
         if self._object_bytes(address) != data:
-            write_atomically(self._object_path(address), gzip.compress(data, compresslevel=1, mtime=0))
+            write_atomically(self.object_path(address), gzip.compress(data, compresslevel=1, mtime=0))
         return address
 
     def get_object(self, address: str) -> dict[str, Any]:
         """Raises ValueError if it is missing or damaged."""
         data = self._object_bytes(address) if re.fullmatch("[0-9a-f]{64}", address) else None
         if data is None or hashlib.sha256(data).hexdigest() != address:
-            raise ValueError(f"the stored object {self._object_path(address)} {LOST_OBJECT}")
+            raise ValueError(f"the stored object {self.object_path(address)} {LOST_OBJECT}")
         content: dict[str, Any] = json.loads(data)
         return content
 
     def _object_bytes(self, address: str) -> bytes | None:
         try:
-            return gzip.decompress(self._object_path(address).read_bytes())
+            return gzip.decompress(self.object_path(address).read_bytes())
         except (OSError, EOFError, zlib.error):
             return None
 
-    def _object_path(self, address: str) -> Path:
+    def object_path(self, address: str) -> Path:
         return self.folder / "objects" / f"{address}.json.gz"
 
 
@@ -280,7 +298,3 @@ class _StoredAgents(Mapping[str, AgentState]):
 
 def is_entry(value: object) -> bool:
     return isinstance(value, dict) and isinstance(value.get("object"), str)
-
-
-def damaged(path: Path) -> StoreError:
-    return StoreError(Problem("this file is damaged", str(path), "delete it; the others don't need it"))

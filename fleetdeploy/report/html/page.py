@@ -37,7 +37,7 @@ def reports_html(reports: Sequence[Report]) -> str:
         version=__version__,
         style=style,
         script=script,
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c").replace("#", "\\u0023"),
         text=escape(DependencyDiff(decisive).text(False) if is_deps else reports_text(reports, False)),
     )
 
