@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start the installed command for every run")
     parser.addoption("--every-fault", action="store_true", help="try each fault in each scenario")
     parser.addoption("--every-host", action="store_true", help="also run the tests marked rare_host")
+    parser.addoption("--fuzz", type=int, default=1, help="multiply the trials of tests/limits")
 
 
 def pytest_configure(config):

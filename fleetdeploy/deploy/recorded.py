@@ -77,6 +77,8 @@ def named_run(session: Session, run_id: str) -> Recorded:
     for name, run in by_agent.items():
         try:
             if roster := RunRecord(session.folders[name], run_id).journal.get("roster", Roster):
+                if not any(name in batch for batch in roster.batches):
+                    raise RecordError("its roster is damaged")
                 return Recorded(run, by_agent, roster)
         except RecordError as error:
             failure = f"{name}: {error}"

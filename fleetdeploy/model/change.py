@@ -81,7 +81,8 @@ class Change:
                 and (before.get("active") == "active" or after.get("active") == "failed")
             )
             or (
-                "enabled" in self.fields and (before["enabled"] == "enabled" or after["enabled"] != "enabled")
+                "enabled" in self.fields
+                and (before.get("enabled") == "enabled" or after.get("enabled") != "enabled")
             )
             or ("health" in self.fields and after.get("health") == "unhealthy")
             or ("agent" in self.fields and "agent" not in after)

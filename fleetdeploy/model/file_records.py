@@ -9,6 +9,7 @@ _Fields = Mapping[str, Any]
 _OF_ANY_ENTRY = ("type", "mode", "owner", "group", "uid", "gid")
 _OF_A_FILE = (*_OF_ANY_ENTRY, "size", "digest")
 _NUMBERS = ("uid", "gid", "size")
+_UNREADABLE = {"type": "unreadable", "mode": "?"}
 
 
 def packed(fields: _Fields) -> str:
@@ -28,11 +29,12 @@ def _unpacked(row: str) -> _Fields:
             return {"type": "unreadable", **json.loads(row)}
         values = row.split(":")
         names = _OF_A_FILE if len(values) == len(_OF_A_FILE) else _OF_ANY_ENTRY
-        return {
+        fields: dict[str, Any] = {
             name: int(value) if name in _NUMBERS else value for name, value in zip(names, values, strict=True)
         }
     except (ValueError, AttributeError, RecursionError):
-        return {"type": "unreadable"}
+        return _UNREADABLE
+    return fields if fields["type"] != "file" or 0 <= fields.get("size", -1) < 1e21 else _UNREADABLE
 
 
 class FileRecords(Mapping[str, list[_Fields]]):

@@ -16,9 +16,7 @@ def strongest(users: Iterable[str]) -> str:
 
 def actor_of(path: str, sudo: Mapping[str, str]) -> str:
     """`sudo` has users by path. A path that it lacks goes by the nearest folder above, or to the login."""
-    while path.startswith("/") and path not in sudo and path != "/":
-        path = posixpath.dirname(path)
-    return sudo.get(path, "")
+    return next((sudo[each] for each in (path, *paths.ancestors(path)) if each in sudo), "") if sudo else ""
 
 
 def by_actor(named: Iterable[str], sudo: Mapping[str, str]) -> dict[str, list[str]]:

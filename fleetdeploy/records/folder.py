@@ -7,7 +7,7 @@ from fleetdeploy.capture.link import Link
 from fleetdeploy.collectors.base import READ_FUNCTION, read_call, read_problem
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.formats.frames import Frames
-from fleetdeploy.records import lock
+from fleetdeploy.records import lock, soundness
 from fleetdeploy.records.entries import Owner
 from fleetdeploy.records.ledger import Ledger
 from fleetdeploy.records.log import Log, RecordError
@@ -167,7 +167,9 @@ fd_leave"""
         if self._content(frames, "format").strip() not in (b"", b"%d" % FORMAT):
             self.may_hold_lock = False
             raise RecordError(f"{self.path} has a format that this version can't read; upgrade fleetdeploy")
-        self.ledger = Ledger(Log(self.ledger.log.path, self._content(frames, "ledger.jsonl")))
+        self.ledger = Ledger(
+            Log(self.ledger.log.path, self._content(frames, "ledger.jsonl"), soundness.check)
+        )
         self.holder = lock.parse_holder(frames["holder"], self.path)
         self.journals.clear()
 

@@ -23,30 +23,31 @@ class RecordError(CannotLookError):
         self.is_out_of_sight = is_out_of_sight  # the link failed, and not the agent
 
 
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def encoded(value: Any) -> Any:
     """As plain JSON values. pydantic's own JSON refuses names that aren't UTF-8."""
     is_plain = value is None or isinstance(value, str | int)
     return (
-        value
-        if is_plain
-        else json.loads(json.dumps(_adapter(type(value)).dump_python(value), default=sorted))
+        value if is_plain else json.loads(json.dumps(adapter(type(value)).dump_python(value), default=sorted))
     )
 
 
 def decoded(data: Any, shape: type[T], what: str) -> T:
     try:
-        value: T = _adapter(shape).validate_python(data)
+        value: T = adapter(shape).validate_python(data)
     except ValidationError as error:
         raise RecordError(f"{what} is damaged") from error
     return value
 
 
 class Log:
-    def __init__(self, path: str, content: bytes = b"") -> None:
-        self.path = path
+    def __init__(
+        self, path: str, content: bytes = b"", check: Callable[[Any], None] = lambda _: None
+    ) -> None:
+        """`check` raises ValueError for a value that has the right shape and still can't be used."""
+        self.path, self._check = path, check
         self._values: dict[str, Any] = {}
         self._pending: list[bytes] = []
         lines = [line for line in content.split(b"\n") if line]
@@ -60,12 +61,12 @@ class Log:
 
     def get(self, key: str, shape: type[T]) -> T | None:
         data = self._values.get(key)
-        return None if data is None else decoded(data, shape, self.path)
+        return None if data is None else self._decoded(data, shape)
 
     def starting(self, prefix: str, shape: type[T]) -> dict[str, T]:
         """In the order in which the keys were first put."""
         return {
-            key.removeprefix(prefix): decoded(data, shape, self.path)
+            key.removeprefix(prefix): self._decoded(data, shape)
             for key, data in self._values.items()
             if key.startswith(prefix)
         }
@@ -100,6 +101,14 @@ class Log:
         lines = shell.emit(b"".join(_line(key, data) for key, data in self._values.items()))
         path, new = shell.quote(self.path), shell.quote(f"{self.path}.new")
         return f"(umask 077; {lines} >{new}) && mv -f {new} {path}\n"
+
+    def _decoded(self, data: Any, shape: type[T]) -> T:
+        value = decoded(data, shape, self.path)
+        try:
+            self._check(value)
+        except ValueError as error:
+            raise RecordError(f"{self.path} is damaged") from error
+        return value
 
     def _set(self, key: str, data: Any) -> None:
         if data is None:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from fleetdeploy import shell
-from fleetdeploy.collectors.base import MAX_READ_BYTES
 from fleetdeploy.model.result import AgentResult, StepResult
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Watch
+from fleetdeploy.records import soundness
 from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.entries import Holdings, Progress, Roster, Run
 from fleetdeploy.records.folder import AgentFolder
@@ -22,7 +22,8 @@ from fleetdeploy.store import codec
 from fleetdeploy.text import to_bytes
 
 _KEPT_OUTPUT = 4000
-_LARGEST_SNAPSHOT = 16 * MAX_READ_BYTES
+_LARGEST_SNAPSHOT = 512 << 20
+_MOST_VALUES = 20_000_000  # each takes far more memory than its text
 
 
 class RunRecord:
@@ -38,7 +39,7 @@ class RunRecord:
 
     def reload(self) -> None:
         (content,) = self.folder.read(f"runs/{self.id}/journal.jsonl")
-        self.folder.journals[self.id] = Log(f"{self.path}/journal.jsonl", content)
+        self.folder.journals[self.id] = Log(f"{self.path}/journal.jsonl", content, soundness.check)
 
     @property
     def journal(self) -> Log:
@@ -88,10 +89,16 @@ fd_enter && mv -f {new} {path}"""
         (data,) = self.folder.read(f"runs/{self.id}/before.json.gz")
         what = f"the first snapshot of run {self.id}"
         try:
-            content = json.loads(zlib.decompressobj(wbits=31).decompress(data, _LARGEST_SNAPSHOT))
+            text = zlib.decompressobj(wbits=31).decompress(data, _LARGEST_SNAPSHOT)
+            if len(text) == _LARGEST_SNAPSHOT or sum(map(text.count, b",[{")) > _MOST_VALUES:
+                raise RecordError(f"{what} is too large to read")
+            content = json.loads(text)
             state = codec.decode_agent(agent, content["agent"], lambda at: content["sections"][int(at)])
-            return state, decoded(content["watch"], Watch, what)
-        except (ValueError, LookupError, TypeError, RecursionError, zlib.error) as error:
+            watch = decoded(content["watch"], Watch, what)
+            soundness.check(state)
+            soundness.check(watch)
+            return state, watch
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error) as error:
             raise RecordError(f"{what} is {'damaged' if data else 'gone'}") from error
 
     @property

@@ -9,6 +9,7 @@ from dataclasses import replace
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.watch import RuntimeSource
+from fleetdeploy.records import soundness
 from fleetdeploy.report.describe import summary
 from fleetdeploy.store.codec import decode_agent, encode_agent
 from tests.diff.states import Home
@@ -40,7 +41,9 @@ class RuntimeHome(Home):
         """A look, as it comes back from the store. Nothing private may be in it."""
         entry = json.dumps(encode_agent(self.look(), json.dumps))
         assert "CANARY" not in entry
-        return decode_agent("a", json.loads(entry), json.loads)
+        state = decode_agent("a", json.loads(entry), json.loads)
+        soundness.check(state)  # or a rollback would take its own record for damaged
+        return state
 
     @contextlib.contextmanager
     def changing(self, **declared):
