@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.formats.cron_dialects import busybox_problem, folder_name_problem
-from fleetdeploy.formats.crontab import Job, essence, parse_crontab
+from fleetdeploy.formats.crontab import Job, essence, excess_of, parse_crontab
 from fleetdeploy.formats.frames import LOGIN_ONLY, Frame, Frames
 from fleetdeploy.masking import Redactor, is_secret
 from fleetdeploy.model import paths
@@ -51,7 +51,9 @@ def user_crontab_call(stand_in: str | None) -> str:
 def user_crontab_problem(frame: Frame) -> str | None:
     if frame.status == 1 and "no crontab for" in frame.errors.lower():
         return None
-    return "there is no `crontab` command" if frame.status == _COMMAND_NOT_FOUND else read_problem(frame)
+    if frame.status == _COMMAND_NOT_FOUND:
+        return "there is no `crontab` command"
+    return read_problem(frame) or excess_of(frame.text)
 
 
 def script(look: Look) -> str:
@@ -120,7 +122,7 @@ def _add_file(
 ) -> None:
     key = paths.key_of(path, look.home)
     source = f"./{key}" if key == CRONTAB else key
-    if problem := read_problem(frame):
+    if problem := read_problem(frame) or excess_of(frame.text):
         look.unknown(KIND, problem, source)
     else:
         records = _records(frame.text, look.redactor, has_user_column, problem_of=lambda _: skipped)

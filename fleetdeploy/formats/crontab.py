@@ -8,6 +8,10 @@ from cronsim import CronSim, CronSimError
 
 from fleetdeploy.errors import FormatError
 
+MAX_BYTES = 4 << 20
+MAX_LINES = 10_000
+MAX_VARIABLES = 200  # each job's record holds all those above it
+
 _NICKNAMES = ("@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 
 _SCHEDULE = r"[ \t]*(?P<schedule>-?@\w+|-?[\d*~][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+"
@@ -52,6 +56,15 @@ class Crontab:
     jobs: list[Job] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)
+
+
+def excess_of(text: str) -> str | None:
+    """Why this is too much to take for a crontab, if it is."""
+    if len(text) > MAX_BYTES or text.count("\n") > MAX_LINES:
+        return f"the crontab has more than {MAX_LINES:,} lines or {MAX_BYTES >> 20} MB"
+    lines = (line.removeprefix("\ufeff").strip(" \t\r") for line in text.split("\n"))
+    names = {found["name"] for line in lines if (found := _VARIABLE.fullmatch(line)) and line[0] != "#"}
+    return f"the crontab sets more than {MAX_VARIABLES} variables" if len(names) > MAX_VARIABLES else None
 
 
 def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:

@@ -3,15 +3,16 @@
 import re
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = r"(\d{1,9}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?) ?"
+_READ = _SECONDS | {"w": 7 * 86400}
+_PART = r"(\d{1,9}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) ?"
 
 
 def parse_seconds(text: object) -> float:
     """`90`, `10s`, `5 min` or `1h30m`. Raises ValueError."""
-    written = str(text).strip().lower()
+    written = " ".join(str(text).lower().split())
     if re.fullmatch(r"[\d.]+", written):
         written += "s"
-    seconds = sum(float(number) * _SECONDS[unit[0]] for number, unit in re.findall(_PART, written))
+    seconds = sum(float(number) * _READ[unit[0]] for number, unit in re.findall(_PART, written))
     if not re.fullmatch(f"(?:{_PART})+", written) or seconds <= 0:
         raise ValueError("this is not a length of time; write it like 30s, 5m or 1h30m")
     return float(seconds)

@@ -129,7 +129,11 @@ class _Loader(BaseLoader):
             if path.stat().st_size > MAX_BYTES:
                 raise OverLimitError(f"the template `{template}` is larger than {MAX_BYTES >> 20} MB")
             self.read[path] = path.read_bytes()
-        return decode_file(self.read[path], "surrogateescape"), str(path), lambda: True
+        text = decode_file(self.read[path], "surrogateescape")
+        if "\0" in text:
+            what = f"`{template}` holds NUL bytes, as UTF-16 without a byte order mark does"
+            raise RenderError(what, "save it as UTF-8, or ship it with `copy`")
+        return text, str(path), lambda: True
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:

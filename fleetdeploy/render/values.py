@@ -8,8 +8,6 @@ from typing import Any
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined
 
-from fleetdeploy.text import to_bytes
-
 
 @dataclass(frozen=True)
 class Lazy:
@@ -75,7 +73,9 @@ def plain(value: Any) -> Any:
 
 def printed(value: Any) -> str:
     if isinstance(value, str):
-        to_bytes(value)  # raises for a lone surrogate, while we can still say where it is
+        value.encode(
+            "utf-8", "surrogateescape"
+        )  # raises for a lone surrogate, while we can still say where it is
         return value
     if type(value) is Undefined:  # `a if condition`, with no `else`
         return ""

@@ -169,6 +169,7 @@ def test_what_would_ship_broken(project):
         - copy: {src: jinja.sh, dest: one}
         - copy: {src: docker.sh, dest: two}
         - copy: {src: crlf.sh, dest: three}
+        - copy: {src: bom.sh, dest: three-b}
         - copy: {src: jobs.txt, dest: /etc/cron.d/jobs}
         - symlink: {dest: ./two, target: one}
         - remove: one
@@ -176,12 +177,14 @@ def test_what_would_ship_broken(project):
         """,
         jinja_sh="cd {{ agent.home }}",
         docker_sh="docker ps --format '{{.Names}}' ${{ region }} {{ other }}",
+        bom_sh="\ufeff#!/bin/sh\ntrue\n",
         crlf_sh="#!/bin/sh\r\ntrue\r\n",
         jobs_txt="@daily root date +%F\n@daily root true",
     )
 
     assert found(project) == [
-        ("inventory.yaml", FIRST_STEP_LINE + 4, "same-destination"),
+        ("inventory.yaml", FIRST_STEP_LINE + 5, "same-destination"),
+        ("bom.sh", 1, "crlf-shebang"),
         ("crlf.sh", 1, "crlf-shebang"),
         ("jinja.sh", 1, "template-copied"),
         ("jobs.txt", 1, "cron-percent"),

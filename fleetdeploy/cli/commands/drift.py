@@ -8,6 +8,7 @@ from pathlib import Path
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.cli import upkeep
 from fleetdeploy.cli.invocation import Invocation
+from fleetdeploy.cli.streams import complain
 from fleetdeploy.deploy.checking import check_agents
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.session import Session
@@ -159,6 +160,6 @@ def _stamp(path: Path, report: Report) -> bool:
     try:
         path.write_text(f"{timestamp()} {report.verdict}\n")
     except OSError as error:
-        upkeep.complain(f"error: cannot write the stamp {path}: {error.strerror}")
+        complain(f"error: cannot write the stamp {path}: {error.strerror}")
         return False
     return True

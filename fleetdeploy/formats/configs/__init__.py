@@ -12,7 +12,7 @@ from fleetdeploy.formats.configs.env import read_env
 from fleetdeploy.formats.configs.ini import read_ini, read_unit
 from fleetdeploy.formats.configs.json import read_json
 from fleetdeploy.formats.configs.yaml import read_yaml
-from fleetdeploy.text import decode_file
+from fleetdeploy.text import decode_file, unseen_cause
 
 MAX_BYTES = 8 << 20
 
@@ -68,7 +68,10 @@ def read_config(data: bytes, format_name: str) -> Any:
     if format_name == "plist":
         return _read_plist(data)
     try:
-        return _READERS[format_name](decode_file(data, "surrogateescape"))
+        text = decode_file(data, "surrogateescape")
+        return _READERS[format_name](text)
+    except FormatError as error:
+        raise FormatError(error.what + unseen_cause(text, error.line), error.line) from None
     except UnicodeDecodeError:
         raise FormatError("this is not the text that its byte order mark says it is") from None
     except RecursionError:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fleetdeploy.errors import FormatError
+from fleetdeploy.text import without_half_pairs
 
 # Lines that are no assignment still count, as one value. They may be a secret that was pasted in.
 OTHER_LINES = "(other lines)"
@@ -46,7 +47,7 @@ def _leaves(node: Any, route: Route) -> Iterator[tuple[Route, Any]]:
     if isinstance(node, dict):
         yield from [(route, {})] if route and not node else []
         for key, item in node.items():
-            yield from _leaves(item, (*route, _valid(str(key))))
+            yield from _leaves(item, (*route, without_half_pairs(str(key))))
     elif not isinstance(node, list):
         yield route, _scalar(node)
     elif not any(isinstance(item, dict | list) for item in node):
@@ -78,13 +79,8 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, int) and value.bit_length() > 1000:
         return Verbatim(hex(value))
     if isinstance(value, str):
-        return type(value)(_valid(value))
+        return type(value)(without_half_pairs(value))
     return value if value is None or isinstance(value, int) else Verbatim(value)
-
-
-def _valid(text: str) -> str:
-    """JSON can spell half a surrogate pair, which no encoding can."""
-    return re.sub("[\ud800-\udc7f\udd00-\udfff]", lambda half: ascii(half[0])[1:-1], text)
 
 
 def canonical(value: Any) -> str:
@@ -118,7 +114,11 @@ def table(tree: Any, *route: str) -> dict[str, Any]:
 def words(tree: Any, *route: str) -> list[str]:
     """One text may stand for a list of one."""
     found = dig(tree, *route)
-    return [_valid(item) for item in (found if isinstance(found, list) else [found]) if isinstance(item, str)]
+    return [
+        without_half_pairs(item)
+        for item in (found if isinstance(found, list) else [found])
+        if isinstance(item, str)
+    ]
 
 
 def text(tree: Any, *route: str) -> str:

@@ -19,7 +19,9 @@ def read_yaml(text: str) -> Any:
     except LimitError:
         raise
     except FormatError as error:
-        raise FormatError("this is not valid YAML", error.line) from None
+        has_tab = error.line and "".join(text.split("\n")[error.line - 1 : error.line]).startswith("\t")
+        cause = "; it is indented with a tab" if has_tab else ""
+        raise FormatError(f"this is not valid YAML{cause}", error.line) from None
     reader = _Reader()
     documents = [reader.value(root, 0) for root in roots]
     return documents[0] if len(documents) == 1 else documents or {}

@@ -11,7 +11,7 @@ from importlib import import_module
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks.shape import Include, lock_text
 from fleetdeploy.model.package import Ecosystem, Lock, Package
-from fleetdeploy.text import joined
+from fleetdeploy.text import joined, unseen_cause
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,8 @@ def _read(known: _Format, data: bytes, path: str, include: Include | None) -> Lo
         else:
             packages, unread = reader.read(text), ()
         return Lock(known.name, known.ecosystem, _distinct(packages), unread)
+    except FormatError as error:
+        raise FormatError(error.what + unseen_cause(text, error.line), error.line) from None
     except RecursionError:
         raise FormatError("nested too deeply") from None
 

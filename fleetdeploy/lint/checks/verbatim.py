@@ -1,5 +1,6 @@
 """template-copied and crlf-shebang: files that `copy` would ship broken."""
 
+import codecs
 import re
 from collections.abc import Iterator
 
@@ -21,11 +22,28 @@ def check(shipment: Shipment) -> Iterator[Hit]:
     }
     copies = (shipment.files.get(path.resolve()) for path in shipment.fleet.copied)
     for text in dict.fromkeys(shipped.text for shipped in copies if shipped):
-        if re.match(rb"#![^\n]*\r\n", text.source.content):
-            message = "with CRLF after `#!`, the agent finds no interpreter; save it with LF line ends"
+        if message := _saved_wrongly(text):
             yield Hit.on_line(text, 1, "crlf-shebang", message)
         if text not in staying_templates:
             yield from _meant_as_template(text, variables)
+
+
+def _saved_wrongly(text: Text) -> str | None:
+    content = text.source.content
+    if text.source.path.lower().endswith(".ps1") or not (
+        text.text.startswith("#!") or text.source.path.endswith((".sh", ".bash"))
+    ):
+        return None
+    if (
+        content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        or b"\0" in content[:2]
+    ):
+        return "a byte order mark or UTF-16 breaks a script's first line; save it as plain UTF-8"
+    if re.match(rb"#![^\n]*\r", content):
+        return "with CRLF after `#!`, the agent finds no interpreter; save it with LF line ends"
+    if re.match(rb"(?!#!)[^\n]*\r\n", content):
+        return "a shell takes CRLF for part of each command; save it with LF line ends"
+    return None
 
 
 def _meant_as_template(text: Text, variables: set[str]) -> Iterator[Hit]:
