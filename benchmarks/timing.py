@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
@@ -21,11 +21,12 @@ class NotDoneError(Exception):
 
 @dataclass(frozen=True)
 class Sample:
-    """`cpu` includes the command's children, and `megabytes` is the peak of the largest process."""
+    """`cpu` includes the command's children, as does `megabytes`, the peak of the largest process."""
 
     seconds: float
     cpu: float
     megabytes: float
+    own_megabytes: float
     output: str = ""
 
 
@@ -48,6 +49,10 @@ class Samples:
     def megabytes(self) -> float:
         return max(sample.megabytes for sample in self.each)
 
+    @property
+    def own_megabytes(self) -> float:
+        return max(sample.own_megabytes for sample in self.each)
+
 
 def require(found: object, expected: object, what: str) -> None:
     if found != expected:
@@ -68,8 +73,8 @@ def timed(command: Sequence[object], folder: Path, *, status: int = 0, **variabl
         if ended.returncode != status or not figures.exists():
             name = " ".join(map(str, command))[:200]
             raise NotDoneError(f"`{name}` exited {ended.returncode}:\n{said[-2000:]}\n{complained[-2000:]}")
-        seconds, cpu, kilobytes = map(float, figures.read_text().split())
-    return Sample(seconds, cpu, kilobytes / 1024, said)
+        seconds, cpu, largest, own = map(float, figures.read_text().split())
+    return Sample(seconds, cpu, largest / 1024, own / 1024, said)
 
 
 def race(contenders: Mapping[str, Contender], rounds: int, once: Collection[str] = ()) -> dict[str, Samples]:
@@ -79,6 +84,6 @@ def race(contenders: Mapping[str, Contender], rounds: int, once: Collection[str]
         for name, contender in contenders.items():
             if number == 0 or name not in once:
                 sample = contender()
-                samples[name].append(Sample(sample.seconds, sample.cpu, sample.megabytes))
+                samples[name].append(replace(sample, output=""))
                 print(f"  {name}: {sample.seconds:.2f} s, {sample.cpu:.2f} s CPU", file=sys.stderr)
     return {name: Samples(each) for name, each in samples.items()}

@@ -30,7 +30,8 @@ def test_the_relay_counts_round_trips_from_the_handshake_on():
 
 def test_a_command_is_weighed_alone_and_must_succeed(tmp_path):
     assert timed(["true"], tmp_path).megabytes < 30
-    assert timed([sys.executable, "-c", "b'x' * (100 << 20)"], tmp_path).megabytes > 100
+    with_child = timed(["sh", "-c", '"$@"; :', "sh", sys.executable, "-c", "b'x' * (100 << 20)"], tmp_path)
+    assert with_child.own_megabytes < 30 < 100 < with_child.megabytes
     with pytest.raises(NotDoneError, match="exited 1"):
         timed(["false"], tmp_path)
 

@@ -33,7 +33,10 @@ def _growth(command: str, small: Samples, large: Samples, few: int, many: int) -
         Figure(f"{command}: time per host, against {few}", ratio, Bound("at most", 1.3)),
         Figure(f"{command}: the controller's peak MB", large.megabytes, Bound("under", 500)),
         Figure(f"{command}: CPU ms for each further agent", 1000 * (large.cpu - small.cpu) / (many - few)),
-        Figure(f"{command}: MB for each further agent", (large.megabytes - small.megabytes) / (many - few)),
+        Figure(
+            f"{command}: MB for each further agent",
+            (large.own_megabytes - small.own_megabytes) / (many - few),
+        ),
     ]
 
 
