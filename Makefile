@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: bench demo pictures schema test test-browser test-hosts test-managers test-runtimes install
+.PHONY: bench demo pictures schema test test-browser test-hosts test-install test-managers test-runtimes install
 
 demo: install
 	@$(BIN)/fleetdeploy demo
@@ -35,6 +35,11 @@ test-runtimes: .venv/.dev-installed
 	sh tests/runtimes/install.sh '$(RUNTIMES)' $(BIN)/python
 	RUNTIMES='$(RUNTIMES)' PATH='$(RUNTIMES)/node/node_modules/.bin':"$$PATH" \
 		$(BIN)/pytest tests/runtimes/test_sqlite.py tests/runtimes/slow_*.py
+
+# Installs the last commit as users would, with pip, pipx and uv. PYTHONS names interpreters that any user may run.
+PYTHONS ?= python3.11 python3.12 python3.13
+test-install: .venv/.dev-installed
+	PYTHONS='$(PYTHONS)' $(BIN)/pytest tests/install/slow_install.py
 
 # After a change to the inventory's keys.
 schema: install

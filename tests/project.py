@@ -11,6 +11,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.output_schema import check_output
 from tests.preloaded import Server, start_up_settings
 
 COMMAND = Path(sys.executable).with_name("fleetdeploy")
@@ -66,6 +67,7 @@ def _server(number):
 def _checked(process, stdout, stderr, status):
     assert process.returncode == status, f"{stdout}\n{stderr}"
     assert "Traceback" not in stderr
+    check_output(stdout or "")
     return Run(process.returncode, stdout, stderr)
 
 

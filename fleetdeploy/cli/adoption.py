@@ -8,7 +8,7 @@ import click
 from fleetdeploy.cli.completion import SHELLS, script_for
 from fleetdeploy.cli.options import fleet_options, invocation
 from fleetdeploy.errors import Exit
-from fleetdeploy.resources import INVENTORY_NAME
+from fleetdeploy.resources import INVENTORY_NAME, bundled
 
 
 @click.command()
@@ -69,16 +69,18 @@ def compare(groups: tuple[str, ...], **shared: Any) -> Exit:
 
 
 @click.command()
-def schema() -> Exit:
-    """Print the inventory's JSON Schema, for editors.
+@click.argument("of", type=click.Choice(["inventory", "output"]), default="inventory")
+def schema(of: str) -> Exit:
+    """Print a JSON Schema: the inventory's, for editors, or that of every command's --format json.
 
     \b
-    Example:
+    Examples:
       fleetdeploy schema > inventory.schema.json
+      fleetdeploy schema output > output.schema.json
     """
     from fleetdeploy.inventory.json_schema import schema_text
 
-    click.echo(schema_text(), nl=False)
+    click.echo(schema_text() if of == "inventory" else bundled("output.schema.json").read_text(), nl=False)
     return Exit.CLEAN
 
 

@@ -78,8 +78,9 @@ def demo(folder: Path | None) -> Exit:
       fleetdeploy demo --dir scratch
     """
     from fleetdeploy.demo.tour import tour
+    from fleetdeploy.lint import semgrep
 
-    return tour(folder)
+    return tour(folder, can_lint=semgrep.is_usable())
 
 
 @cli.command()

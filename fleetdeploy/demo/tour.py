@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fleetdeploy import shell
@@ -69,11 +69,13 @@ Try:
 Delete the folder when you are done; nothing outside it was changed."""
 
 
-def tour(folder: Path | None) -> Exit:
+def tour(folder: Path | None, *, can_lint: bool) -> Exit:
     folder = build(folder)
     environment = {name: value for name, value in os.environ.items() if not name.startswith("FLEETDEPLOY_")}
     print("Five agents, each a folder on this machine with a crontab file of its own.")
-    for number, act in enumerate(_ACTS, 1):
+    if not can_lint:
+        print("semgrep is missing here, so the act about lint is left out, and phases take --no-lint.")
+    for number, act in enumerate(_ACTS if can_lint else map(_without_lint, _ACTS[1:]), 1):
         if act.stage:
             act.stage(folder)
         print(f"\n{number}. {act.story}\n\n$ fleetdeploy {act.command}", flush=True)
@@ -92,6 +94,10 @@ def tour(folder: Path | None) -> Exit:
         print(f"(exit status {run.returncode})")
     print(_TO_TRY.format(folder=folder, quoted=shell.quote(str(folder)), program=_program()))
     return Exit.CLEAN
+
+
+def _without_lint(act: _Act) -> _Act:
+    return replace(act, command=f"{act.command} --no-lint") if act.command.startswith("phase ") else act
 
 
 def _program() -> str:

@@ -37,6 +37,14 @@ _END_RULE = {
     "pattern-regex": rf"{_END_MARK}\z",
 }
 _REINSTALL = "try `python -m pip install --force-reinstall semgrep` in fleetdeploy's environment"
+_WHERE_IT_RUNS = (
+    "`pip install semgrep` gives it on 64-bit Linux with glibc 2.34 or musl, and on Apple silicon;"
+    " elsewhere put a build of it on the PATH"
+)
+
+
+class NoSemgrepError(CannotLookError):
+    """It has no wheel for some platforms, and the rest of fleetdeploy works there."""
 
 
 @dataclass(frozen=True)
@@ -84,20 +92,35 @@ def run(files: Mapping[str, bytes], rules: Sequence[Path]) -> subprocess.Complet
             for name, content in {**files, ".semgrepignore": b""}.items():
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).write_bytes(content)
-            return _run(
+            finished = _run(
                 [program, "scan", *_OPTIONS, *(f"--config={rule}" for rule in rules), "targets"], scratch
             )
     except OSError as error:
         raise CannotLookError(
             f"semgrep could not be run: {error}; check that the temporary folder has room, or {_REINSTALL}"
         ) from None
+    # With no wheel that fits, pip builds it from a source distribution that has no engine.
+    if finished.returncode and b"Failed to find semgrep-core" in finished.stderr:
+        raise NoSemgrepError(
+            f"semgrep is installed without its engine, so nothing was linted; {_WHERE_IT_RUNS}"
+        )
+    return finished
+
+
+def is_usable() -> bool:
+    try:
+        search([Target("a trial", "")])
+    except NoSemgrepError:
+        return False
+    return True
 
 
 def _find_program() -> str:
-    # pipx, and a virtualenv that isn't activated, keep our dependencies' programs off PATH.
-    program = shutil.which("semgrep", path=os.path.dirname(sys.executable)) or shutil.which("semgrep")
-    if not program:
-        raise CannotLookError(f"semgrep is not installed, so nothing was linted; {_REINSTALL}")
+    # pipx, `pip install --user` and an inactive virtualenv keep our dependencies' programs off PATH.
+    folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
+    folders += [os.path.join(site.getuserbase(), "bin")] if site.ENABLE_USER_SITE else []
+    if not (program := shutil.which("semgrep", path=os.pathsep.join(folders))):
+        raise NoSemgrepError(f"semgrep is not installed, so nothing was linted; {_WHERE_IT_RUNS}")
     return os.path.abspath(program)
 
 

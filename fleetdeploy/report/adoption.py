@@ -35,7 +35,9 @@ class AdoptionSummary:
             for each in self.proposals
         ]
         verdict, unknown = "unknown" if self.unknown else "clean", list(map(gap_json, self.unknown))
-        return dump({"verdict": verdict, "inventory": self.path, "agents": agents, "unknown": unknown})
+        return dump(
+            "init", {"verdict": verdict, "inventory": self.path, "agents": agents, "unknown": unknown}
+        )
 
     def text(self, colour: bool) -> str:
         page = Page(colour=colour)

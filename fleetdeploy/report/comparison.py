@@ -41,6 +41,7 @@ class ComparisonReport:
     def json(self) -> str:
         skipped = [*(gap for lineup in self.lineups for gap in lineup.not_covered), *self.not_covered]
         return dump(
+            "compare",
             {
                 "verdict": self.verdict,
                 "groups": [{"group": each.group, "agents": each.agents} for each in self.lineups],
@@ -48,7 +49,7 @@ class ComparisonReport:
                 "unknown": list(map(gap_json, self.unknown)),
                 "not_covered": list(map(gap_json, skipped)),
                 "not_compared": list(self.alone),
-            }
+            },
         )
 
     def text(self, colour: bool) -> str:

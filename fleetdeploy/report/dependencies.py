@@ -8,6 +8,7 @@ from typing import Any
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.dependencies import Disagreement, FleetDependencies, Standing
 from fleetdeploy.model.result import Report, Verdict
+from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report import describe
 from fleetdeploy.report.annotations import annotation
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
@@ -38,7 +39,8 @@ class PackageList:
     unread: Sequence[str]
 
     def json(self) -> str:
-        return dump({"packages": list(self.packages), "unread": list(self.unread)})
+        gaps = [Gap("", "dependency", "the include could not be read", key=file) for file in self.unread]
+        return dump("deps list", {"packages": list(self.packages), "not_covered": list(map(gap_json, gaps))})
 
     def text(self, colour: bool) -> str:
         page = Page(colour=colour)
@@ -196,11 +198,12 @@ class FleetTable:
         result = self.result
         gaps = {name: [gap_json(gap) for gap in getattr(result, name)] for name in ("unknown", "not_covered")}
         return dump(
+            "deps fleet",
             {
                 "verdict": self.verdict,
                 "disagreements": [asdict(each) for each in result.disagreements],
                 **gaps,
-            }
+            },
         )
 
     def text(self, colour: bool) -> str:

@@ -1,4 +1,4 @@
-"""Reports as JSON. Fields may be added here, and never renamed or dropped."""
+"""Reports as JSON. A field may be added, here and in output.schema.json, and never renamed or dropped."""
 
 import json
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from fleetdeploy.report.hints import expect_line
 FORMAT = 1
 
 
-def dump(content: dict[str, Any]) -> str:
-    return json.dumps({"format": FORMAT, **content}, indent=1) + "\n"
+def dump(command: str, content: dict[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, "command": command, **content}, indent=1) + "\n"
 
 
 def public(fields: Fields) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 
 
 def reports_json(reports: Sequence[Report]) -> str:
-    return dump(_joined(reports))
+    return dump(reports[0].command, _joined(reports))
 
 
 def _joined(reports: Sequence[Report]) -> dict[str, Any]:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.annotations import annotation
-from fleetdeploy.report.json_report import dump, finding_json
+from fleetdeploy.report.json_report import dump, finding_json, gap_json
 from fleetdeploy.report.layout import Page, width
 from fleetdeploy.report.markdown import Markdown
 from fleetdeploy.report.repository_paths import from_the_top
@@ -74,18 +75,19 @@ class LintReport:
         return f"{self.title}: {', '.join(counts) or 'clean'}; {checked} checked{baselined}"
 
     def json(self) -> str:
-        result = self.result
+        result, kind = self.result, "lint" if self.title == "lint" else "dependency"
         return dump(
+            self.title,
             {
                 "verdict": "failed" if result.has_errors else "clean",
                 "findings": [finding_json(finding) for finding in result.findings],
                 "checked": result.checked,
                 "baselined": result.baselined,
-                "not_covered": result.not_covered,
+                "not_covered": [gap_json(Gap("", kind, note)) for note in result.not_covered],
                 "fixes": [
                     asdict(fix) | {"applied": fix.possible and not self.is_preview} for fix in result.fixes
                 ],
-            }
+            },
         )
 
     def markdown(self) -> str:

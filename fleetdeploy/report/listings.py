@@ -27,7 +27,7 @@ class AgentList:
             | {"container": each.options.container and each.options.container.name}
             for each in self.agents
         ]
-        return dump({"agents": rows})
+        return dump("agents", {"agents": rows})
 
     def text(self, colour: bool) -> str:
         page, rows = Page(colour=colour), [["NAME", "HOST", "PORT", "USER", "HOME", "GROUPS"]]
@@ -91,6 +91,7 @@ class SnapshotSummary:
 
     def json(self) -> str:
         return dump(
+            "snapshot",
             {
                 "verdict": "unknown" if self.unknown else "clean",
                 "id": self.id,
@@ -98,7 +99,7 @@ class SnapshotSummary:
                 "agents": {name: tally.counts for name, tally in self.agents.items()},
                 "unknown": [gap_json(gap) for gap in self.unknown],
                 "not_covered": [gap_json(gap) for tally in self.agents.values() for gap in tally.not_covered],
-            }
+            },
         )
 
     def text(self, colour: bool) -> str:
@@ -136,16 +137,17 @@ class SnapshotListing:
     def json(self) -> str:
         snapshot = self.snapshot
         return dump(
+            "show",
             {
                 "id": snapshot.id,
                 "name": snapshot.name,
-                "taken": snapshot.taken,
+                "time": snapshot.taken,
                 "agents": {name: _agent_json(state) for name, state in snapshot.agents.items()},
                 "unknown": [gap_json(gap) for gap in self.unknown],
                 "not_covered": [
                     gap_json(gap) for state in snapshot.agents.values() for gap in state.not_covered
                 ],
-            }
+            },
         )
 
     def text(self, colour: bool) -> str:

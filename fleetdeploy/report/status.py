@@ -59,13 +59,23 @@ class StatusListing:
     def json(self) -> str:
         status = self.status
         return dump(
+            "status",
             {
                 "verdict": status.verdict,
                 "phases": [asdict(standing) for standing in status.phases],
-                "locks": [asdict(lock) for lock in status.locks],
+                "locks": [
+                    {
+                        "agent": lock.agent,
+                        "by": lock.by,
+                        "doing": lock.doing,
+                        "age": lock.age,
+                        "own": lock.is_own,
+                    }
+                    for lock in status.locks
+                ],
                 "restarts_owed": [{"agent": agent, "service": name} for agent, name in status.restarts_owed],
                 "unknown": [gap_json(gap) for gap in status.unknown],
-            }
+            },
         )
 
     def _headline(self) -> str:
@@ -113,7 +123,7 @@ class RunListing:
 
     def json(self) -> str:
         runs = [asdict(run) for run in self.runs[::-1]]
-        return dump({"runs": runs, "unknown": [gap_json(gap) for gap in self.unknown]})
+        return dump("log", {"runs": runs, "unknown": [gap_json(gap) for gap in self.unknown]})
 
 
 @dataclass(frozen=True)
@@ -139,13 +149,13 @@ class PathListing:
         return page.text()
 
     def json(self) -> str:
-        fields = ("agent", "key", "before", "after", "fields")
+        fields = ("agent", "kind", "source", "key", "before", "after", "fields")
         history = [
             {"time": each.time, "change": _what(each), "seen_by": each.seen_by}
             | {name: getattr(each.change, name) for name in fields}
             for each in self.sightings
         ]
-        return dump({"history": history})
+        return dump("log --path", {"history": history})
 
 
 def _what(sighting: Sighting) -> str:

@@ -99,3 +99,10 @@ def test_an_interruption_ends_semgrep(install, tmp_path):
         signal.signal(signal.SIGUSR1, previous)
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_a_semgrep_that_was_built_without_its_engine_is_missing(install):
+    install("echo 'Failed to find semgrep-core in PATH or in the semgrep package.' >&2; exit 2")
+    with pytest.raises(CannotLookError, match="without its engine"):
+        scan(GUILTY)
+    assert not semgrep.is_usable()

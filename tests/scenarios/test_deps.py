@@ -60,7 +60,7 @@ def test_list_masks_sources_and_names_a_broken_file(project):
     run = deps(project, "list", "requirements.txt")
 
     assert [(each["name"], each["version"]) for each in run.json["packages"]] == [("zope-interface", "6.0")]
-    assert (run.json["unread"], "pl4nted" in run.stdout) == (["gone.txt"], False)
+    assert ([gap["key"] for gap in run.json["not_covered"]], "pl4nted" in run.stdout) == (["gone.txt"], False)
     assert "uv.lock:2: unresolved merge conflict" in deps(project, "list", "uv.lock", status=2).stderr
 
 

@@ -457,7 +457,9 @@ def test_agents_behind_an_inventory_script_are_named_as_unseen_and_their_files_s
     run = project.report("lint", status=1)
 
     assert [finding["rule"] for finding in run.json["findings"]] == ["home-path"]
-    assert run.json["not_covered"] == ["the agents in hosts.sh, as listing them may run a script"]
+    assert [gap["reason"] for gap in run.json["not_covered"]] == [
+        "the agents in hosts.sh, as listing them may run a script"
+    ]
     assert not (project.folder / "ran").exists()
 
 

@@ -13,7 +13,7 @@ from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.status import lapses
 from fleetdeploy.deploy.whole import still_to_do, whole_diff
 from fleetdeploy.deploy.work import AgentWork, Choice, PhaseWork, arrange, render
-from fleetdeploy.errors import Exit, InputError, Interrupted, Problem, did_you_mean
+from fleetdeploy.errors import CannotLookError, Exit, InputError, Interrupted, Problem, did_you_mean
 from fleetdeploy.inventory.inventory import Phase
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import AgentResult, Report
@@ -61,7 +61,12 @@ def blank_report(
     blank = Report("phase" if apply else "plan", subject, lint="skipped", variables=variables)
     if not no_lint:
         progress.stage("linting what ships")
-        result = gate(invocation, phases)
+        try:
+            result = gate(invocation, phases)
+        except CannotLookError as error:
+            raise CannotLookError(
+                f"{error}. No agent was touched; to go on without lint, add --no-lint"
+            ) from error
         blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
     return blank
 

@@ -1,0 +1,28 @@
+"""The schema itself. `Project` holds every scenario's JSON against it."""
+
+import json
+
+import jsonschema
+import pytest
+
+from tests.output_schema import SCHEMA, problems
+
+
+@pytest.mark.installed
+def test_the_command_prints_a_valid_schema(project):
+    assert project.run("schema", "output").json == SCHEMA
+    jsonschema.Draft7Validator.check_schema(SCHEMA)
+
+
+def test_it_rejects_what_no_command_prints(project):
+    project.local("a")
+    project.phase({"run": "echo x >file"}, top="watch: {files: file}")
+    report = project.apply("--no-lint", "--report", "events.jsonl", status=1).json
+    (change,) = report["changes"]
+    events = [json.loads(line) for line in (project.folder / "events.jsonl").read_text().splitlines()]
+
+    assert [problems(event, "event") for event in events] == [[], []]
+    assert problems(report | {"changes": [change | {"status": "fine"}, change]})
+    assert problems(report | {"command": "status"})
+    assert problems(report | {"undescribed": 1})
+    jsonschema.validate(report | {"added_later": 1}, SCHEMA)
