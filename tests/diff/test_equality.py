@@ -8,7 +8,16 @@ from fleetdeploy.masking import Redactor
 from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.snapshot import AgentState, FileScope, Section
 
-FILE = {"type": "file", "mode": "0644", "owner": "o", "group": "g", "uid": 1, "gid": 1, "size": 1, "digest": "d"}
+FILE = {
+    "type": "file",
+    "mode": "0644",
+    "owner": "o",
+    "group": "g",
+    "uid": 1,
+    "gid": 1,
+    "size": 1,
+    "digest": "d",
+}
 JOB = {"schedule": "@daily", "command": "***", "_digest": "d"}
 
 # What one record may be. Any two of a kind differ, most of them in one field.
@@ -21,7 +30,11 @@ FORMS = {
     ],
     "cron": [JOB, JOB | {"schedule": "@hourly"}, JOB | {"_digest": "e"}, JOB | {"user": "u"}],
     "service": [{"active": a, "enabled": e} for a in ("active", "failed") for e in ("enabled", "disabled")],
-    "config": [{"value": "***", "_digest": "d"}, {"value": "***", "_digest": "e"}, {"value": 1, "_digest": "f"}],
+    "config": [
+        {"value": "***", "_digest": "d"},
+        {"value": "***", "_digest": "e"},
+        {"value": 1, "_digest": "f"},
+    ],
     "dependency": ["==1.0", "==1.1", ">=1", "[extra]==1.0", " @ https://files.example/x.whl"],
 }
 NAMES = ("a", "b")

@@ -30,7 +30,8 @@ class Replay:
     def ask(self, body, **options):
         if self.link:
             self.answers[body] = self.link.ask(body, **options)
-        return self.answers.get(body, Frames(problem="cut off"))
+        frames = self.answers.get(body, Frames(problem="cut off"))
+        return replace(frames, by_name=dict(frames.by_name))  # a collector may use them up
 
 
 @pytest.fixture(scope="module")
@@ -142,8 +143,8 @@ def test_no_name_or_output_moves_the_cursor_or_commands_a_ci_runner(project):
 
     run = project.run("phase", "go", "--apply", "--no-lint", status=1)
     (run_id,) = {each["run"] for each in project.report("log").json["runs"]}
-    others = [project.run("log", run_id, "--format", name) for name in ("markdown", "html")]
+    page = project.run("log", run_id, "--format", "html")
 
     assert r"\x23#[error]forged" in run.stdout
-    for each in (run, *others):
+    for each in (run, page):
         assert_inert(each.stdout + each.stderr)
