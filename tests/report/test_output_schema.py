@@ -26,3 +26,13 @@ def test_it_rejects_what_no_command_prints(project):
     assert problems(report | {"command": "status"})
     assert problems(report | {"undescribed": 1})
     jsonschema.validate(report | {"added_later": 1}, SCHEMA)
+
+
+def test_the_listings_that_scenarios_read_as_text_are_described_too(project, lab):
+    lab.busybox_host("a").write("bin/tool", "echo hi\n")
+    project.write("requirements.txt", "pinned==1\n")
+    commands = {"init": ["a", "-F", str(lab.ssh_config), "--wait", "0"], "agents": [], "baseline": []}
+
+    for command, arguments in (commands | {"deps check": [], "deps list": ["requirements.txt"]}).items():
+        printed = project.run(*command.split(), *arguments, "--format", "json").json
+        assert (printed["command"], problems(printed)) == (command, [])
