@@ -42,6 +42,7 @@ class Look:
     # For a collector that takes several scripts:
     fetched: dict[str, Frame] = field(default_factory=dict)
     wanted: list[str] = field(default_factory=list)
+    searched: dict[str, list[str]] = field(default_factory=dict)  # what it found among the files
     finished: set[str] = field(default_factory=set)
     secrets: set[str] = field(default_factory=set, repr=False)  # those that the agent's configs hold
 

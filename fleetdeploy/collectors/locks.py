@@ -14,8 +14,10 @@ KIND = "dependency"
 
 
 def _unfinished(look: Look) -> list[str]:
-    records = look.state.files.records if look.state.files else {}
-    found = [paths.path_of(key, look.home) for key in lock_paths(records) if "digest" in records[key][0]]
+    if KIND not in look.searched:
+        records = look.state.files.records if look.state.files else {}
+        look.searched[KIND] = [key for key in lock_paths(records) if "digest" in records[key][0]]
+    found = [paths.path_of(key, look.home) for key in look.searched[KIND]]
     keys = {path: paths.key_of(path, look.home) for path in sorted({*look.watch.locks, *found})}
     return [
         path
