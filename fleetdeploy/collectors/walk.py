@@ -26,6 +26,7 @@ case $fd_stat in
 esac
 fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c '%d %i' "$1" && stat -f -c %t "$1";; esac; }
 fd_in_blocks() {
+  fd_has dd || { "$@"; return; }
   { fd_ended=$({ { "$@"; echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
   return "${fd_ended:-97}"
 }

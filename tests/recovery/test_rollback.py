@@ -3,8 +3,6 @@ import random
 import re
 import sqlite3
 
-import pytest
-
 from tests.hosts.host import wait_until
 from tests.hosts.systemd import USER_UNITS
 from tests.recovery.support import WAITS, kill_at, refused, states, tree
@@ -16,7 +14,6 @@ def write(dest, content="new\n", **options):
     return {"copy": {"dest": dest, "content": content, **options}}
 
 
-@pytest.mark.installed
 def test_every_kind_of_step_is_undone_on_an_agents_first_phase(project, any_host):
     any_host.run("""mkdir -p app/old/deep 'app/odd name'; cd app
         echo 1 >conf; chmod 640 conf; ln -s old current

@@ -1,7 +1,5 @@
 import re
 
-import pytest
-
 from tests.recovery.support import clone, states
 
 PHASES = """
@@ -13,7 +11,6 @@ phases:
 """
 
 
-@pytest.mark.installed
 def test_all_goes_on_from_the_first_unfinished_phase_and_ends_with_the_whole_diff(project):
     project.local("a", "b")
     project.inventory(PHASES)
@@ -60,7 +57,6 @@ def test_status_tells_a_changed_plan_and_a_changed_agent_from_done(project, lab)
     assert states(deputy, status=3)["one", "a"] == "unknown"
 
 
-@pytest.mark.installed
 def test_log_lists_runs_and_shows_one_again_also_to_a_deputy(project, host):
     project.phase({"run": "touch stray"}, top="watch: {files: [stray]}")
     first = project.run("phase", "go", "--apply", status=1).stdout

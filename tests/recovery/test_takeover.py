@@ -9,7 +9,6 @@ from tests.recovery.support import WAITS, clone, kill_at, refused, states, under
 AFTER = {"run": "echo >>after"}
 
 
-@pytest.mark.installed
 def test_a_deputy_finishes_from_a_fresh_clone_against_the_original_snapshot(project, lab, any_host):
     project.ssh(lab, lab.host("b"))
     any_host.run("echo TOKEN=first-secret >.env; echo '0 7 * * * digest' | crontab -")

@@ -1,6 +1,5 @@
 """Checks around a phase, and the `check` command. tests/checks has each kind."""
 
-import pytest
 
 HEALTHY = "checks: [{name: healthy, file: ok}]"
 
@@ -62,7 +61,6 @@ def test_optional_unknown_and_narrowed_checks(project):
     assert "typo  passes: no job matches `hartbeat`" in project.run("phase", "go", "--apply").stdout
 
 
-@pytest.mark.installed
 def test_check_apply_recovers_once_as_a_diffed_run_and_reports_both(project, lab, host):
     project.ssh(lab, lab.busybox_host("b")).run("touch ok")
     project.inventory("""

@@ -298,3 +298,24 @@ def test_a_file_that_a_step_newly_names_is_seen_to_come_and_go_with_its_folder(p
             ("w/new/deep",),
             ("w/new/deep/file",),
         ]
+
+
+@pytest.mark.installed
+def test_the_installed_command_checks_recovers_and_keeps_watch(project):
+    home = project.local("a")
+    project.phase({"copy": {"dest": "conf", "content": "1"}}, top="checks: {name: up, run: 'true'}")
+    for command in (
+        "baseline",
+        "check",
+        "phase go --apply --no-lint",
+        "status",
+        "resume",
+        "rollback --apply",
+        "log",
+    ):
+        project.run(*command.split())
+    assert not (home / "conf").exists()
+    project.write("a/conf", "stray")
+    project.run("drift", status=1)
+
+    assert project.report("accept", "conf", "--reason", "mine").changes("key") == [("conf",)]
