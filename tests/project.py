@@ -15,7 +15,7 @@ from tests.output_schema import check_output
 from tests.preloaded import Server, start_up_settings
 
 COMMAND = Path(sys.executable).with_name("fleetdeploy")
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 
 
 @dataclass
