@@ -1,6 +1,5 @@
 """Checks around a phase, and the `check` command. tests/checks has each kind."""
 
-
 HEALTHY = "checks: [{name: healthy, file: ok}]"
 
 
