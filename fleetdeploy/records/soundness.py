@@ -9,6 +9,7 @@ from functools import singledispatch
 
 from fleetdeploy.collectors.managers.registry import MANAGERS
 from fleetdeploy.formats.configs import FORMATS
+from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect, Rule
 from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.patterns import PathPatterns
@@ -66,6 +67,8 @@ def _(owed: OwedRestart) -> None:
 @check.register
 def _(holdings: Holdings) -> None:
     _demand(_are_paths([*holdings.entries, *holdings.trees, *holdings.databases, *holdings.sudo]))
+    # A rollback clears a saved tree of whatever the backup lacks.
+    _demand(*(paths.normal(root) != "/" for root in holdings.trees))
 
 
 @check.register

@@ -14,6 +14,8 @@ from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.watch import ConfigFile, CronSource
 from fleetdeploy.records import soundness
+from fleetdeploy.records.entries import Holdings, Roster
+from fleetdeploy.records.log import Log, RecordError
 from fleetdeploy.report.registry import FORMATS, Reports
 from fleetdeploy.store import codec
 from tests.limits import mutations
@@ -122,6 +124,22 @@ def test_a_damaged_first_snapshot_is_refused_or_can_be_compared(seen, trials):
         else:
             reported(damaged, random.choice([state, emptied]))
     assert refused
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"),
+    [
+        (Holdings, {"trees": ["//"]}),
+        (Holdings, {"entries": {"relative": None}}),
+        (Roster, {"batches": [[]]}),
+        (AgentResult, {"name": "a", "started": float("inf")}),
+    ],
+)
+def test_a_journals_value_that_we_never_write_is_damage(shape, value):
+    journal = Log("journal.jsonl", json.dumps(["key", value]).encode(), soundness.check)
+
+    with pytest.raises(RecordError, match=r"journal\.jsonl is damaged"):
+        journal.get("key", shape)
 
 
 def test_damaged_framing_gives_frames_or_a_problem(trials):
