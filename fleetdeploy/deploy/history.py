@@ -33,7 +33,7 @@ _OUTCOMES = {"started": "unfinished", "waiting": "unfinished", "done": "clean"}
 def runs_in_store(store: Store) -> list[PastRun]:
     """Oldest first. A resumed run is one run."""
     runs: dict[str, PastRun] = {}
-    for event in store.events(_OF_RUNS):
+    for event in store.journal.events(_OF_RUNS):
         run_id = str(event.get("run"))
         if event.get("event") == "run-started":
             agents = [str(name) for name in event.get("agents") or ()]
@@ -51,11 +51,11 @@ def runs_in_store(store: Store) -> list[PastRun]:
 def report_in_store(store: Store, run_id: str) -> Report | None:
     ends = [
         event
-        for event in store.events(_OF_RUNS)
+        for event in store.journal.events(_OF_RUNS)
         if (event.get("event"), event.get("run")) == ("run-ended", run_id)
     ]
     try:
-        return decoded(store.get_object(str(ends[-1].get("report"))), Report, "its report") if ends else None
+        return decoded(store.objects.get(str(ends[-1].get("report"))), Report, "its report") if ends else None
     except (ValueError, RecordError) as error:
         raise InputError(Problem(str(error), f"run {run_id}", "try --from-agents")) from error
 

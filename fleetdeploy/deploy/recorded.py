@@ -105,7 +105,7 @@ def variables_of(recorded: Recorded, session: Session, *, needs_secrets: bool) -
     runs_here = phase and any(is_on(each.options.get("local")) for each in phase.steps + phase.after_success)
     is_ours = any(
         event.get("run") == recorded.run.id and event.get("vars") == values
-        for event in session.store.events()
+        for event in session.store.journal.events()
     )
     is_trusted = is_ours or (
         not runs_here and all(run.variables == values for run in recorded.by_agent.values())

@@ -10,7 +10,8 @@ from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.log import encoded
 from fleetdeploy.store.disk import StoreError
-from fleetdeploy.store.store import Store, new_id, timestamp
+from fleetdeploy.store.documents import timestamp
+from fleetdeploy.store.store import Store, new_id
 
 _SEVERITIES = {"clean": "info", "unknown": "warning", "failed": "error"}
 
@@ -26,12 +27,12 @@ class Recording:
             for when in ("before", "after")
         }
         agents = [agent.name for agent in report.agents if not agent.protected]
-        store.record(self._line("run-started", "clean") | {"by": operator(), "agents": agents})
+        store.journal.record(self._line("run-started", "clean") | {"by": operator(), "agents": agents})
 
     def add(self, when: str, state: AgentState | None) -> None:
         def write(state: AgentState) -> None:
             stamp = {"taken": timestamp(), "follows": self._store.newest_number()}
-            self._entries[when][state.name] = self._store.put_agent(state) | stamp
+            self._entries[when][state.name] = self._store.objects.put_agent(state) | stamp
 
         if state:
             self._guarded(lambda: write(state))
@@ -58,9 +59,9 @@ class Recording:
         outcome |= {"before": report.before, "after": report.after}
 
         def write() -> None:
-            outcome["report"] = self._store.put_object(encoded(report))
+            outcome["report"] = self._store.objects.put(encoded(report))
             ending = self._line("run-ended", report.verdict) | outcome
-            self._store.record(*monitoring_lines(report, self.run_id), ending)
+            self._store.journal.record(*monitoring_lines(report, self.run_id), ending)
 
         self._guarded(write)
 

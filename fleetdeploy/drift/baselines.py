@@ -62,16 +62,16 @@ class Baselines:
             if stored is None:
                 return None
             return Baseline(
-                self._store.get_agent(agent, stored["state"]),
+                self._store.objects.get_agent(agent, stored["state"]),
                 stored["set_at"],
                 stored["set_by"],
-                decoded(self._store.get_object(stored["credits"]), Credits, "it"),
+                decoded(self._store.objects.get(stored["credits"]), Credits, "it"),
             )
 
     def put(self, baseline: Baseline) -> None:
         state, credits_ = (
-            self._store.put_agent(baseline.state),
-            self._store.put_object(encoded(baseline.credits)),
+            self._store.objects.put_agent(baseline.state),
+            self._store.objects.put(encoded(baseline.credits)),
         )
         stored = {"set_at": baseline.set_at, "set_by": baseline.set_by, "state": state, "credits": credits_}
         self._baselines.put(baseline.state.name, stored)
@@ -85,12 +85,15 @@ class Baselines:
             if stored is None:
                 return None
             return LastLook(
-                self._store.get_agent(agent, stored["state"]),
-                decoded(self._store.get_object(stored["findings"]), AgentResult, "it"),
+                self._store.objects.get_agent(agent, stored["state"]),
+                decoded(self._store.objects.get(stored["findings"]), AgentResult, "it"),
             )
 
     def put_last_look(self, look: LastLook) -> None:
-        state, findings = self._store.put_agent(look.state), self._store.put_object(encoded(look.findings))
+        state, findings = (
+            self._store.objects.put_agent(look.state),
+            self._store.objects.put(encoded(look.findings)),
+        )
         self._looks.put(look.state.name, {"state": state, "findings": findings})
 
     @contextlib.contextmanager

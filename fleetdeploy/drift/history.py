@@ -15,8 +15,8 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, AgentState, Fields
 from fleetdeploy.model.standing import Sighting
 from fleetdeploy.store.disk import append_line, explained
-from fleetdeploy.store.documents import FORMAT
-from fleetdeploy.store.store import Store, timestamp
+from fleetdeploy.store.documents import FORMAT, timestamp
+from fleetdeploy.store.store import Store
 
 _FILE = "history.jsonl"
 _TOLD = ("type", "mode", "owner", "group", "size", "digest", "target")
@@ -135,7 +135,7 @@ def _snapshots(store: Store, agents: Collection[str] | None) -> Iterator[tuple[_
             if agents is None or name in agents:
                 identity = f"{name} {entry['object']}"
                 if identity not in states:
-                    states[identity] = store.get_agent(name, entry, kind="file")
+                    states[identity] = store.objects.get_agent(name, entry, kind="file")
                 # A run adds to its snapshots batch by batch, and may be resumed days later.
                 number, time = store.number_of(path), str(entry.get("taken", manifest["taken"]))
                 follows = max(number, entry["follows"]) if isinstance(entry.get("follows"), int) else number

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fleetdeploy.diff.dependencies import with_moved_locks
 from fleetdeploy.diff.files import FileSight
 from fleetdeploy.model.snapshot import AgentState, Fields, Gap, Section
-from fleetdeploy.store.store import LOST_OBJECT
+from fleetdeploy.store.objects import LOST_OBJECT
 from fleetdeploy.text import joined
 
 

@@ -14,7 +14,7 @@ from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.store.disk import StoreError
-from fleetdeploy.store.store import timestamp
+from fleetdeploy.store.documents import timestamp
 from fleetdeploy.text import age, joined
 
 NO_BASELINE = "it has no baseline; set one with `fleetdeploy baseline`"

@@ -8,8 +8,9 @@ from fleetdeploy.inventory.upkeep_schema import NotifyOptions
 from fleetdeploy.masking import Redactor
 from fleetdeploy.notify.delivery import DeliveryError, Message, deliver
 from fleetdeploy.store.disk import StoreError, alone
+from fleetdeploy.store.documents import timestamp
 from fleetdeploy.store.shelf import OUTBOX, Shelf
-from fleetdeploy.store.store import Store, timestamp
+from fleetdeploy.store.store import Store
 from fleetdeploy.text import counted
 
 _MOST_WAITING = 20

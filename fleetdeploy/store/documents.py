@@ -1,6 +1,7 @@
 """The state folder's JSON files, each of which names its format."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -33,3 +34,7 @@ def damaged(path: Path, hint: str = "delete it; the others don't need it") -> St
 def too_new(path: Path) -> StoreError:
     what = "it has a format that this version can't read, so it was left as it is"
     return StoreError(Problem(what, str(path), "upgrade fleetdeploy, or use another --state-dir"))
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

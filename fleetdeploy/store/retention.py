@@ -7,8 +7,9 @@ from typing import Any
 
 from fleetdeploy.store.disk import explained, locked
 from fleetdeploy.store.documents import damaged
+from fleetdeploy.store.objects import is_entry
 from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
-from fleetdeploy.store.store import Store, is_entry
+from fleetdeploy.store.store import Store
 
 _SECONDS_BETWEEN_SWEEPS = 86400
 _SECONDS_OF_AN_UNUSED_CACHE = 30 * 86400
@@ -51,7 +52,9 @@ def prune(store: Store, keep: int, days: float) -> Pruned:
 
 
 def _last_lines(store: Store) -> dict[str, dict[str, Any]]:
-    lines = (line for line in store.events(b'"run-') if line.get("event") in ("run-started", "run-ended"))
+    lines = (
+        line for line in store.journal.events(b'"run-') if line.get("event") in ("run-started", "run-ended")
+    )
     return {str(line.get("run")): line for line in lines}
 
 
@@ -87,8 +90,8 @@ def _needed(store: Store) -> set[str]:
     for address in {entry["object"] for entry in entries if is_entry(entry)}:
         needed.add(address)
         try:
-            needed |= {section["object"] for section in store.get_object(address)["sections"]}
+            needed |= {section["object"] for section in store.objects.get(address)["sections"]}
         except (ValueError, KeyError) as error:
-            if store.object_path(address).exists():
-                raise damaged(store.object_path(address)) from error
+            if store.objects.path(address).exists():
+                raise damaged(store.objects.path(address)) from error
     return needed

@@ -1,49 +1,37 @@
 """The state folder. docs/store.md describes its format."""
 
 import contextlib
-import gzip
-import hashlib
 import hmac
-import io
 import json
 import os
 import re
 import secrets
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
-from datetime import UTC, datetime
-from functools import lru_cache
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.masking import Remembered
-from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Snapshot
-from fleetdeploy.store import codec
+from fleetdeploy.model.snapshot import Snapshot
 from fleetdeploy.store.disk import (
     SharedLock,
     StoreError,
-    append_line,
     explained,
     held_file,
     is_held,
     locked,
     write_atomically,
 )
-from fleetdeploy.store.documents import FORMAT, damaged, read_document, too_new
+from fleetdeploy.store.documents import FORMAT, damaged, read_document, timestamp, too_new
+from fleetdeploy.store.journal import Journal
+from fleetdeploy.store.objects import Objects, StoredAgents, is_entry
 from fleetdeploy.text import to_bytes
 
 KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
-LOST_OBJECT = "is missing or damaged"
 
-_RECENT_OBJECTS = 16
 _MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
 _OUR_ENTRIES = (".gitignore", "lost+found", ".git", "agents")  # a local agent may keep its records here
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def new_id() -> str:
@@ -58,9 +46,11 @@ class Store:
     def __init__(self, folder: Path, warn: Callable[[str], None] = lambda _: None) -> None:
         """`warn` is told of each damaged file that a command does without."""
         self.folder, self.cache, self._warn = folder, folder / "cache", warn
-        # Two snapshots of an agent mostly share their sections.
-        self._recent = lru_cache(maxsize=_RECENT_OBJECTS)(self.get_object)
         self.users = SharedLock(folder / "running" / "users")
+        self.objects, self.journal = (
+            Objects(folder / "objects", self.users),
+            Journal(folder / "journal.jsonl"),
+        )
         marker = folder / "format"
         with explained("read the state folder", folder):
             version = marker.read_bytes().strip() if marker.exists() else None
@@ -128,13 +118,6 @@ class Store:
                 stored = {length: sorted(digests) for length, digests in after.digests.items()}
                 write_atomically(self.folder / "masked.json", json.dumps(stored).encode())
 
-    def put_agent(self, state: AgentState) -> dict[str, Any]:
-        """Stores the agent's sections, and returns its entry for a manifest."""
-        content = codec.encode_agent(state, self.put_object)
-        # Without its clock, an unchanged agent is the same object each time.
-        clock = content.pop("clock")
-        return {"object": self.put_object(content)} | ({"clock": clock} if clock else {})
-
     def put_snapshot(self, snapshot_id: str, name: str | None, entries: Mapping[str, dict[str, Any]]) -> None:
         """Written last, so that a snapshot is whole or not there. A run adds to its own, batch by batch."""
         manifest = {
@@ -150,36 +133,12 @@ class Store:
             path = known.get(snapshot_id, self.folder / "snapshots" / f"{number:06}_{snapshot_id}.json")
             write_atomically(path, json.dumps(manifest, separators=(",", ":")).encode())
 
-    def record(self, *events: Mapping[str, Any]) -> None:
-        lines = (json.dumps({"format": FORMAT, "timestamp": timestamp(), **event}) for event in events)
-        append_line(self.folder / "journal.jsonl", "\n".join(lines).encode())
-
-    def events(self, containing: bytes = b"") -> list[dict[str, Any]]:
-        """The journal, without any line that a kill cut short. `containing` spares parsing other lines."""
-        path, events = self.folder / "journal.jsonl", []
-        with explained("read", path), path.open("rb") if path.exists() else io.BytesIO() as journal:
-            for line in (line for line in journal if containing in line):
-                with contextlib.suppress(ValueError, RecursionError):
-                    events.append(json.loads(line))
-        return [event for event in events if isinstance(event, dict)]
-
     def running(self, session: str) -> contextlib.AbstractContextManager[None]:
         """While this is held, `is_running` is true. A kill ends it too."""
         return held_file(self.folder / "running" / session)
 
     def is_running(self, session: str) -> bool:
         return is_held(self.folder / "running" / session)
-
-    def get_agent(self, name: str, entry: dict[str, Any], kind: str | None = None) -> AgentState:
-        """With a `kind`, only those sections are read."""
-        try:
-            content = self.get_object(entry["object"])
-        except ValueError as error:
-            return AgentState(name, unknown=[Gap(name, WHOLE_AGENT, str(error))])
-        sections = [each for each in content["sections"] if kind in (None, each["kind"])]
-        return codec.decode_agent(
-            name, content | {"sections": sections, "clock": entry.get("clock")}, self._recent
-        )
 
     def entries_of(self, snapshot_id: str) -> dict[str, Any]:
         """What `put_snapshot` was given, or nothing if that snapshot is missing or damaged."""
@@ -221,8 +180,8 @@ class Store:
         path = self.manifests()[snapshot_id]
         manifest = self.manifest(path)
         wanted = set(only)
-        agents = _StoredAgents(
-            self, {name: entry for name, entry in manifest["agents"].items() if name in wanted}
+        agents = StoredAgents(
+            self.objects, {name: entry for name, entry in manifest["agents"].items() if name in wanted}
         )
         return Snapshot(snapshot_id, manifest["name"], manifest["taken"], agents)
 
@@ -249,52 +208,3 @@ class Store:
         except StoreError as error:
             self._warn(f"a snapshot was passed over: {error}")
             return None
-
-    def put_object(self, content: dict[str, Any]) -> str:
-        data = json.dumps(content, separators=(",", ":")).encode()
-        address = hashlib.sha256(data).hexdigest()
-        self.users.join()
-        # Reading it back means that a damaged copy is mended, and not built upon.
-        if self._object_bytes(address) != data:
-            write_atomically(self.object_path(address), gzip.compress(data, compresslevel=1, mtime=0))
-        return address
-
-    def get_object(self, address: str) -> dict[str, Any]:
-        """Raises ValueError if it is missing or damaged."""
-        data = self._object_bytes(address) if re.fullmatch("[0-9a-f]{64}", address) else None
-        if data is None or hashlib.sha256(data).hexdigest() != address:
-            raise ValueError(f"the stored object {self.object_path(address)} {LOST_OBJECT}")
-        content: dict[str, Any] = json.loads(data)
-        return content
-
-    def _object_bytes(self, address: str) -> bytes | None:
-        try:
-            return gzip.decompress(self.object_path(address).read_bytes())
-        except (OSError, EOFError, zlib.error):
-            return None
-
-    def object_path(self, address: str) -> Path:
-        return self.folder / "objects" / f"{address}.json.gz"
-
-
-class _StoredAgents(Mapping[str, AgentState]):
-    """Each is read when it is asked for, so that a diff holds one at a time."""
-
-    def __init__(self, store: Store, entries: dict[str, Any]) -> None:
-        self._store, self._entries = store, entries
-
-    def __getitem__(self, name: str) -> AgentState:
-        return self._store.get_agent(name, self._entries[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._entries
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-
-def is_entry(value: object) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("object"), str)

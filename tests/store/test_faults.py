@@ -22,7 +22,7 @@ def state(number):
 
 
 def save(store, number, name=None):
-    store.put_snapshot(f"2000-{number}", name, {"a": store.put_agent(state(number))})
+    store.put_snapshot(f"2000-{number}", name, {"a": store.objects.put_agent(state(number))})
 
 
 def every_kind_of_write(folder):
@@ -33,7 +33,7 @@ def every_kind_of_write(folder):
             save(store, number)
             Baselines(store).put(Baseline(state(number), "then", "me", Credits()))
             Baselines(store).put_last_look(LastLook(state(number), AgentResult("a")))
-            store.record({"event": "noted"})
+            store.journal.record({"event": "noted"})
         prune(store, keep=1, days=0)
 
 
@@ -99,7 +99,7 @@ def test_commands_that_write_and_prune_at_once_lose_nothing(tmp_path, before_eac
         with Store(tmp_path / "state") as store:
             store.create()
             save(store, number, "kept" if number % 2 else None)
-            store.record({"event": number})
+            store.journal.record({"event": number})
             prune(store, keep=1, days=0)
             return store.key()
 
@@ -110,7 +110,7 @@ def test_commands_that_write_and_prune_at_once_lose_nothing(tmp_path, before_eac
     assert_whole(tmp_path / "state")
     with Store(tmp_path / "state") as store:
         assert {f"2000-{number}" for number in range(1, 18, 2)} <= set(store.snapshot_ids())
-        assert (len(keys), sorted(line["event"] for line in store.events())) == (1, list(range(18)))
+        assert (len(keys), sorted(line["event"] for line in store.journal.events())) == (1, list(range(18)))
 
 
 def test_nothing_is_pruned_from_under_a_reader(store):
@@ -139,7 +139,7 @@ def test_a_damaged_manifest_is_named_and_the_others_open(store, content):
 
 def test_what_a_damaged_object_names_is_not_swept(store):
     save(store, 1)
-    path = store.object_path(store.entries_of("2000-1")["a"]["object"])
+    path = store.objects.path(store.entries_of("2000-1")["a"]["object"])
     path.write_bytes(b"rot")
 
     with pytest.raises(StoreError, match=path.name):

@@ -24,7 +24,7 @@ def store(tmp_path):
 
 
 def save(store, snapshot_id, state, name=None):
-    store.put_snapshot(snapshot_id, name, {"a": store.put_agent(state)})
+    store.put_snapshot(snapshot_id, name, {"a": store.objects.put_agent(state)})
 
 
 def test_a_snapshot_opens_whole_and_equal_sections_are_stored_once(store, state):
@@ -38,7 +38,7 @@ def test_a_snapshot_opens_whole_and_equal_sections_are_stored_once(store, state)
 
 def test_a_damaged_object_is_unknown_until_a_snapshot_mends_it(store, state):
     save(store, "one", state)
-    section = store.get_object(store.put_agent(state)["object"])["sections"][0]["object"]
+    section = store.objects.get(store.objects.put_agent(state)["object"])["sections"][0]["object"]
     (store.folder / f"objects/{section}.json.gz").write_bytes(b"rot")
 
     damaged = store.load("one", ["a"]).agents["a"]
@@ -58,6 +58,6 @@ def test_a_newer_format_is_refused(store):
 def test_a_torn_journal_line_spoils_no_other(store):
     (store.folder / "journal.jsonl").write_text('{"torn')
 
-    store.record({"event": "whole"})
+    store.journal.record({"event": "whole"})
 
     assert json.loads((store.folder / "journal.jsonl").read_text().splitlines()[1])["event"] == "whole"

@@ -20,7 +20,7 @@ from fleetdeploy.model.declared import Rule
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.store.disk import StoreError, alone
-from fleetdeploy.store.store import timestamp
+from fleetdeploy.store.documents import timestamp
 from fleetdeploy.text import counted
 
 

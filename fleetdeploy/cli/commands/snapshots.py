@@ -25,7 +25,7 @@ def snapshot(invocation: Invocation, name: str | None) -> Exit:
     entries, tallies = {}, {}
 
     def keep(state: AgentState) -> None:
-        entries[state.name], tallies[state.name] = invocation.store.put_agent(state), Tally.of(state)
+        entries[state.name], tallies[state.name] = invocation.store.objects.put_agent(state), Tally.of(state)
 
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
         progress.stage(f"looking at {counted(len(agents), 'agent')}")

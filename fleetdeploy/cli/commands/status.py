@@ -32,11 +32,13 @@ def log(invocation: Invocation, run: str | None, *, from_agents: bool) -> Exit:
     """Showing a failed run is no failure."""
     if run:
         report = None if from_agents else history.report_in_store(invocation.store, run)
+        is_whole = True
         if report is None:
             with surveyed(invocation, stores=False) as session:
                 report = history.report_on_agents(session, run)
+                is_whole = not any(session.fleet.members[each.name].unreachable for each in report.agents)
         try:
-            return invocation.emit(Reports([report]), "clean", is_the_point=True)
+            return invocation.emit(Reports([report]), "clean" if is_whole else "unknown", is_the_point=True)
         except (AttributeError, LookupError, TypeError, ValueError) as error:  # a record may hold anything
             raise CannotLookError(
                 f"the record of run {run} is damaged; --limit leaves an agent out"
