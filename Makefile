@@ -45,7 +45,7 @@ test-install: .venv/.dev-installed
 schema: install
 	$(BIN)/fleetdeploy schema > inventory.schema.json
 
-# About 15 minutes, as root. For a part of it: make bench ARGS='snapshot --rounds 5'
+# About 20 minutes, as root. For a part of it: make bench ARGS='snapshot --rounds 5'
 bench: .venv/.dev-installed .venv/peers/.installed
 	@sh tests/hosts/install-packages.sh >&2
 	@$(BIN)/python -m benchmarks $(ARGS)
