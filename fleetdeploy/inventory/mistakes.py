@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -76,11 +76,7 @@ class Mistakes:
     def raise_if_any(self, redactor: Redactor | None = None) -> None:
         redactor = redactor or Redactor()
         problems = [
-            Problem(
-                redactor.mask_known(_masked(what, redactor.mask)) + _for(agents),
-                f"{file_name}:{line}",
-                hint,
-            )
+            Problem(redactor.mask_message(what) + _for(agents), f"{file_name}:{line}", hint)
             for (file_name, line, what, hint), agents in sorted(
                 self._agents.items(), key=lambda item: item[0][:2]
             )
@@ -91,11 +87,6 @@ class Mistakes:
 
 def _for(agents: list[str]) -> str:
     return f" (for {joined(agents)})" if agents else ""
-
-
-def _masked(what: str, mask: Callable[[str], str]) -> str:
-    """Masks the quoted values alone: `vars.token: ...` is a place, and no secret."""
-    return re.sub(r"`[^`]*`|'[^']*'", lambda quoted: mask(quoted[0]), what)
 
 
 def _awaits_rendering(detail: Mapping[str, Any]) -> bool:

@@ -75,8 +75,8 @@ class Fixer:
                 raise _UnfixableError(next(iter(doubts.values())))
             self._fix(shipped, sure)
         except (_UnfixableError, FormatError) as error:
-            self._document = document
-            self.fixes.append(Fix(shipped.text.source.path, str(error), possible=False))
+            self._document, why = document, self._redactor.mask_message(str(error))
+            self.fixes.append(Fix(shipped.text.source.path, why, possible=False))
 
     def _fix(self, shipped: Shipped, hits: list[Hit]) -> None:
         old, shown = shipped.text.text, shipped.text.source.path

@@ -124,7 +124,7 @@ def as_findings(hits: Iterable[Hit], secrets: Iterable[Hit], redactor: Redactor)
         line, column = hit.text.position(hit.start)
         content = hit.text.lines[line - 1]
         end = min(column - 1 + hit.end - hit.start, len(content))
-        message = re.sub(r"`[^`]*`|'[^']*'", lambda quoted: redactor.mask(quoted[0]), hit.message)
+        message = redactor.mask_message(hit.message)
         finding = Finding(hit.text.source.path, line, column, hit.rule, hit.severity, message, end + 1)
         if hit.text.may_be_quoted:
             cut = hidden_from.get((hit.text, line))

@@ -19,6 +19,7 @@ MASK = "***"
 _SHORTEST_PRIVATE = 6
 _WORD = re.compile(r".{,7}|[A-Za-z_-]{,19}|[A-Z_]+")  # as in POSTGRES_PASSWORD=postgres, or a variable's name
 
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _KEY_LINE = r"-----{} [A-Z ]{{0,40}}PRIVATE KEY[A-Z ]{{0,10}}-----"
 _PRIVATE_KEY = re.compile(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
 
@@ -111,8 +112,9 @@ class Redactor:
         masked = self.mask_content(text)
         return _blank(masked, dumped_variables(masked))
 
-    def mask_known(self, text: str) -> str:
-        """For our own sentences, in which a name before a colon is no sign of a secret."""
+    def mask_message(self, text: str) -> str:
+        """For a mistake's message. Only what it quotes is suspect: `vars.token: ...` is a place."""
+        text = _QUOTED.sub(lambda quoted: self.mask(quoted[0]), text)
         return _blank(text, _spans(text, self._values, looked_up.values()))
 
     def mask_reason(self, text: str, subject: str | None) -> str:

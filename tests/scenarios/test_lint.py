@@ -162,6 +162,18 @@ def test_what_is_rendered_must_parse(project):
     assert found(project) == [(f"{number}.j2", 2, "rendered-syntax") for number in range(len(broken))]
 
 
+def test_a_message_that_quotes_what_was_rendered_holds_no_secret(project):
+    project.write("templates/a.j2", "#!/bin/bash\n(true) {{ db_password }}\n")
+    project.write("templates/b.j2", """{{ [].index("it's " ~ db_password) }}""")
+    ships(project, "- template: {src: a.j2, dest: a}\n- template: {src: b.j2, dest: b}")
+
+    told = project.run("lint", "--var", "db_password=hunter2 xyzzy", status=1).stdout
+
+    assert "[rendered-syntax]" in told
+    assert "[render-error]" in told
+    assert "hunter2" not in told
+
+
 def test_what_would_ship_broken(project):
     ships(
         project,

@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from fleetdeploy import shell
 from fleetdeploy.capture.parallel import for_each
 from fleetdeploy.errors import CannotLookError, FormatError
+from fleetdeploy.masking import MASK
 from fleetdeploy.text import to_bytes
 
 SHELLS = ("sh", "bash")
 _SECONDS = 20
 _SCRIPTS_IN_A_BATCH = 50
+# bash quotes the word at which it stopped. Unless that is the shell's own, it may be a piece of a secret.
+_OWN_WORDS = r"[^\w\s]{1,3}|newline|if|then|elif|else|fi|case|esac|for|while|until|do|done|in"
+_QUOTED_WORD = re.compile(rf"`(?!(?:{_OWN_WORDS})'[^']*$).*")
 
 
 def check_script(language: str, text: str) -> None:
@@ -27,7 +31,9 @@ def check_script(language: str, text: str) -> None:
         raise CannotLookError(f"`{language} -n` did not finish; check that {command[0]} works") from error
     if result.returncode:
         said = re.search(r"(\d+): (.*)", result.stderr.decode(errors="replace").removeprefix(command[0]))
-        raise FormatError(said[2], int(said[1])) if said else FormatError("a syntax error")
+        if not said:
+            raise FormatError("a syntax error")
+        raise FormatError(_QUOTED_WORD.sub(MASK, said[2]), int(said[1]))
 
 
 def surely_valid(language: str, texts: Sequence[str]) -> set[str]:
