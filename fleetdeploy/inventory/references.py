@@ -9,7 +9,7 @@ from fleetdeploy.errors import did_you_mean
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.mistakes import Mistakes
-from fleetdeploy.inventory.selection import select
+from fleetdeploy.inventory.selection import NAMES_NO_AGENT, select
 from fleetdeploy.render.renderer import Renderer, RenderError
 
 
@@ -117,17 +117,23 @@ def _check_rules(data: dict[str, Any], mistakes: Mistakes) -> None:
     phases = [*items(data.get("phases"), ("phases",)), *items(data.get("checks"), ("checks",))]
     expect = [rule for route, phase in phases for rule in items(phase.get("expect"), (*route, "expect"))]
     for route, rule in tolerate + expect:
-        for key in [
-            key for key in ("kind", "change", "match", "source", "to") if key in rule and not rule[key]
-        ]:
-            mistakes.add(
-                (*route, key), "this is empty, so it would match anything", "fill it in, or remove it"
-            )
+        check_empty_parts(rule, route, mistakes)
     for route, rule in tolerate:
         if "required" in rule:
             mistakes.add(
                 (*route, "required"), "a tolerated change can't be required", "use a phase's `expect`"
             )
+
+
+def check_empty_parts(rule: Mapping[str, Any], route: Route, mistakes: Mistakes) -> None:
+    """Elsewhere an empty key is the same as none. In a rule, that would let more pass than was meant."""
+    for key in ("kind", "change", "match", "source", "to"):
+        if key in rule and not rule[key]:
+            mistakes.add(
+                (*route, key), "this is empty, so it would match anything", "fill it in, or remove it"
+            )
+    if "agents" in rule and not rule["agents"]:
+        mistakes.add((*route, "agents"), NAMES_NO_AGENT)
 
 
 def _check_requirements(data: dict[str, Any], mistakes: Mistakes) -> None:

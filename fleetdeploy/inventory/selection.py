@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 
 from fleetdeploy.errors import did_you_mean
 
+NAMES_NO_AGENT = "this names no agent"
+
 
 def terms_of(expressions: Iterable[str]) -> list[str]:
     """`a,b`, and Ansible's `a:b`; `a&b` and `a!b` are `a,&b` and `a,!b`."""
@@ -17,7 +19,7 @@ def select(expressions: Iterable[str], agents: Collection[str], groups: Mapping[
     """The agents in inventory order. Raises ValueError for a term that names nothing."""
     terms = terms_of(expressions)
     if not terms:
-        raise ValueError("this names no agent")
+        raise ValueError(NAMES_NO_AGENT)
     added = [term for term in terms if term[0] not in "&!"]
     chosen = {name for term in added or ["all"] for name in _members(term, agents, groups)}
     for term in terms:

@@ -65,6 +65,7 @@ def test_the_inventory_may_be_named_by_the_environment(project):
         (["diff"], "needs two snapshots"),
         (["wrap", "--", "no-such-tool"], "there is no such command"),
         (["wrap", "--expect", "{knid: file}", "--", "true"], "did you mean `kind`?"),
+        (["wrap", "--expect", "{kind: file, match: }", "--", "true"], "it would match anything"),
         (["lint", "nowhere"], "nowhere"),
     ],
 )

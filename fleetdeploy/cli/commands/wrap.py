@@ -13,6 +13,7 @@ from fleetdeploy.errors import Exit, FormatError, InputError, Problem
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Document, read_yaml
 from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.references import check_empty_parts, mapping
 from fleetdeploy.inventory.rule_schema import RuleOptions
 from fleetdeploy.model.change import FailOn
 from fleetdeploy.model.result import Report
@@ -50,6 +51,7 @@ def _rules(text: str, mistakes: Mistakes) -> list[RuleOptions]:
         mistakes.add((), mistake.what)
     rules = []
     for rule in as_list(document.data):
+        check_empty_parts(mapping(rule), (), mistakes)
         with mistakes.catching(()):
             rules.append(RuleOptions.model_validate(rule))
     return rules
