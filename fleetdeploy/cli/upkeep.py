@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.cli.streams import complain
 from fleetdeploy.errors import Exit, InputError, Interrupted
-from fleetdeploy.model.result import Report, overall_verdict
+from fleetdeploy.model.result import Report
 from fleetdeploy.report.headline import headline
 from fleetdeploy.report.registry import FORMATS, Reports
 from fleetdeploy.store import retention
@@ -35,18 +35,18 @@ def finish_run(invocation: Invocation, reports: Sequence[Report]) -> Exit:
     runs = [report for report in reports if report.run and report.command != "plan"]
     if not runs:
         return code
-    try:
-        if overall_verdict(runs) != "clean":
-            post(invocation, "failure", [report for report in runs if report.verdict != "clean"])
-        was_told = send(invocation)
-    except StoreError as error:
-        complain(f"error: cannot notify: {error}")
-        was_told = False
+    if failed := [report for report in runs if report.verdict != "clean"]:
+        try:
+            post(invocation, "failure", failed)
+        except StoreError as error:
+            complain(f"error: {error}")
+    was_told = send(invocation)
     prune(invocation)
     return code or (Exit.CLEAN if was_told else Exit.UNKNOWN)
 
 
 def post(invocation: Invocation, occasion: str, reports: Sequence[Report]) -> None:
+    """Raises StoreError if the message can neither wait for `send` nor go at once."""
     if outbox := _outbox(invocation):
         title = f"fleetdeploy {headline(reports[0])}"
         outbox.post(occasion, title, lambda name: FORMATS[name].write(Reports(reports), False))

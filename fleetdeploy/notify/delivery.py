@@ -11,6 +11,7 @@ import tempfile
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
 from fleetdeploy.errors import FleetError
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions
@@ -72,7 +73,7 @@ def _run(
 ) -> tuple[int, str]:
     # Files, as whatever it leaves in the background would hold a pipe open.
     try:
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
+        with _scratch_file() as given, _scratch_file() as printed:
             given.write(stdin.encode(errors="backslashreplace"))
             given.seek(0)
             process = subprocess.Popen(
@@ -97,3 +98,11 @@ def _run(
         raise DeliveryError(f"timed out after {seconds:g} s") from error
     except OSError as error:
         raise DeliveryError(f"cannot run it: {error.strerror}") from error
+
+
+def _scratch_file() -> IO[bytes]:
+    """In memory where the system has that, as the message may be needed when the disk is full."""
+    if hasattr(os, "memfd_create"):
+        with contextlib.suppress(OSError):
+            return open(os.memfd_create("fleetdeploy"), "w+b")
+    return tempfile.TemporaryFile()

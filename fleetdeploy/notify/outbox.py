@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+from fleetdeploy.errors import Problem
 from fleetdeploy.inventory.inventory import Inventory
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions
 from fleetdeploy.masking import Redactor
@@ -41,29 +42,51 @@ class Outbox:
             ] = target
 
     def post(self, occasion: str, title: str, body_in: Callable[[str], str]) -> None:
-        """`body_in` writes the report in a format."""
+        """`body_in` writes the report in a format. Raises StoreError if a target's message is lost."""
+        lost = []
         for name, target in ((name, each) for name, each in self._targets.items() if occasion in each.on):
-            with alone(self._lock, waits=True):
-                queue = self._read(name)
-                queue.waiting.append((timestamp(), Message(occasion, title, body_in(target.format))))
-                queue.dropped += len(queue.waiting[:-_MOST_WAITING])
-                del queue.waiting[:-_MOST_WAITING]
-                self._keep(name, queue)
+            message = Message(occasion, title, body_in(target.format))
+            try:
+                self._add(name, message)
+            except StoreError as error:  # it can't wait, as on a full disk, so it goes now
+                try:
+                    deliver(target, message, self._folder, self._redactor)
+                except DeliveryError as failure:
+                    lost.append(
+                        Problem(f"{failure}, and the message can't be kept: {error}", f"notify {name}")
+                    )
+        if lost:
+            raise StoreError(*lost)
 
     def send(self) -> Iterator[str]:
-        """Yields a line for each target that failed. Messages go oldest first."""
-        for name, target in ((name, each) for name, each in self._targets.items() if name in self._shelf):
-            with alone(self._lock, waits=True):
-                queue = self._read(name)
-                try:
-                    while queue.waiting:
-                        deliver(target, queue.oldest(), self._folder, self._redactor)
-                        queue.waiting, queue.dropped = queue.waiting[1:], 0
-                        self._keep(name, queue)
-                except DeliveryError as error:
-                    self._keep(name, replace(queue, is_late=True))
-                    count = counted(len(queue.waiting), "message")
-                    yield f"notify {name}: {error}; {count} will be tried again next time"
+        """Yields a line for each target that failed."""
+        for name in (name for name in self._targets if name in self._shelf):
+            try:
+                with alone(self._lock, waits=True):
+                    self._empty(name)
+            except (DeliveryError, StoreError) as error:
+                yield f"notify {name}: {error}"
+
+    def _add(self, name: str, message: Message) -> None:
+        with alone(self._lock, waits=True):
+            queue = self._read(name)
+            queue.waiting.append((timestamp(), message))
+            queue.dropped += len(queue.waiting[:-_MOST_WAITING])
+            del queue.waiting[:-_MOST_WAITING]
+            self._keep(name, queue)
+
+    def _empty(self, name: str) -> None:
+        """Messages go oldest first."""
+        queue = self._read(name)
+        try:
+            while queue.waiting:
+                deliver(self._targets[name], queue.oldest(), self._folder, self._redactor)
+                queue.waiting, queue.dropped = queue.waiting[1:], 0
+                self._keep(name, queue)
+        except DeliveryError as error:
+            self._keep(name, replace(queue, is_late=True))
+            count = counted(len(queue.waiting), "message")
+            raise DeliveryError(f"{error}; {count} will be tried again next time") from error
 
     def _read(self, name: str) -> _Queue:
         """A damaged file must not stop tonight's message."""

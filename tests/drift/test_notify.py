@@ -56,6 +56,25 @@ def test_apprise_tells_new_findings_and_recovery_and_tries_a_failure_again(proje
     assert "bin" in found["message"]
 
 
+def test_a_full_disk_costs_neither_the_report_nor_the_message(project):
+    project.local("a")
+    project.inventory("watch: {files: [bin]}\nnotify: {command: 'cat >>told'}")
+    project.run("baseline")
+    project.write("a/bin", "")
+    journal = project.folder / ".fleetdeploy/journal.jsonl"
+    journal.unlink()
+    journal.mkdir()
+    project.write(".fleetdeploy/outbox", "no folder")
+
+    full = project.report("drift", status=1)
+
+    assert (full.changes("key", "novelty"), "cannot write" in full.stderr) == ([("bin", "new")], True)
+    assert (project.folder / "told").read_text().startswith("drift: FOUND on a; 1 new")
+    assert not (project.folder / ".fleetdeploy/drift.stamp").exists()
+    journal.rmdir()
+    assert project.report("drift", status=1).changes("key", "novelty") == [("bin", "new")]
+
+
 def test_a_command_gets_the_report_of_a_failed_phase_and_only_what_it_asked_for(project):
     project.local("a")
     top = """

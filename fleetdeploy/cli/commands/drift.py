@@ -26,23 +26,27 @@ from fleetdeploy.text import counted
 
 def baseline(invocation: Invocation, reason: str | None) -> Exit:
     report = Report("baseline", invocation.redactor.mask(reason or ""), fail_on="never")
+    keeping = _Keeping()
     with _alone(invocation), _watching(invocation, report) as (session, watcher):
         recording, results = Recording(invocation.store, report), {each.name: each for each in report.agents}
 
         def work(member: Member) -> None:
             session.fleet.progress.working(member.name, "taking a snapshot")
-            recording.add("after", watcher.set_baseline(member, results[member.name]))
+            state = watcher.set_baseline(member, results[member.name])
+            with keeping.attempt():
+                recording.add("after", state)
             session.fleet.progress.finished(member.name)
 
         session.fleet.for_each(list(session.fleet.members.values()), work)
-        recording.commit("after")
-        recording.finish()
+        with keeping.attempt():
+            recording.commit("after")
+            recording.finish()
     upkeep.prune(invocation)
-    return invocation.finish([report])
+    return invocation.finish([report]) or keeping.exit_code
 
 
 def drift(invocation: Invocation, stamp: Path | None) -> Exit:
-    store, report = invocation.store, Report("drift", "", started=time.time())
+    store, report, keeping = invocation.store, Report("drift", "", started=time.time()), _Keeping()
     with _alone(invocation):
         with _watching(invocation, report) as (session, watcher):
             states = _looked_at(session, watcher, report)
@@ -50,19 +54,24 @@ def drift(invocation: Invocation, stamp: Path | None) -> Exit:
         has_news = any(each.novelty == "new" for agent in report.agents for each in novelty.findings(agent))
         has_recovered = any(agent.resolved for agent in report.agents)
         if has_news or has_recovered or watcher.has_credited:
-            _record(invocation, report, states)
+            with keeping.attempt():
+                _record(invocation, report, states)
         if has_news or has_recovered:
-            # Before the findings count as known: a kill in between repeats a message, and loses none.
-            upkeep.post(invocation, "findings" if has_news else "recovery", [report])
-        with watcher.baselines.editing():
-            for earlier, look in looks:
-                history.note(store, earlier, look.state, "drift")
-                watcher.baselines.put_last_look(look)
-        is_done = upkeep.send(invocation)
-        if is_done and states:
-            is_done = _stamp(stamp or store.folder / "drift.stamp", report)
+            with keeping.attempt():
+                upkeep.post(invocation, "findings" if has_news else "recovery", [report])
+        # Only now do the findings count as known: a kill or a failure repeats a message, and loses none.
+        if not keeping.has_failed:
+            with keeping.attempt(), watcher.baselines.editing():
+                for earlier, look in looks:
+                    history.note(store, earlier, look.state, "drift")
+                    watcher.baselines.put_last_look(look)
+        if not upkeep.send(invocation):
+            keeping.has_failed = True
+        if states and not keeping.has_failed:
+            with keeping.attempt():
+                _stamp(stamp or store.folder / "drift.stamp", report)
         upkeep.prune(invocation)
-    return invocation.finish([report]) or (Exit.CLEAN if is_done else Exit.UNKNOWN)
+    return invocation.finish([report]) or keeping.exit_code
 
 
 def accept(
@@ -89,8 +98,28 @@ def accept(
             f"the last `drift` showed no change that matches `{invocation.redactor.mask(' '.join(patterns))}`"
         )
         raise InputError(Problem(what, hint="run `fleetdeploy drift`, and give a key as it prints it"))
-    Recording(invocation.store, report).finish()
-    return invocation.finish([report])
+    keeping = _Keeping()
+    with keeping.attempt():
+        Recording(invocation.store, report).finish()
+    return invocation.finish([report]) or keeping.exit_code
+
+
+class _Keeping:
+    """The writes that follow a command's work. A full disk must not cost the user its report."""
+
+    has_failed = False
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.has_failed = True
+            complain(f"error: {error}")
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.UNKNOWN if self.has_failed else Exit.CLEAN
 
 
 @contextlib.contextmanager
@@ -155,11 +184,8 @@ def _record(invocation: Invocation, report: Report, states: dict[str, AgentState
     recording.finish()
 
 
-def _stamp(path: Path, report: Report) -> bool:
-    """If it fails, the findings must still be printed: they will not be new again."""
+def _stamp(path: Path, report: Report) -> None:
     try:
         path.write_text(f"{timestamp()} {report.verdict}\n")
     except OSError as error:
-        complain(f"error: cannot write the stamp {path}: {error.strerror}")
-        return False
-    return True
+        raise StoreError(Problem(f"cannot write the stamp: {error.strerror}", str(path))) from error
