@@ -17,6 +17,8 @@ from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, KINDS, WHOLE_AGENT, AgentState, Gap, Section
 
+ONLY_EARLIER = "only the earlier snapshot covers it"
+
 
 @dataclass
 class Comparison:
@@ -112,7 +114,7 @@ def _note_one_sided(result: Comparison, after: AgentState, seen: Section, *, is_
         result.not_covered.remove(silent[0])
         result.unknown.append(replace(silent[0], reason=f"it answered earlier, but now: {silent[0].reason}"))
     else:
-        reason = f"only the {'earlier' if is_gone else 'later'} snapshot covers it"
+        reason = ONLY_EARLIER if is_gone else "only the later snapshot covers it"
         result.not_covered.append(Gap(after.name, seen.kind, reason, seen.source))
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from fleetdeploy.diff.compare import ONLY_EARLIER
 from fleetdeploy.diff.dependencies import with_moved_locks
 from fleetdeploy.diff.files import FileSight
 from fleetdeploy.model.snapshot import AgentState, Fields, Gap, Section
+from fleetdeploy.report.drift import NOT_WATCHED_NOW
 from fleetdeploy.store.objects import LOST_OBJECT
 from fleetdeploy.text import joined
 
@@ -66,9 +68,16 @@ def to_keep(original: AgentState, advanced: AgentState, now: AgentState) -> Agen
     return replace(advanced, sections=sections)
 
 
-def unwatched(baseline: AgentState, now: AgentState) -> list[Gap]:
-    return [
-        Gap(now.name, old.kind, f"the baseline has {joined(sorted(beyond), 3)}, not watched now", old.source)
+def with_unwatched(not_covered: list[Gap], baseline: AgentState, now: AgentState) -> list[Gap]:
+    """A comparison's gaps, and what the baseline has that is no longer asked for. It stays there."""
+    sources = [
+        replace(gap, reason=f"the baseline has it, {NOT_WATCHED_NOW}") if gap.reason == ONLY_EARLIER else gap
+        for gap in not_covered
+    ]
+    return sources + [
+        Gap(
+            now.name, old.kind, f"the baseline has {joined(sorted(beyond), 3)}, {NOT_WATCHED_NOW}", old.source
+        )
         for identity, old in baseline.sections.items()
         if identity in now.sections and (beyond := _beyond(old, now.sections[identity]))
     ]

@@ -89,7 +89,7 @@ class Watcher:
         """Returns the baseline."""
         baseline, result.notes = self._credited(member, now)
         judge(sight.widened(baseline, now), now, member.declared).report_to(result, member.redactor)
-        result.not_covered += sight.unwatched(baseline, now)
+        result.not_covered = sight.with_unwatched(result.not_covered, baseline, now)
         newly = []
         for index, change in enumerate(result.changes):
             seen = now.sections.get((change.kind, change.source))
@@ -118,7 +118,8 @@ class Watcher:
         baseline.state = sight.widened(original, now)
         notes = crediting.credit(baseline, member, folder, now)
         baseline.state = sight.to_keep(original, baseline.state, now)
-        with self.baselines.editing():
+        # If it can't be kept, the next look credits the same runs again.
+        with contextlib.suppress(StoreError), self.baselines.editing():
             if self.baselines.version(member.name) == version:
                 self.baselines.put(baseline)
         if notes:

@@ -8,6 +8,8 @@ from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report
 from fleetdeploy.text import counted, joined
 
+NOT_WATCHED_NOW = "not watched now"  # ends the reason of what only the baseline covers
+
 
 def drift_headline(report: Report) -> list[str]:
     by_verdict = {
@@ -25,7 +27,13 @@ def drift_headline(report: Report) -> list[str]:
     parts += [f"UNKNOWN on {joined(by_verdict['unknown'])}"] if by_verdict["unknown"] else []
     if clean := by_verdict["clean"]:
         parts.append(f"clean on {counted(len(clean), 'other' if parts else 'agent')}")
-    return [*parts, counts] if counts else parts
+    parts += [counts] if counts else []
+    narrowed = [
+        agent.name
+        for agent in report.agents
+        if any(gap.reason.endswith(NOT_WATCHED_NOW) for gap in agent.not_covered)
+    ]
+    return parts + ([f"part of the baseline is not watched on {joined(narrowed)}"] if narrowed else [])
 
 
 def baseline_headline(report: Report) -> list[str]:

@@ -315,3 +315,18 @@ def test_the_state_folder_lives_in_git_as_the_docs_say(project):
         "drift: FOUND on a; 1 new",
         "drift: FOUND on a; 1 still open",
     ]
+
+
+def test_a_source_that_is_no_longer_watched_is_told_and_its_change_shows_later(project, home):
+    project.write("a/jobs", "0 1 * * * tidy\n")
+    project.inventory("watch: {cron: [user, {file: jobs}]}")
+    project.run("baseline")
+    project.write("a/jobs", "")
+    project.inventory()
+
+    headline, *rest = project.run("drift").stdout.splitlines()
+
+    assert headline == "drift: clean on 1 agent; part of the baseline is not watched on a"
+    assert "jobs: the baseline has it, not watched now" in rest[-1]
+    project.inventory("watch: {cron: [user, {file: jobs}]}")
+    assert drifted(project) == [("tidy", "unexpected")]
