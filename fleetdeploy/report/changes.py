@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import repeat
 
 from fleetdeploy.model.paths import without_home
 from fleetdeploy.model.result import Report
 from fleetdeploy.report.folding import folded
-from fleetdeploy.report.layout import MOST_NAMES, Page, width
+from fleetdeploy.report.layout import MOST_NAMES, WIDEST_IN_A_PIPE, Page, width
 from fleetdeploy.report.rows import Row, rows_of
 from fleetdeploy.report.standing import RESOLVED, with_novelty
 from fleetdeploy.text import counted
@@ -69,12 +70,15 @@ def _lines(page: Page, rows: Sequence[Row]) -> list[str]:
         for row in rows
     ]
     pairs = list(zip(starts, rows, strict=True))
-    roomy = page.aligned([[*start, row.key, row.summary, _result(row)] for start, row in pairs])
-    if all(width(line) <= page.room for line in roomy):
+    cells = [[*start, row.key, row.summary, _result(row)] for start, row in pairs]
+    if not page.columns:
+        return page.aligned(cells, repeat(WIDEST_IN_A_PIPE))
+    roomy = page.aligned(cells)
+    if all(width(line) <= page.columns for line in roomy):
         return roomy
     others = zip(*([*start, _result(row)] for start, row in pairs), strict=True)
-    left = page.room - 2 - sum(min(max(map(width, column)), _WIDEST_NAMES) + 2 for column in others)
+    left = page.columns - 2 - sum(min(max(map(width, column)), _WIDEST_NAMES) + 2 for column in others)
     return page.aligned(
         [[*start, f"{row.key}  {row.summary}".rstrip(), _result(row)] for start, row in pairs],
-        [_WIDEST_NAMES, page.room, page.room, left],
+        [_WIDEST_NAMES, page.columns, page.columns, left],
     )

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from fleetdeploy.model.paths import without_home
 from fleetdeploy.model.result import CheckResult, Refusal, Report
-from fleetdeploy.report.layout import Page
+from fleetdeploy.report.layout import WIDEST_IN_A_PIPE, Page
 from fleetdeploy.report.rows import MOST_VARIANTS
 from fleetdeploy.report.standing import RESOLVED, Standing, latest_checks, with_novelty
 
@@ -28,7 +29,8 @@ def add_checks(page: Page, report: Report) -> None:
         for standing, check, names in told
     ]
     page.gap()
-    for line, (standing, check, _) in zip(page.aligned(rows, [_WIDEST_NAMES]), told, strict=True):
+    lines = page.aligned(rows, [_WIDEST_NAMES] if page.columns else repeat(WIDEST_IN_A_PIPE))
+    for line, (standing, check, _) in zip(lines, told, strict=True):
         page.line(line, standing.colour)
         for said in check.output.expandtabs().split("\n")[-5:] if check.output and not check.passed else ():
             page.line(f"      | {said[:500]}")

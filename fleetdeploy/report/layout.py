@@ -12,7 +12,7 @@ MOST_NAMES = 5
 _ALWAYS_NAMED = 3
 _LONGEST_OPTIONAL_NAMES = 16
 _WIDEST_ALIGNED = 40
-_USUAL_COLUMNS = 80
+WIDEST_IN_A_PIPE = 80  # of a cell that the others in its column are padded to
 _HANGING = " " * 6
 _COLOURS = {"red": 31, "green": 32, "yellow": 33, "dim": 2}
 
@@ -35,8 +35,7 @@ def all_but(agents: Sequence[str], fleet: Sequence[str]) -> list[str] | None:
 class Page:
     def __init__(self, *, colour: bool, columns: int | None = None) -> None:
         """Only a terminal has `columns`, and only there is a long line broken. A pipe gets it whole."""
-        self._colour, self._columns = colour, columns
-        self.room = columns or _USUAL_COLUMNS
+        self._colour, self.columns = colour, columns
         self._lines: list[str] = []
         self._labels: dict[tuple[str, ...], str] = {}
         self.fleet: Sequence[str] = ()  # the agents of the report that is being written
@@ -45,8 +44,8 @@ class Page:
         """A line to be copied stays `whole`, as does quoted text, which is indented deeper."""
         text = printable(text)
         parts = [text]
-        if self._columns and len(text) > self._columns and not (whole or text.startswith("    ")):
-            parts = _wrapped(text, self._columns)
+        if self.columns and len(text) > self.columns and not (whole or text.startswith("    ")):
+            parts = _wrapped(text, self.columns)
         self._lines += [self._painted(part, colour) for part in parts]
 
     def who(self, agents: Sequence[str], *, spell_out: bool = True) -> str:
@@ -85,7 +84,7 @@ class Page:
             self.line(line, next(row_colours, None))
 
     def aligned(
-        self, rows: Sequence[Sequence[str]], widest: Sequence[int] = (), indent: str = "  "
+        self, rows: Sequence[Sequence[str]], widest: Iterable[int] = (), indent: str = "  "
     ) -> list[str]:
         """A cell that is far longer than the others overflows its column rather than widening it."""
         cells = [[printable(cell) for cell in row] for row in rows]

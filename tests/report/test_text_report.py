@@ -180,7 +180,17 @@ def test_a_terminal_gets_lines_that_fit_and_a_pipe_gets_them_whole():
     assert " ".join(narrow).split() == " ".join(piped).split()
     assert "removed" in piped[2]
     assert piped[2].endswith("UNEXPECTED")
-    assert len(piped[3]) <= 80
+
+
+def test_the_columns_line_up_in_a_pipe_however_wide_the_table():
+    report = phase(
+        agent("a", added("a", "f"), removed("a", "deep/" * 12 + "file"), rescheduled("a", "@daily"))
+    )
+
+    rows = [line for line in reports_text([report], False).splitlines() if line.startswith("  a ")]
+
+    assert (len(rows), len({row.index("UNEXPECTED") for row in rows})) == (3, 1)
+    assert len({row.index("0644") for row in rows if "0644" in row}) == 1
 
 
 def test_host_text_forges_no_line_and_colour_adds_no_meaning():
