@@ -1,10 +1,7 @@
-"""The first and last lines of `drift`, `baseline` and `accept`."""
+"""The headlines of `drift`, `baseline` and `accept`."""
 
 from collections import Counter
-from collections.abc import Iterator
 
-from fleetdeploy import shell
-from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report
 from fleetdeploy.text import counted, joined
 
@@ -54,28 +51,3 @@ def accept_headline(report: Report) -> list[str]:
     done, unknown = ([each.name for each in report.agents if each.compared == told] for told in (True, False))
     parts = [f"{counted(count, 'change')} on {joined(done)}"] if done else []
     return [*parts, *([f"UNKNOWN on {joined(unknown)}"] if unknown else []), report.subject]
-
-
-def accepting(report: Report) -> Iterator[tuple[str, str]]:
-    open_changes = [each for agent in report.agents for each in agent.changes if each.status != "expected"]
-    if report.command != "drift" or not open_changes:
-        return
-    # A folder's name would take all that is in it, and a skill is to be read first.
-    first = min(open_changes, key=lambda each: (each.is_folder, each.is_skill, each.novelty != "new"))
-    pattern = first.key
-    if first.kind == "file":
-        pattern = escape_path(
-            first.key if "/" in first.key and first.key[0] not in "~$" else f"./{first.key}"
-        )
-    pattern = "".join(
-        each if each.isprintable() else "?" if first.kind == "file" else "*" for each in pattern
-    )
-    # The last `drift` of other agents, and other kinds, may have shown the same key.
-    kind = "" if first.kind == "file" else f" --kind {first.kind}"
-    ending = f"{kind} --limit {shell.quote(first.agent)} --reason WHY"
-    words = (
-        f"{ending} -- {shell.quote(pattern)}"
-        if pattern.startswith("-")
-        else f" {shell.quote(pattern)}{ending}"
-    )
-    yield "meant it?", f"fleetdeploy accept{words}"

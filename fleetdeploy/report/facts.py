@@ -9,19 +9,17 @@ from fleetdeploy.model.change import Change
 from fleetdeploy.model.events import Event, events_of
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.paths import without_home
-from fleetdeploy.model.result import AgentResult, CheckResult, Refusal, Report, StepResult, Verdict
+from fleetdeploy.model.result import AgentResult, CheckResult, Refusal, Report, StepResult
 from fleetdeploy.model.snapshot import KINDS, WHOLE_AGENT, Gap
 from fleetdeploy.report import describe
-from fleetdeploy.report.dependencies import DependencyDiff
 from fleetdeploy.report.folding import folded
-from fleetdeploy.report.headline import headline
 from fleetdeploy.report.rows import MOST_VARIANTS, rows_of
 from fleetdeploy.report.standing import changes_to_tell, latest_checks, of_change
 
 Tone = Literal["failed", "unknown", "warning", "passed", "note"]
 TONES: tuple[Tone, ...] = ("failed", "unknown", "warning", "passed", "note")  # the worst first
 
-NO_AGENT = "repository"  # what `deps diff` looks at
+REPOSITORY = "repository"  # what `deps diff` looks at
 
 
 @dataclass(frozen=True)
@@ -50,22 +48,6 @@ class Group:
     @property
     def agents(self) -> list[str]:
         return list(dict.fromkeys(fact.agent for fact in self.facts if fact.agent))
-
-
-def title_and_outcome(report: Report) -> tuple[str, str]:
-    """The two halves of its headline."""
-    line = DependencyDiff(report).headline() if report.command == "deps diff" else headline(report)
-    # The subject may hold a colon itself.
-    end = line.replace(report.subject, report.subject.replace(":", " "), 1).index(": ")
-    return line[:end], line[end + 2 :]
-
-
-def verdict_if_any(report: Report, agent: AgentResult) -> Verdict | None:
-    """An agent that the command never got to is not clean."""
-    verdict = report.verdict_of(agent)
-    has_acted = any(step.status != "not run" for step in agent.steps)
-    was_judged = agent.compared or has_acted or (report.command == "check" and agent.checks)
-    return verdict if was_judged or verdict != "clean" or report.command == "deps diff" else None
 
 
 def kinds_compared(report: Report, agent: AgentResult) -> tuple[str, ...]:
@@ -122,7 +104,7 @@ def _change(report: Report, change: Change) -> Fact:
     tone: Tone = "passed" if standing.is_routine else "failed" if report.fails(change) else "warning"
     word = standing.word.lower() or "differs"
     summary = describe.summary(change)
-    agent = change.agent or NO_AGENT
+    agent = change.agent or REPOSITORY
     return Fact(
         agent,
         tone,
@@ -142,7 +124,7 @@ def _others(report: Report) -> Iterator[Fact]:
             yield _of_event(report, event)
     yield from (Fact(None, "note", "note", "run", "", "", note) for note in report.notes)
     for agent in report.agents:
-        name = agent.name or NO_AGENT
+        name = agent.name or REPOSITORY
         for standing, check in latest_checks(agent):
             tone: Tone = "passed" if standing.rank > 2 else "warning"
             tone = tone if check.verdict == "clean" or check.novelty == "resolved" else check.verdict
@@ -153,7 +135,7 @@ def _others(report: Report) -> Iterator[Fact]:
 
 
 def _of_event(report: Report, event: Event) -> Fact:
-    name, subject = (event.agent.name or NO_AGENT) if event.agent else None, event.subject
+    name, subject = (event.agent.name or REPOSITORY) if event.agent else None, event.subject
     tone: Tone = "passed" if event.verdict == "clean" else event.verdict
     match subject:
         case Gap():

@@ -3,19 +3,28 @@
 from collections.abc import Callable
 
 from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.report import package_changes
 from fleetdeploy.report.drift import accept_headline, baseline_headline, drift_headline
 from fleetdeploy.text import counted, joined
 
 
 def headline(report: Report) -> str:
+    return ": ".join(title_and_outcome(report))
+
+
+def title_and_outcome(report: Report) -> tuple[str, str]:
+    if report.command == "deps diff":
+        return f"deps diff {report.subject}", package_changes.tally(report)
     writers: dict[str, Callable[[Report], list[str]]] = {
         "diff": _diff,
         "plan": _plan,
         "rollback": _rollback,
         "check": _check,
         "rollout": _rollout,
+        "drift": drift_headline,
+        "baseline": baseline_headline,
+        "accept": accept_headline,
     }
-    writers |= {"drift": drift_headline, "baseline": baseline_headline, "accept": accept_headline}
     parts = writers.get(report.command, _run)(report)
     if (
         not any(agent.batch or agent.touched or agent.steps or agent.checks for agent in report.agents)
@@ -24,7 +33,7 @@ def headline(report: Report) -> str:
         parts = [*report.notes, *_unknown(report)]
     if protected := [agent for agent in report.agents if agent.protected]:
         parts.append(f"{_were(protected)} left out as protected")
-    return f"{_title(report)}: {'; '.join(parts)}"
+    return _title(report), "; ".join(parts)
 
 
 def _title(report: Report) -> str:

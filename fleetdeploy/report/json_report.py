@@ -9,7 +9,7 @@ from fleetdeploy.model.change import Change
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.result import AgentResult, CheckResult, Report, StepResult, overall_verdict
 from fleetdeploy.model.snapshot import Fields, Gap
-from fleetdeploy.report.hints import expect_line
+from fleetdeploy.report.suggestions import expect_line
 
 FORMAT = 1
 

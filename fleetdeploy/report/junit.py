@@ -8,15 +8,14 @@ from fleetdeploy.model.events import utc
 from fleetdeploy.model.result import Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT
 from fleetdeploy.report.facts import (
-    NO_AGENT,
+    REPOSITORY,
     TONES,
     Fact,
     facts_of,
     kinds_compared,
-    title_and_outcome,
-    verdict_if_any,
 )
-from fleetdeploy.report.standing import with_novelty
+from fleetdeploy.report.headline import title_and_outcome
+from fleetdeploy.report.standing import verdict_if_any, with_novelty
 from fleetdeploy.text import printable
 
 _MOST_LINES = 500  # of one test; libxml2 refuses a text of 10 MB
@@ -69,7 +68,7 @@ def _tests(report: Report) -> dict[tuple[str, str], list[Fact]]:
     tests: dict[tuple[str, str], list[Fact]] = defaultdict(list, {("", "run"): []})
     for agent in report.agents:
         kinds = (WHOLE_AGENT, *kinds_compared(report, agent))
-        tests |= {(agent.name or NO_AGENT, kind): [] for kind in kinds}
+        tests |= {(agent.name or REPOSITORY, kind): [] for kind in kinds}
     for fact in facts_of(report):
         is_named = fact.kind in ("check", "step") and fact.word != "not covered"
         name = f"check {fact.key}" if fact.kind == "check" else fact.key

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from fleetdeploy.model.result import Report, overall_verdict
 from fleetdeploy.report.changes import odd_ones_out
-from fleetdeploy.report.facts import Group, groups_of, title_and_outcome
+from fleetdeploy.report.facts import Group, groups_of
+from fleetdeploy.report.headline import title_and_outcome
 from fleetdeploy.report.layout import MOST_NAMES, all_but
 from fleetdeploy.report.markdown import Markdown, prose
 from fleetdeploy.report.next_steps import next_steps

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from fleetdeploy import shell
 from fleetdeploy.model.result import Report
-from fleetdeploy.report.drift import accepting
-from fleetdeploy.report.hints import expect_line
+from fleetdeploy.report.suggestions import accept_line, expect_line
 
 Row = tuple[str, str]  # a label, and the advice
 
@@ -21,7 +20,8 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
     if report.verdict != "clean" and report.run and report.before and report.after:
         yield "see it again:", f"fleetdeploy log {report.run}"
     yield from _recovery(report)
-    yield from accepting(report)
+    if command := accept_line(report):
+        yield "meant it?", command
     if rules := expect_line(report):
         lead = "add to the phase's expect: " if report.has_expect else "add to the phase:  expect: "
         lead = "add to the check's expect: " if report.subject.startswith("recover:") else lead

@@ -1,4 +1,4 @@
-"""The word for how a change or a check stands, which every format for people uses."""
+"""The word for how an agent, a change or a check stands, which every format uses."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from fleetdeploy.model.result import (
     AgentResult,
     CheckResult,
     Report,
+    Verdict,
 )
 
 
@@ -27,6 +28,14 @@ _TAKING = {"baseline": "taken in", "accept": "accepted"}
 
 def with_novelty(word: str, novelty: str | None) -> str:
     return f"{word} ({novelty})" if novelty in ("new", "open") else word
+
+
+def verdict_if_any(report: Report, agent: AgentResult) -> Verdict | None:
+    """An agent that the command never got to is not clean."""
+    verdict = report.verdict_of(agent)
+    has_acted = any(step.status != "not run" for step in agent.steps)
+    was_judged = agent.compared or has_acted or (report.command == "check" and agent.checks)
+    return verdict if was_judged or verdict != "clean" or report.command == "deps diff" else None
 
 
 def changes_to_tell(agent: AgentResult) -> list[Change]:

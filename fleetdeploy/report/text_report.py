@@ -7,15 +7,13 @@ from fleetdeploy.model.result import Report, StepResult
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.changes import add_changes
 from fleetdeploy.report.checks import add_checks, add_notes, add_refusals
+from fleetdeploy.report.findings import add_findings
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.headline import headline
-from fleetdeploy.report.layout import Page
-from fleetdeploy.report.lint import add_findings
+from fleetdeploy.report.layout import VERDICT_COLOURS, Page
 from fleetdeploy.report.next_steps import next_steps
 from fleetdeploy.report.plan import add_plan
 from fleetdeploy.text import joined
-
-VERDICT_COLOURS = {"clean": "green", "failed": "red", "unknown": "yellow"}
 
 _OUTPUT_LINES = 15
 

@@ -4,7 +4,7 @@ import json
 
 from fleetdeploy.model.finding import Finding, LintResult
 from fleetdeploy.report import sarif
-from fleetdeploy.report.lint import LintReport
+from fleetdeploy.report.commands.lint import LintReport
 
 
 def finding(path="a.sh", severity="error", message="wrong"):

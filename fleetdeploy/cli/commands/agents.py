@@ -2,7 +2,7 @@
 
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.errors import Exit
-from fleetdeploy.report.listings import AgentList
+from fleetdeploy.report.commands.agents import AgentList
 
 
 def agents(invocation: Invocation) -> Exit:

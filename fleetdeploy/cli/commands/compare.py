@@ -12,7 +12,7 @@ from fleetdeploy.compare.peer import Peer
 from fleetdeploy.errors import Exit
 from fleetdeploy.model.oddity import Lineup
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
-from fleetdeploy.report.comparison import ComparisonReport
+from fleetdeploy.report.commands.compare import ComparisonReport
 from fleetdeploy.text import counted
 
 

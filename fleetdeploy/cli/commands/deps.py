@@ -16,8 +16,10 @@ from fleetdeploy.model.package import Lock
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report, Verdict
 from fleetdeploy.model.snapshot import AgentState, Gap
-from fleetdeploy.report.dependencies import DependencyDiff, FleetTable, PackageList
-from fleetdeploy.report.lint import LintReport
+from fleetdeploy.report.commands.deps_diff import DependencyDiff
+from fleetdeploy.report.commands.deps_fleet import FleetTable
+from fleetdeploy.report.commands.deps_list import PackageList
+from fleetdeploy.report.commands.lint import LintReport
 from fleetdeploy.text import counted
 
 

@@ -14,7 +14,7 @@ from fleetdeploy.errors import Exit, InputError, Problem
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.json_schema import SCHEMA_NAME, schema_text
 from fleetdeploy.inventory.load import load_inventory
-from fleetdeploy.report.adoption import AdoptionSummary
+from fleetdeploy.report.commands.init import AdoptionSummary
 from fleetdeploy.resources import INVENTORY_NAME
 
 

@@ -12,7 +12,7 @@ from fleetdeploy.lint.baseline import DEFAULT_NAME, Baseline
 from fleetdeploy.lint.hits import Text
 from fleetdeploy.lint.sources import is_for_agents, is_inventory, read_paths
 from fleetdeploy.model.finding import LintResult
-from fleetdeploy.report.lint import LintReport
+from fleetdeploy.report.commands.lint import LintReport
 from fleetdeploy.resources import INVENTORY_NAME
 
 if TYPE_CHECKING:

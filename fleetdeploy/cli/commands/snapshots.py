@@ -12,7 +12,7 @@ from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Snapshot
-from fleetdeploy.report.listings import SnapshotListing, SnapshotSummary, Tally
+from fleetdeploy.report.commands.snapshots import SnapshotListing, SnapshotSummary, Tally
 from fleetdeploy.store.store import LATEST, new_id
 from fleetdeploy.text import counted
 

@@ -11,8 +11,8 @@ from fleetdeploy.drift.history import sightings
 from fleetdeploy.errors import CannotLookError, Exit, InputError, Problem
 from fleetdeploy.inventory.fleet_view import FleetView, limited_names
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.report.commands.status import PathListing, RunListing, StatusListing
 from fleetdeploy.report.registry import Reports
-from fleetdeploy.report.status import PathListing, RunListing, StatusListing
 
 
 def status(invocation: Invocation) -> Exit:

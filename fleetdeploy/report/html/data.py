@@ -8,17 +8,17 @@ from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.report.changes import odd_ones_out
 from fleetdeploy.report.facts import (
-    NO_AGENT,
+    REPOSITORY,
     Fact,
     Group,
     groups_of,
     kinds_compared,
-    title_and_outcome,
-    verdict_if_any,
 )
+from fleetdeploy.report.headline import title_and_outcome
 from fleetdeploy.report.json_report import public
 from fleetdeploy.report.next_steps import next_steps
 from fleetdeploy.report.rows import rows_of
+from fleetdeploy.report.standing import verdict_if_any
 from fleetdeploy.text import joined, printable
 
 
@@ -64,7 +64,7 @@ def _part(report: Report) -> dict[str, Any]:
 def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
     idle = "protected" if agent.protected else "not touched" if report.run or agent.batch else "not compared"
     return {
-        "name": agent.name or NO_AGENT,
+        "name": agent.name or REPOSITORY,
         "verdict": verdict_if_any(report, agent) or idle,
         "compared": bool(kinds_compared(report, agent)),
         **{name: getattr(agent, name) for name in ("platform", "batch", "canary", "started", "ended")},

@@ -10,8 +10,8 @@ from string import Template
 
 from fleetdeploy import __version__
 from fleetdeploy.model.result import Report, overall_verdict
-from fleetdeploy.report.dependencies import DependencyDiff
-from fleetdeploy.report.facts import title_and_outcome
+from fleetdeploy.report.commands.deps_diff import DependencyDiff
+from fleetdeploy.report.headline import title_and_outcome
 from fleetdeploy.report.html.data import page_data
 from fleetdeploy.report.text_report import reports_text
 from fleetdeploy.text import printable

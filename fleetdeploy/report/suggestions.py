@@ -1,8 +1,9 @@
-"""The `expect` rules that would have let a failed run's changes pass, and no others."""
+"""What would let a report's changes pass, and no others: `expect` rules, or an `accept` command."""
 
 import json
 import re
 
+from fleetdeploy import shell
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.patterns import escape_path
@@ -27,6 +28,22 @@ def expect_line(report: Report) -> str | None:
             if not _follows_from_another(change, files):
                 rules[_rule(change, agent.home or "/")] = None
     return f"[{', '.join(rules)}]" if rules else None
+
+
+def accept_line(report: Report) -> str | None:
+    """For one of the changes that `drift` found."""
+    open_changes = [each for agent in report.agents for each in agent.changes if each.status != "expected"]
+    if report.command != "drift" or not open_changes:
+        return None
+    # A folder's name would take all that is in it, and a skill is to be read first.
+    first = min(open_changes, key=lambda each: (each.is_folder, each.is_skill, each.novelty != "new"))
+    pattern = _showable(_anchored(first.key), "?") if first.kind == "file" else _showable(first.key, "*")
+    # The last `drift` of other agents, and other kinds, may have shown the same key.
+    kind = "" if first.kind == "file" else f" --kind {first.kind}"
+    ending = f"{kind} --limit {shell.quote(first.agent)} --reason WHY"
+    if pattern.startswith("-"):
+        return f"fleetdeploy accept{ending} -- {shell.quote(pattern)}"
+    return f"fleetdeploy accept {shell.quote(pattern)}{ending}"
 
 
 def _follows_from_another(change: Change, files: dict[str, Change]) -> bool:
@@ -62,13 +79,21 @@ def _match(change: Change, home: str) -> str:
         # With the home as a variable, the canary's rule serves the other agents too.
         inert = _inert(change.key, "*")
         return inert if home == "/" else re.sub(rf"(?<![\w/]){re.escape(home)}(?=/|\s|$)", _HOME, inert)
-    anchored = change.key if "/" in change.key and change.key[0] not in "~$" else f"./{change.key}"
-    return _inert(escape_path(anchored), "?")
+    return _inert(_anchored(change.key), "?")
+
+
+def _anchored(key: str) -> str:
+    """A pattern for this file alone."""
+    return escape_path(key if "/" in key and key[0] not in "~$" else f"./{key}")
 
 
 def _inert(text: str, wildcard: str) -> str:
-    """A wildcard stands in for whatever Jinja would read, or a terminal couldn't show."""
-    text = re.sub(r"\{(?=[{%#])", wildcard, text)
+    """A wildcard stands in for whatever Jinja would read, too."""
+    return _showable(re.sub(r"\{(?=[{%#])", wildcard, text), wildcard)
+
+
+def _showable(text: str, wildcard: str) -> str:
+    """A wildcard stands in for whatever a terminal couldn't show."""
     return "".join(character if character.isprintable() else wildcard for character in text)
 
 

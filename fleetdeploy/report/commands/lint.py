@@ -1,39 +1,19 @@
-"""Lint's findings: for people, as JSON, as SARIF and as GitHub annotations."""
+"""What `lint` and `deps check` print."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.model.finding import LintResult
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.annotations import annotation
+from fleetdeploy.report.findings import add_findings
 from fleetdeploy.report.json_report import dump, finding_json, gap_json
-from fleetdeploy.report.layout import Page, width
+from fleetdeploy.report.layout import Page
 from fleetdeploy.report.markdown import Markdown
 from fleetdeploy.report.repository_paths import from_the_top
 from fleetdeploy.report.sarif import findings_sarif
 from fleetdeploy.text import counted
 
 _MOST_WARNINGS = 10
-
-
-def add_findings(page: Page, findings: Sequence[Finding], indent: str = "") -> None:
-    for finding in findings:
-        place = f"{_inert(finding.path)}:{finding.line}:{finding.column}"
-        colour = "red" if finding.severity == "error" else "yellow"
-        page.line(f"{indent}{place}: {finding.severity}: {finding.message} [{finding.rule}]", colour)
-        if finding.excerpt:
-            excerpt, (start, end) = finding.excerpt.replace("\t", " "), finding.marked
-            page.line(f"{indent}{finding.line:>6} | {excerpt}")
-            page.line(
-                f"{indent}{'':>6} | {' ' * width(excerpt[:start])}{'^' * max(width(excerpt[start:end]), 1)}",
-                colour,
-            )
-    page.gap()
-
-
-def _inert(path: str) -> str:
-    """In a CI log, a line that starts with `::` or `##` is a command."""
-    return f"./{path}" if path.lstrip().startswith((":", "#")) else path
 
 
 @dataclass(frozen=True)

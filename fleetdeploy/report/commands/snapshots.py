@@ -1,11 +1,10 @@
-"""What `agents`, `snapshot` and `show` print."""
+"""What `snapshot` and `show` print."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from fleetdeploy.inventory.inventory import Agent
 from fleetdeploy.model.snapshot import KINDS, AgentState, Fields, Gap, Section, Snapshot
 from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
@@ -14,36 +13,6 @@ from fleetdeploy.report.layout import Page
 from fleetdeploy.text import counted, joined
 
 _NOUNS = {"cron": "job", "file": "file", "service": "service", "dependency": "package", "config": "key"}
-
-
-@dataclass(frozen=True)
-class AgentList:
-    agents: Sequence[Agent]
-
-    def json(self) -> str:
-        keys = ("host", "port", "user", "groups", "transport")
-        rows = [
-            {"name": each.name, **{key: getattr(each.options, key) for key in keys}, "home": each.home}
-            | {"container": each.options.container and each.options.container.name}
-            for each in self.agents
-        ]
-        return dump("agents", {"agents": rows})
-
-    def text(self, colour: bool) -> str:
-        page, rows = Page(colour=colour), [["NAME", "HOST", "PORT", "USER", "HOME", "GROUPS"]]
-        for agent in self.agents:
-            options = agent.options
-            inside = options.container.name if options.container else None
-            values = (
-                " in ".join(filter(None, [inside, "(local)" if agent.is_local else options.host])),
-                options.port,
-                options.user,
-                agent.home,
-                ",".join(options.groups),
-            )
-            rows.append([agent.name, *(str(value or "-") for value in values)])
-        page.table(rows, ["dim"], indent="")
-        return page.text()
 
 
 def _entries(state: AgentState) -> Iterator[tuple[str, Section, str, Fields]]:

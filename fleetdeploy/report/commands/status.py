@@ -1,4 +1,4 @@
-"""Where phases stand, and past runs, for people and for programs."""
+"""What `status` and `log` print."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from fleetdeploy.model.standing import PastRun, Sighting, Standing, Status
 from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_unknown
 from fleetdeploy.report.json_report import dump, gap_json
-from fleetdeploy.report.layout import Page
-from fleetdeploy.report.text_report import VERDICT_COLOURS
+from fleetdeploy.report.layout import VERDICT_COLOURS, Page
 from fleetdeploy.text import age, counted, joined
 
 _COLOURS = {"done": "green", "clean": "green", "failed": "red", "untouched": "dim"}
