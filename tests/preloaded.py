@@ -108,8 +108,8 @@ def _preload():
 
 def _remember_semgrep(folder):
     """semgrep is half of a phase's time, so it reads each text once, however many runs ship that text."""
-    scan = sys.modules["fleetdeploy.lint.scan"]
-    search = scan.search
+    rules = sys.modules["fleetdeploy.lint.bundled_rules"]
+    search = rules.search
 
     def search_new_texts(targets):
         notes = [folder / hashlib.sha256(ascii(target.text).encode()).hexdigest() for target in targets]
@@ -120,7 +120,7 @@ def _remember_semgrep(folder):
                 unfinished.replace(note)
         return [pickle.loads(note.read_bytes()) for note in notes]
 
-    scan.search = search_new_texts
+    rules.search = search_new_texts
 
 
 def _serve(link):

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from fleetdeploy.lint.comment_syntax import PYTHON, SHELL, syntax_of
 from fleetdeploy.lint.jinja_tags import TAG
-from fleetdeploy.lint.syntax import PYTHON, SHELL, syntax_of
 from fleetdeploy.model.finding import LintSource
 
 _Span = tuple[int, int]

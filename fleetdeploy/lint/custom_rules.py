@@ -9,9 +9,9 @@ from typing import Any
 
 from fleetdeploy.errors import CannotLookError, InputError, Problem
 from fleetdeploy.lint import semgrep
+from fleetdeploy.lint.bundled_rules import as_hits
 from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.jinja_tags import TAG
-from fleetdeploy.lint.scan import as_hits
 
 _NAMES_THAT_SEMGREP_HEEDS = ("", ".", "..", ".git", ".semgrepignore", ".gitignore")
 

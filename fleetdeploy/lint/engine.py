@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from fleetdeploy.lint import suppressions
 from fleetdeploy.lint.baseline import Baseline
+from fleetdeploy.lint.bundled_rules import literal_hits
 from fleetdeploy.lint.custom_rules import custom_hits, rule_files
 from fleetdeploy.lint.explanations import needs_inventory, summaries
 from fleetdeploy.lint.hits import Hit, Text, as_findings
-from fleetdeploy.lint.scan import literal_hits
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.finding import Finding, LintResult
 

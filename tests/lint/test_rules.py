@@ -5,9 +5,9 @@ import re
 import pytest
 from ruamel.yaml import YAML
 
-from fleetdeploy.lint.scan import scan
 from fleetdeploy.model.finding import LintSource
 from fleetdeploy.resources import bundled
+from tests.lint.support import scan
 
 RULES = bundled("lint_rules")
 each_rule = pytest.mark.parametrize("rule", sorted(file.stem for file in RULES.glob("*.yaml")))

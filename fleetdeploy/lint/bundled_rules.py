@@ -2,19 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleetdeploy.lint.content import is_binary
-from fleetdeploy.lint.hits import Hit, Text, as_findings
+from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.semgrep import Match, Target, search
-from fleetdeploy.masking import Redactor
-from fleetdeploy.model.finding import Finding, LintSource
-
-
-def scan(sources: Sequence[LintSource]) -> list[Finding]:
-    """Every finding of the bundled rules alone, sorted."""
-    hits = literal_hits(
-        [Text(source) for source in sources if source.is_command or not is_binary(source.content)]
-    )
-    return as_findings(hits, [hit for hit in hits if hit.kind == "secret"], Redactor())
 
 
 def literal_hits(texts: Sequence[Text]) -> list[Hit]:

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from fleetdeploy.lint.scan import scan
 from fleetdeploy.model.finding import Finding, LintSource
+from tests.lint.support import scan
 
 LINE = "cd /home/maria/notes\n"
 AWKWARD = {
