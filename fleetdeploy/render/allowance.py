@@ -114,7 +114,7 @@ def measured_items(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def joined(pieces: Iterable[str]) -> str:
+def concatenated(pieces: Iterable[str]) -> str:
     kept, total = [], 0
     for piece in pieces:
         total = _fitting(total + len(piece))

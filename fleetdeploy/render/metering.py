@@ -10,7 +10,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
-from fleetdeploy.render.allowance import foresee, joined, measured, measured_items, spend
+from fleetdeploy.render.allowance import concatenated, foresee, measured, measured_items, spend
 
 # No template can spell these filters' names.
 _MEASURED, _ROUNDS, _JOINED = "(measured)", "(rounds)", "(joined)"
@@ -75,7 +75,7 @@ def metered_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any
 
 class MeteredSandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"+", "*", "**", "%"})
-    concat = staticmethod(joined)
+    concat = staticmethod(concatenated)
 
     def meter(self) -> None:
         """Call it once the filters are complete."""
@@ -84,7 +84,7 @@ class MeteredSandbox(ImmutableSandboxedEnvironment):
         self.filters |= {
             _MEASURED: measured,
             _ROUNDS: _rounds,
-            _JOINED: lambda pieces: joined(map(str, pieces)),
+            _JOINED: lambda pieces: concatenated(map(str, pieces)),
         }
 
     def _generate(self, source: nodes.Template, *arguments: Any, **options: Any) -> str:
