@@ -18,7 +18,7 @@ AT_BOOT = "@reboot"
 _FIRST_DAY = datetime(2028, 1, 1, tzinfo=UTC)
 _CYCLE_DAYS = 28 * 365 + 7
 _EVERY_DAY = frozenset(range(_CYCLE_DAYS))
-_NICKNAMES = {
+NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -46,7 +46,7 @@ def timetable(job: Fields) -> Timetable | None:
     if isinstance(counted, int | float):
         return Timetable(_EVERY_DAY, math.ceil(counted))
     if schedule:
-        return _of_cron(_NICKNAMES.get(schedule, schedule))
+        return _of_cron(NICKNAMES.get(schedule, schedule))
     if isinstance(every := job.get("every"), int | float) and every > 0:
         return Timetable(_EVERY_DAY, math.ceil(86400 / every))
     return _once(job["at"]) if job.get("at") else None

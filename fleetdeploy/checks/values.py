@@ -1,4 +1,4 @@
-"""The types of option that several kinds share."""
+"""The types of option that several kinds, and the inventory, share."""
 
 import re
 import unicodedata
@@ -24,8 +24,12 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def _seconds_or_zero(text: object) -> float:
+    return 0 if str(text).strip() in ("0", "0s") else parse_seconds(text)
+
+
 Seconds = Annotated[float, BeforeValidator(parse_seconds)]
-Pause = Annotated[float, BeforeValidator(lambda text: 0 if str(text) in ("0", "0s") else parse_seconds(text))]
+Pause = Annotated[float, BeforeValidator(_seconds_or_zero)]
 Count = Annotated[int, Field(ge=0)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 Sought = Annotated[Text, AfterValidator(searchable)]

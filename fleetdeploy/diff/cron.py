@@ -1,13 +1,10 @@
 """Compares two crontabs, in which a key may repeat and a job's name is only a comment."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 
-from fleetdeploy.diff.records import Difference, Records, changed_fields
+from fleetdeploy.diff.records import Difference, Line, Records, changed_fields, pair_off
 from fleetdeploy.formats.crontab import essence
 from fleetdeploy.model.snapshot import Fields
-
-Line = tuple[str, Fields]
 
 
 def _text(fields: Fields) -> str:
@@ -51,25 +48,6 @@ def compare_crontabs(before: Records, after: Records) -> Iterator[Difference]:
             yield Difference(key, was, now, fields)
     yield from (Difference(key, fields, None) for key, fields in old)
     yield from (Difference(key, None, fields) for key, fields in new)
-
-
-def pair_off(
-    old: list[Line],
-    new: list[Line],
-    pairing: Callable[[str, Fields], Hashable],
-    pairs: list[tuple[Line, Line]],
-) -> tuple[list[Line], list[Line]]:
-    """Adds to `pairs`, and returns the lines that are left."""
-    waiting: dict[Hashable, deque[Line]] = defaultdict(deque)
-    for line in old:
-        waiting[pairing(*line)].append(line)
-    unpaired = []
-    for line in new:
-        if partners := waiting.get(pairing(*line)):
-            pairs.append((partners.popleft(), line))
-        else:
-            unpaired.append(line)
-    return [line for lines in waiting.values() for line in lines], unpaired
 
 
 def _edited_fields(was: Fields, now: Fields) -> tuple[str, ...]:

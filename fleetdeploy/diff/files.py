@@ -9,6 +9,7 @@ from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.snapshot import AgentState, FileScope, Section
+from fleetdeploy.text import joined
 
 _CONTENT = ("digest", "target")
 
@@ -95,7 +96,7 @@ def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[s
         if one:
             keys = [paths.key_of(path, one.home) for path in one.exact]
             if alone := [key for key in keys if not (other and other.covers(key, is_folder=True))]:
-                yield f"only the {which} snapshot watches {_few(alone)}"
+                yield f"only the {which} snapshot watches {joined(alone, 6)}"
     if before and after:
         # A runtime's profile comes and goes with its ignores.
         new_trees = tuple(
@@ -106,8 +107,4 @@ def scope_notes(before: FileScope | None, after: FileScope | None) -> Iterator[s
         )
         differing = sorted(set(before.ignore) ^ set(after.ignore))
         if alone := [pattern for pattern in differing if not pattern.startswith(new_trees)]:
-            yield f"only one snapshot ignores {_few(alone)}"
-
-
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+            yield f"only one snapshot ignores {joined(alone, 6)}"

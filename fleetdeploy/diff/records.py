@@ -1,6 +1,7 @@
 """Compares the records of one source."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from fleetdeploy.model.change import Move
@@ -9,6 +10,7 @@ from fleetdeploy.model.snapshot import Fields
 
 Records = Mapping[str, list[Fields]]
 
+Line = tuple[str, Fields]  # one record, with its key
 _ASIDE = ("_files", "_lines")  # they explain a change, and are none
 
 
@@ -49,3 +51,22 @@ def by_key(before: Records, after: Records) -> Iterator[Difference]:
             yield Difference(key, old, new)
         elif fields := tuple(name for name in changed_fields(old, new) if name not in _ASIDE):
             yield Difference(key, old, new, fields)
+
+
+def pair_off(
+    old: list[Line],
+    new: list[Line],
+    pairing: Callable[[str, Fields], Hashable],
+    pairs: list[tuple[Line, Line]],
+) -> tuple[list[Line], list[Line]]:
+    """For sources in which a key may repeat. Adds to `pairs`, and returns the lines that are left."""
+    waiting: dict[Hashable, deque[Line]] = defaultdict(deque)
+    for line in old:
+        waiting[pairing(*line)].append(line)
+    unpaired = []
+    for line in new:
+        if partners := waiting.get(pairing(*line)):
+            pairs.append((partners.popleft(), line))
+        else:
+            unpaired.append(line)
+    return [line for lines in waiting.values() for line in lines], unpaired

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from fleetdeploy.diff.cron import Line, pair_off
+from fleetdeploy.diff.records import Line, pair_off
 from fleetdeploy.drift.baselines import Advance
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.snapshot import AgentState, Fields, Section

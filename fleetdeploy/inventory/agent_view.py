@@ -17,10 +17,7 @@ from fleetdeploy.inventory.rule_schema import RuleOptions
 from fleetdeploy.inventory.step_entries import StepEntry
 from fleetdeploy.inventory.watch_view import WatchView
 from fleetdeploy.model.declared import Declared, Rule
-from fleetdeploy.model.watch import (
-    Named,
-    Watch,
-)
+from fleetdeploy.model.watch import Named, Watch
 from fleetdeploy.render.lookups import NOT_HERE, Fetch, placeholder
 from fleetdeploy.render.renderer import FailedLookupError, RenderError
 from fleetdeploy.steps.base import Action, Sources, Step
@@ -124,8 +121,7 @@ class AgentView:
         return list(self._texts.each(phase.options.backup, (*phase.route, "backup"), self._texts.path))
 
     def crontab_file(self) -> str | None:
-        written, at = self._agent.options.crontab, ("agents", self._agent.name, "crontab")
-        return next(self._texts.each([written] if written else [], at, self._texts.path), None)
+        return self._watch.crontab_file()
 
     def _applying(self, entries: Sequence[CheckEntry]) -> list[CheckEntry]:
         return [entry for entry in entries if self._agent.name in self._fleet.chosen(entry.agents)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fleetdeploy.formats.durations import parse_seconds
+from fleetdeploy.checks.values import Pause
 from fleetdeploy.formats.options import Many, Options, SudoUser, Text
 from fleetdeploy.inventory.rule_schema import Kind, RuleOptions
 from fleetdeploy.inventory.upkeep_schema import NotifyOptions, RetentionOptions
@@ -40,10 +40,6 @@ def _batch_size(size: str) -> str:
     if not match or (match[2] and int(match[1]) > 100):
         raise ValueError('a batch is a number of agents, or a share from "1%" to "100%"')
     return match[1] + match[2]
-
-
-def _seconds_or_zero(text: object) -> float:
-    return 0 if str(text).strip() in ("0", "0s") else parse_seconds(text)
 
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -93,7 +89,7 @@ class PhaseOptions(Options):
     requires: Many[Text] = []
     fail_on: FailOn = "unexpected"
     on_failure: Literal["stop", "rollback"] = "stop"
-    settle: Annotated[float, BeforeValidator(_seconds_or_zero)] = 0
+    settle: Pause = 0
     backup: Many[Text] = []
     steps: Many[Any]
     expect: Many[RuleOptions] = []

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from fleetdeploy.formats.durations import parse_seconds
+from fleetdeploy.checks.values import Seconds
 from fleetdeploy.formats.options import Line, Many, Options, Text
 
 Occasion = Literal["findings", "recovery", "failure"]
@@ -16,7 +16,7 @@ class NotifyOptions(Options):
     apprise: Line | None = None
     on: Annotated[Many[Occasion], Field(min_length=1)] = ["findings", "recovery", "failure"]
     format: Literal["text", "markdown", "json"] = "text"
-    timeout: Annotated[float, BeforeValidator(parse_seconds)] = 60
+    timeout: Seconds = 60
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -59,6 +59,11 @@ class WatchView:
     def agent_owned(self) -> tuple[str, ...]:
         return tuple(self._watched("agent_owned", self._texts.pattern))
 
+    def crontab_file(self) -> str | None:
+        """The file that stands for the user's crontab."""
+        written, at = self._agent.options.crontab, ("agents", self._agent.name, "crontab")
+        return next(self._texts.each([written] if written else [], at, self._texts.path), None)
+
     def _runtimes(self) -> tuple[RuntimeSource, ...]:
         """An agent's `home` for one wins over its group's."""
         places: dict[str, dict[str, str]] = {}
@@ -96,9 +101,7 @@ class WatchView:
 
     def _cron_sources(self, named: Named) -> Iterator[CronSource]:
         levels = [(route, level.watch.cron) for route, level in self._inventory.levels(self._agent)]
-        written = self._agent.options.crontab
-        at = ("agents", self._agent.name, "crontab")
-        stand_in = next(self._texts.each([written] if written else [], at, self._texts.path), None)
+        stand_in = self.crontab_file()
         if named.crontab or any("user" in (sources or ()) for _, sources in levels):
             yield CronSource("user", stand_in)
         elif named.jobs or all(sources is None for _, sources in levels):

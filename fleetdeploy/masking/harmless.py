@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fleetdeploy.masking.names import is_secret_name
+from fleetdeploy.masking.names import is_secret_name, snake_case
 
 _SETTING = re.compile(
     r"(?:^|_)(?:models?|providers?|fallbacks|mode|level|type|kind|format|version|timezone|tz|locale|language"
@@ -21,17 +21,13 @@ _SMALL_NUMBER = re.compile(r"-?\d{1,3}(?:\.\d{1,4})?")
 _FLAGS = ("true", "false", "yes", "no", "on", "off")
 
 
-def _snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
-
-
 def is_harmless(route: Sequence[str], value: Any) -> bool:
     """`route` holds the keys that lead to the value."""
     if isinstance(value, list):
         return all(is_harmless(route, item) for item in value)
     if value is None or isinstance(value, bool) or value in ("", {}):
         return True
-    text, names = str(value), [_snake(name) for name in route]
+    text, names = str(value), [snake_case(name) for name in route]
     is_count_of_tokens = text.isdecimal() and re.search(r"_tokens(?:_|$)|^tokens_", names[-1])
     if any(
         _PRIVATE.search(name) or is_secret_name(name) for name in names[: -1 if is_count_of_tokens else None]

@@ -19,9 +19,13 @@ _PATH = re.compile(
 )
 
 
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
+
+
 def is_secret_name(name: str) -> bool:
     """Whether a variable, option or key of this name holds a credential itself."""
-    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower().strip("_")
+    snake = snake_case(name).strip("_")
     return bool(_SECRET_WORDS.search(snake)) and not _ABOUT_A_SECRET.search(snake)
 
 

@@ -1,7 +1,5 @@
 """The output formats, and what can be printed in them. Each writer is imported only when it is used."""
 
-import secrets
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -71,7 +69,9 @@ def _events(result: Any, _: bool) -> str:
 
 @cache
 def _id_of_this_command() -> str:
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
+    from fleetdeploy.store.store import new_id
+
+    return new_id()
 
 
 @dataclass(frozen=True)

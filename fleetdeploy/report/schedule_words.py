@@ -2,10 +2,10 @@
 
 import re
 
+from fleetdeploy.checks.timetable import NICKNAMES
 from fleetdeploy.text import counted
 
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day"}
-_NICKNAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *"}
 
 
 def in_words(schedule: str) -> str:
@@ -14,7 +14,7 @@ def in_words(schedule: str) -> str:
     if period := re.fullmatch(r"every (\d{1,9})([smhd])", schedule):
         return _every(int(period[1]), _UNITS[period[2]])
     daily = re.fullmatch(
-        r"(\*|\*/\d\d?|\d\d?) (\*|\*/\d\d?|\d\d?) \* \* \*", _NICKNAMES.get(schedule, schedule)
+        r"(\*|\*/\d\d?|\d\d?) (\*|\*/\d\d?|\d\d?) \* \* \*", NICKNAMES.get(schedule, schedule)
     )
     words = daily and _daily(daily[1], daily[2])
     return words or (schedule if schedule.startswith(("at ", "every ")) else f"on {schedule}")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetdeploy.collectors.runtimes.code import Install
-from fleetdeploy.collectors.runtimes.heartbeat import heartbeats
 from fleetdeploy.collectors.runtimes.jobs import SWITCHED_OFF, Job, instant, records_of, seconds
+from fleetdeploy.collectors.runtimes.openclaw_heartbeat import heartbeats
 from fleetdeploy.collectors.runtimes.openclaw_settings import Settings
-from fleetdeploy.collectors.runtimes.openclaw_store import Store, release
+from fleetdeploy.collectors.runtimes.openclaw_store import JobStore, release
 from fleetdeploy.collectors.runtimes.survey import Survey
 from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.configs.tree import dig, table, text
@@ -25,7 +25,7 @@ _PROMPTS = ("message", "text", "script")
 def add_jobs(
     survey: Survey,
     profile: Profile,
-    store: Store,
+    store: JobStore,
     settings: Settings,
     installs: Sequence[Install],
     runs_here: bool,

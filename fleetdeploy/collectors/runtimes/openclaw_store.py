@@ -63,7 +63,7 @@ class Database:
 
 
 @dataclass
-class Store:
+class JobStore:
     path: str
     jobs: list[dict[str, Any]]
     absent: bool
@@ -71,7 +71,7 @@ class Store:
     foreign: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # the rows under other keys
 
 
-def read_store(survey: Survey, database: Database, file: str, installs: Sequence[Install]) -> Store:
+def read_store(survey: Survey, database: Database, file: str, installs: Sequence[Install]) -> JobStore:
     """`file` is where the JSON store is, or would be."""
     releases = [release(each.version) for each in installs]
     votes = {each >= _FIRST_WITH_DATABASE for each in releases if each}
@@ -85,7 +85,7 @@ def read_store(survey: Survey, database: Database, file: str, installs: Sequence
     return _from_database(survey, database, file) if uses_database else _from_files(survey, file)
 
 
-def _from_files(survey: Survey, path: str) -> Store:
+def _from_files(survey: Survey, path: str) -> JobStore:
     tree, states = survey.probe.tree(path), survey.probe.tree(f"{path.removesuffix('.json')}-state.json")
     jobs = [] if tree is None else job_list(tree)
     if jobs is None:
@@ -93,12 +93,12 @@ def _from_files(survey: Survey, path: str) -> Store:
     jobs = [
         job | {"state": table(states, "jobs", text(job, "id"), "state") or job.get("state")} for job in jobs
     ]
-    return Store(path, jobs, absent=tree is None)
+    return JobStore(path, jobs, absent=tree is None)
 
 
-def _from_database(survey: Survey, database: Database, file: str) -> Store:
+def _from_database(survey: Survey, database: Database, file: str) -> JobStore:
     if "cron_jobs" not in database.tables:
-        return Store(database.path, [], absent=True)
+        return JobStore(database.path, [], absent=True)
     moved = database.machine_state("cron.store")
     key = survey.place(moved) if isinstance(moved, str) and moved else file
     present = {row["name"] for row in database.rows("pragma_table_info('cron_jobs')", ["name"])}
@@ -107,7 +107,7 @@ def _from_database(survey: Survey, database: Database, file: str) -> Store:
             database.path, "its table of jobs has a shape that this version can't read"
         )
     wanted = (*_IN_EVERY_TABLE, *_TEXT_COLUMNS, *_NUMBER_COLUMNS, "payload_message")
-    store = Store(database.path, [], absent=False, key=key)
+    store = JobStore(database.path, [], absent=False, key=key)
     for row in database.rows("cron_jobs", [name for name in wanted if name in present]):
         job = table(database.parsed(row["job_json"]))
         job |= {"id": row["job_id"], "state": table(database.parsed(row["state_json"]))}
