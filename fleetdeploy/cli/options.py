@@ -21,6 +21,21 @@ def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> f
         raise click.BadParameter(str(error)) from error
 
 
+class _OutputOption(click.Option):
+    """Its help names the formats, or the extensions, of the command that it is shown for."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from fleetdeploy.report.registry import formats_of
+
+        formats, record = formats_of(_command_name(ctx)), super().get_help_record(ctx)
+        extensions = ", ".join(first for each in formats.values() for first in each.extensions[:1])
+        return record and (record[0], record[1].format(formats=", ".join(formats), extensions=extensions))
+
+
+def _command_name(context: click.Context) -> str:
+    return context.command_path.partition(" ")[2]
+
+
 _SHARED = (
     click.option(
         "-i",
@@ -38,7 +53,11 @@ _SHARED = (
         help="Names, groups and globs, comma-separated; & intersects, ! excludes.",
     ),
     click.option(
-        "--var", "assignments", multiple=True, metavar="NAME=VALUE", help="Wins over the inventory."
+        "--var",
+        "assignments",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Wins over the inventory. Repeatable.",
     ),
     click.option(
         "--state-dir",
@@ -51,7 +70,8 @@ _SHARED = (
         "format_name",
         default="text",
         metavar="FORMAT",
-        help="text (the default) or json; for changes and checks, also markdown, html, junit or jsonl.",
+        cls=_OutputOption,
+        help="One of {formats}. Default: text.",
     ),
     click.option(
         "--report",
@@ -59,7 +79,8 @@ _SHARED = (
         multiple=True,
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="Also write the result to FILE, whose extension picks the format. Repeatable.",
+        cls=_OutputOption,
+        help="Also write the result to FILE, whose extension picks the format: {extensions}. Repeatable.",
     ),
     click.option("-q", "--quiet", is_flag=True, help="Print nothing when all is clean."),
 )
@@ -103,4 +124,4 @@ def fleet_options(command: Command) -> Command:
 def invocation(shared: dict[str, Any]) -> "Invocation":
     from fleetdeploy.cli.invocation import Invocation
 
-    return Invocation(**shared, command=click.get_current_context().command_path.partition(" ")[2])
+    return Invocation(**shared, command=_command_name(click.get_current_context()))

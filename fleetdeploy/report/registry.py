@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from fleetdeploy.errors import InputError, Problem
-from fleetdeploy.model.result import Report
 from fleetdeploy.text import without_ci_commands
+
+if TYPE_CHECKING:  # a command's --help reads this module
+    from fleetdeploy.model.result import Report
 
 
 class Printable(Protocol):
@@ -18,7 +20,7 @@ class Printable(Protocol):
 
 @dataclass(frozen=True)
 class Reports:
-    reports: Sequence[Report]
+    reports: Sequence["Report"]
     columns: int | None = None  # of the terminal that the text is for
 
     def text(self, colour: bool) -> str:
@@ -32,7 +34,7 @@ class Reports:
         return reports_json(self.reports)
 
 
-def _reports_in(result: Any) -> Sequence[Report]:
+def _reports_in(result: Any) -> Sequence["Report"]:
     if not hasattr(result, "reports"):
         raise InputError(
             Problem("a listing comes only as text or json", hint="for one run's report, name it")
@@ -102,3 +104,7 @@ FORMATS = {
     "sarif": Format((".sarif",), lambda result, _: result.sarif(), _WITH_FINDINGS, _IN_JSON),
     "github": Format((), lambda result, _: result.github(), (*_WITH_FINDINGS, "deps diff"), None),
 }
+
+
+def formats_of(command: str) -> dict[str, Format]:
+    return {name: each for name, each in FORMATS.items() if not each.only_for or command in each.only_for}

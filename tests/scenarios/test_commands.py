@@ -21,6 +21,13 @@ def test_help_has_examples(project, command):
     assert f"fleetdeploy {command}" in project.run(command, "--help").stdout.partition("Examples:")[2]
 
 
+def test_help_names_the_commands_own_formats(project):
+    told = " ".join(project.run("deps", "check", "--help").stdout.split())
+
+    assert "One of text, json, markdown, sarif, github." in told
+    assert "format: .txt, .json, .md, .sarif." in told
+
+
 @pytest.mark.installed
 def test_agents_lists_the_inventorys_own_values(project):
     project.inventory("""
