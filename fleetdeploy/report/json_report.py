@@ -9,6 +9,7 @@ from fleetdeploy.model.change import Change
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.result import AgentResult, CheckResult, Report, StepResult, overall_verdict
 from fleetdeploy.model.snapshot import Fields, Gap
+from fleetdeploy.report.standing import verdict_if_any
 from fleetdeploy.report.suggestions import expect_line
 
 FORMAT = 1
@@ -124,10 +125,9 @@ def _change(change: Change) -> dict[str, Any]:
 
 
 def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
-    has_verdict = agent.compared or agent.unknown or agent.steps or agent.checks or agent.refusals
     return {
         "name": agent.name,
-        "verdict": report.verdict_of(agent) if has_verdict else None,
+        "verdict": verdict_if_any(report, agent),
         "touched": agent.touched,
         "batch": agent.batch,
         "canary": agent.canary,

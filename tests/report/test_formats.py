@@ -205,3 +205,9 @@ def test_drift_shows_what_is_new_and_what_is_resolved_fails_nothing():
     assert written("markdown", recovered).count("| resolved |") == 3
     assert "UNEXPECTED (new)" in written("markdown", report)
     assert "unexpected (open) removed old" in written("junit", report)
+
+
+def test_an_agent_that_was_only_checked_before_the_run_stopped_is_not_called_clean():
+    waiting = agent("a", compared=False, checks=[CheckResult("up", "before", True)])
+
+    assert json.loads(Reports([phase(waiting)]).json())["agents"][0]["verdict"] is None

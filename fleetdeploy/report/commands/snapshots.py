@@ -108,6 +108,7 @@ class SnapshotListing:
         return dump(
             "show",
             {
+                "verdict": "unknown" if self.unknown else "clean",
                 "id": snapshot.id,
                 "name": snapshot.name,
                 "time": snapshot.taken,

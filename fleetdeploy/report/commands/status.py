@@ -118,11 +118,13 @@ class RunListing:
         if not runs:
             page.line("no runs are recorded; --from-agents also finds other people's")
         add_unknown(page, self.unknown)
+        page.legend()
         return page.text()
 
     def json(self) -> str:
         runs = [asdict(run) for run in self.runs[::-1]]
-        return dump("log", {"runs": runs, "unknown": [gap_json(gap) for gap in self.unknown]})
+        verdict, unknown = "unknown" if self.unknown else "clean", list(map(gap_json, self.unknown))
+        return dump("log", {"verdict": verdict, "runs": runs, "unknown": unknown})
 
 
 @dataclass(frozen=True)
