@@ -1,4 +1,6 @@
+import re
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +9,7 @@ from fleetdeploy.errors import UnreachableError
 from fleetdeploy.transport.base import Reply
 from tests.hosts.containers import start_container
 from tests.hosts.logins import add_logins, set_shell
+from tests.hosts.requirements import unavailable
 from tests.platforms.support import BEFORE, deploy_and_roll_back
 from tests.recovery.support import WAITS, kill_at
 
@@ -32,6 +35,40 @@ def test_any_login_shell_and_any_tmp(project, lab, shell, tmp):
     job = {"cron": {"name": "tick", "schedule": "0 1 * * *", "command": "true"}}
 
     deploy_and_roll_back(project, host.path(""), job, {"run": "[ $SUDO_USER = deploy ]", "sudo": True})
+
+
+def test_any_locale_and_time_zone(project, host):
+    """German has other errors, months, order and decimals. The zone is 13:45 ahead."""
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        unavailable("this test needs the package locales")
+    host.run("localedef -i de_DE -f ISO-8859-1 /run/de_DE", user="root")
+    host.configure_sshd("SetEnv LOCPATH=/run LANG=de_DE LANGUAGE=de TZ=FAR-13:45")
+    host.run("""mkdir app; touch app/a app/B app/größe; export TZ=FAR-13:45
+        date -d '-2 hours' '+%F %T ERROR' >log; date '+%F %T ERROR' >>log
+        sleep 600 >/dev/null 2>&1 &""")
+    top = """
+    watch: {files: [app, missing], processes: {idler: sleep 600}}
+    checks:
+      - {name: own-locale, run: {command: "date -d @0 '+%A %R'", contains: "Donnerstag 13:45"}}
+      - {name: fresh, fresh: {path: log, within: 10m}}
+      - {name: absent, file: {path: missing, absent: true}}
+      - {name: recent, log: {path: log, contains: ERROR, within: 1h, min: 1, max: 1}}
+      - {name: stale, service: {name: idler, started_after: app/Z}, optional: true}
+    """
+    job = {"cron": {"name": "tick", "schedule": "0 1 * * *", "command": "true"}}
+    project.phase({"copy": {"dest": "app/Z", "content": "x"}}, job, {"run": "rm app/größe"}, top=top)
+
+    run = project.apply("--no-lint", status=1)
+
+    assert (run.changes("key", "status"), run.unknown) == (
+        [("app/Z", "expected"), ("app/größe", "unexpected"), ("tick", "expected")],
+        [],
+    )
+    *others, stale = (check for check in run.json["checks"] if check["when"] == "after")
+    assert [check["passed"] for check in others] == [True] * 4
+    assert re.fullmatch(r"app/Z changed (\dm)?(\d+s)? after `idler` started", stale["detail"])
+    host.configure_sshd("SetEnv LANG=C TZ=UTC")
+    project.run("diff", "latest")
 
 
 @pytest.mark.rare_host
