@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks import sources
 from fleetdeploy.model.package import Lock, Package
 
 _IN_NODE_MODULES = re.compile(r"(?:^|/)node_modules/((?:@[^/]+/)?[^./@][^/]*)/package\.json\Z")
@@ -49,13 +50,11 @@ def read_virtualenv(files: Mapping[str, str]) -> Lock:
 def _from_url(package: Package, told: dict[str, Any]) -> Package:
     url, repository = str(told.get("url", "")), told.get("vcs_info")
     if isinstance(repository, dict):
-        return replace(
-            package,
-            origin="git",
-            source=url.removesuffix(".git"),
-            commit=str(repository.get("commit_id", "")),
-        )
-    return replace(package, origin="path" if url.startswith("file:") else "url", source=url)
+        commit = str(repository.get("commit_id", ""))
+        package = replace(package, origin="git", source=url.removesuffix(".git"), commit=commit)
+    else:
+        package = replace(package, origin="path" if url.startswith("file:") else "url", source=url)
+    return sources.within(package, str(told.get("subdirectory") or ""))
 
 
 def read_node_modules(files: Mapping[str, str]) -> Lock:

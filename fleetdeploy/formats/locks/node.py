@@ -35,7 +35,10 @@ def package(name: str, version: str | None, location: str | None, hashes: Hashes
     if _GIT.match(location):
         repository, _, fragment = location.partition("#")
         commit = re.search(r"(?:^|&)commit[=:](\w+)", fragment)
-        return sources.from_repository(found, repository, commit[1] if commit else fragment.partition("&")[0])
+        found = sources.from_repository(
+            found, repository, commit[1] if commit else fragment.partition("&")[0]
+        )
+        return sources.within(found, sources.subdirectory_of(location))
     return sources.from_location(found, re.sub(r"^(?:link|portal|workspace):", "", location))
 
 

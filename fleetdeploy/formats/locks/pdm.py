@@ -72,10 +72,12 @@ def _package(entry: Table, old_files: Table) -> Package:
         dev=False if "default" in groups else groups == ["dev"] or None,
         optional=bool(groups) and "default" not in groups and groups != ["dev"],
     )
+    inside = optional(entry, "subdirectory", str)
     for system in python.VERSION_CONTROL:
         if url := optional(entry, system, str):
             revision = optional(entry, "revision", str) or optional(entry, "ref", str)
-            return sources.from_repository(package, url, revision)
+            return sources.within(sources.from_repository(package, url, revision), inside)
     if location := optional(entry, "path", str) or optional(entry, "url", str):
-        return sources.from_location(package, location.removeprefix("file:///${PROJECT_ROOT}/"))
+        package = sources.from_location(package, location.removeprefix("file:///${PROJECT_ROOT}/"))
+        return sources.within(package, inside or sources.subdirectory_of(location))
     return replace(package, version=required(entry, "version", str))

@@ -43,11 +43,15 @@ def _package(name: str, entry: Table, category: str, indexes: dict[str | None, s
         dev={"default": False, "develop": True}.get(category),
         optional=category not in ("default", "develop"),
     )
+    inside = optional(entry, "subdirectory", str)
     for system in python.VERSION_CONTROL:
         if url := optional(entry, system, str):
-            return sources.from_repository(package, url, optional(entry, "ref", str))
+            package = sources.from_repository(package, url, optional(entry, "ref", str))
+            return sources.within(package, inside or sources.subdirectory_of(url))
     if location := optional(entry, "file", str) or optional(entry, "path", str):
-        return sources.from_location(package, location)
+        return sources.within(
+            sources.from_location(package, location), inside or sources.subdirectory_of(location)
+        )
     # Only direct packages name their index; the others come from the first.
     default_index = next(iter(indexes.values()), None)
     return sources.from_registry(package, indexes.get(optional(entry, "index", str), default_index))

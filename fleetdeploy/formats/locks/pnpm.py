@@ -113,6 +113,7 @@ def _package(key: str, entry: Table, is_split: bool) -> Package:
         package = sources.from_repository(package, repository, optional(resolution, "commit", str))
     elif not location:
         package = sources.from_registry(package, optional(resolution, "registry", str))
+    package = sources.within(package, optional(resolution, "path", str))
     dev = {"true": True, "false": False}.get(optional(entry, "dev", str) or "")
     # A runtime, such as Node itself, is downloaded only where it is lacking.
     skippable = node.is_for_some_platforms(entry) or entry.get("optional") == "true" or "@runtime:" in key

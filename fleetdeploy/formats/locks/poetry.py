@@ -83,11 +83,12 @@ def _package(entry: Table, old_hashes: dict[str, hashes.Hashes]) -> Package:
     )
     source = mapping(entry, "source")
     kind, url = optional(source, "type", str), optional(source, "url", str)
+    inside = optional(source, "subdirectory", str)
     if kind == "git" and url:
         revision = optional(source, "resolved_reference", str) or optional(source, "reference", str)
-        return sources.from_repository(package, url, revision)
+        return sources.within(sources.from_repository(package, url, revision), inside)
     if kind in ("url", "file", "directory") and url:
-        return sources.from_location(package, url)
+        return sources.within(sources.from_location(package, url), inside)
     return sources.from_registry(package, url)
 
 

@@ -45,9 +45,12 @@ def _package(entry: Table) -> Package:
     package = Package(name, optional(entry, "version", str), hashes=tuple(sorted(digests)))
     package = replace(package, downloads=python.downloads(artifacts))
     if vcs := mapping(entry, "vcs"):
-        return sources.from_repository(package, _location(vcs), required(vcs, "commit-id", str))
+        package = sources.from_repository(package, _location(vcs), required(vcs, "commit-id", str))
+        return sources.within(package, optional(vcs, "subdirectory", str))
     if place := mapping(entry, "directory") or mapping(entry, "archive"):
-        return sources.from_location(package, _location(place))
+        return sources.within(
+            sources.from_location(package, _location(place)), optional(place, "subdirectory", str)
+        )
     if not any(artifacts):
         raise FormatError("a package has nothing to install; the file may be truncated")
     return sources.from_registry(package, optional(entry, "index", str))

@@ -83,16 +83,17 @@ def _unnamed(location: str, condition: str) -> Package:
 
 def _located(package: Package, location: str) -> Package:
     location = sources.with_password_escaped(location)
+    inside = sources.subdirectory_of(location)
     if _VCS.match(location):
         pinned = _REVISION.fullmatch(location)
         repository, revision = (pinned["repository"], pinned["revision"]) if pinned else (location, None)
-        return sources.from_repository(package, repository, revision)
+        return sources.within(sources.from_repository(package, repository, revision), inside)
     file = _file_name(location)
     release = _RELEASE.fullmatch(file)
     is_own_release = release and canonicalize_name(release["name"]) == package.name
     digest = _URL_HASH.search(location)
     return replace(
-        sources.from_location(package, location),
+        sources.within(sources.from_location(package, location), inside),
         version=release["version"] if release and is_own_release else None,
         hashes=((file, hashes.labelled(f"{digest[1]}:{digest[2]}")),) if digest else (),
     )

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from urllib.parse import unquote
 
 from fleetdeploy.model.package import Package
 
@@ -17,6 +18,7 @@ _FORGE_ADDRESS = re.compile(r"(?:(?:ssh|git|https)://)(?:git@)?(github\.com|gitl
 _PASSWORD = re.compile(r"(https?://[^/:@\s\[]*:)(?!\d*(?:[/?#]|$))([^@\s]*@)")
 # A forge's host serves anyone's code, so there the repository belongs to the place.
 _PLACE = re.compile(r"://(?:[^/]*@)?([^/?#]+(?:/repos/[^/]+/[^/]+(?=/(?:zip|tar)ball/))?)")
+_SUBDIRECTORY = re.compile(r"(?:^|[#&])(?:subdirectory|path|cwd|workspace)[=:]([^&#]*)")
 
 
 def with_password_escaped(url: str) -> str:
@@ -55,3 +57,17 @@ def from_location(package: Package, location: str) -> Package:
         return replace(package, origin="url", source=with_password_escaped(location).partition("#")[0])
     path = re.sub(r"^file:(?://)?", "", location).partition("#")[0]
     return replace(package, origin="path", source=posixpath.normpath(path))
+
+
+def within(package: Package, subdirectory: str | None) -> Package:
+    """One commit or archive may hold several projects of the same name and version."""
+    inside = posixpath.normpath(subdirectory or ".").strip("/")
+    return (
+        package if inside in ("", ".") else replace(package, source=f"{package.source}#subdirectory={inside}")
+    )
+
+
+def subdirectory_of(url: str) -> str | None:
+    """From the fragment, where pip, pnpm and Yarn write it. A query may hold a token."""
+    found = _SUBDIRECTORY.search(with_password_escaped(url).partition("#")[2])
+    return unquote(found[1]) if found else None

@@ -105,5 +105,6 @@ def _package(entry: Table) -> Package:
     if kind == "registry":
         return sources.from_registry(package, location)
     if kind == "git":
-        return sources.from_repository(package, location, location.partition("#")[2])
-    return sources.from_location(package, location)
+        package = sources.from_repository(package, location, location.partition("#")[2])
+        return sources.within(package, sources.subdirectory_of(location.replace("?", "#")))
+    return sources.within(sources.from_location(package, location), optional(source, "subdirectory", str))

@@ -1,0 +1,50 @@
+"""Edits of a lock that install something else. None may compare as equal."""
+
+import json
+
+import pytest
+
+from fleetdeploy.collectors.packages import section_of
+from fleetdeploy.diff.dependencies import compare_packages
+from fleetdeploy.formats.installed import read_virtualenv
+from fleetdeploy.formats.locks import read_lock
+from fleetdeploy.masking import Redactor
+
+COMMIT = "0123456789" * 4
+
+
+def changed(name, before, after):
+    old, new = (section_of(read_lock(name, text.encode()), name, Redactor()) for text in (before, after))
+    return {each.key: each.fields for each in compare_packages(old, new)}
+
+
+def packages(name, text):
+    return {package.name: package for package in read_lock(name, text.encode()).packages}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("uv.lock", "tool?", "tool?subdirectory=libs%2Fb&"),
+        ("poetry.lock", 'type = "git"', 'type = "git"\nsubdirectory = "libs/b"'),
+        ("pdm.lock", "\ngit = ", '\nsubdirectory = "libs/b"\ngit = '),
+        ("pylock.toml", "commit-id", 'subdirectory = "libs/b", commit-id'),
+        ("Pipfile.lock", '"ref"', '"subdirectory": "libs/b/", "ref"'),
+        ("v9.pnpm-lock.yaml", "type: git", "path: /libs/b, type: git"),
+        ("berry.yarn.lock", "#commit=", "#cwd=libs%2Fb&commit="),
+    ],
+)
+def test_a_subdirectory_belongs_to_the_source(samples, name, old, new):
+    edited = samples[name].replace(old, new)
+
+    assert packages(name, edited)["tool"].source == "https://git.example/tool#subdirectory=libs/b"
+    assert changed(name, samples[name], edited) == {"tool": ("source",)}
+
+
+def test_pip_tells_a_subdirectory_in_a_requirement_and_once_installed():
+    url = "https://git.example/tool"
+    wanted = packages("requirements.txt", f"git+{url}@{COMMIT}#egg=tool&subdirectory=b")["tool"]
+    told = {"url": url, "vcs_info": {"commit_id": COMMIT}, "subdirectory": "b"}
+    files = {"t/METADATA": "Name: tool\nVersion: 1", "t/direct_url.json": json.dumps(told)}
+
+    assert wanted.source == read_virtualenv(files).packages[0].source == f"{url}#subdirectory=b"
