@@ -89,6 +89,8 @@ def _applies(build: Fields, platform: Mapping[str, str]) -> bool | None:
     """None if we can't tell."""
     if "marker" not in build:
         return True
+    if build.get("may_be_left_out") and "extra" in build["marker"]:
+        return None  # an environment doesn't record which extras were chosen
     try:
         return bool(Marker(build["marker"]).evaluate({**_AGENTS_PYTHON, **platform})) if platform else None
     except (ValueError, KeyError):

@@ -12,6 +12,7 @@ from fleetdeploy.deps.manifests.dependency import Dependency
 from fleetdeploy.deps.manifests.document import Node
 from fleetdeploy.deps.manifests.python_range import PythonRange, pep440_range, poetry_range
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.locks.pipfile import MARKER_KEYS
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _EGG = re.compile(r"[#&]egg=([\w.-]+)")
@@ -119,12 +120,7 @@ def _detailed(dependency: Dependency, details: Node) -> Dependency:
     conditions = [details.at("markers").text()]
     if platform := details.at("platform").text():
         conditions.append(f"sys_platform == {platform!r}")
-    # A Pipfile may give each marker variable a key.
-    conditions += [
-        f"{key} {value.text()}"
-        for key, value in details.entries()
-        if key.startswith(("os_", "sys_", "platform_", "python_", "implementation_"))
-    ]
+    conditions += [f"{key} {value.text()}" for key, value in details.entries() if key.startswith(MARKER_KEYS)]
     marker = " and ".join(f"({condition})" for condition in conditions if condition)
     try:
         marker = marker and str(Marker(marker))

@@ -16,6 +16,9 @@ from fleetdeploy.formats.locks.shape import (
 )
 from fleetdeploy.model.package import Package
 
+# Pipenv may give each marker variable a key of its own, in a Pipfile as in its lock.
+MARKER_KEYS = ("os_", "sys_", "platform_", "python_", "implementation_")
+
 
 def read(text: str) -> Iterator[Package]:
     lock = parse_json(text)
@@ -38,7 +41,7 @@ def _package(name: str, entry: Table, category: str, indexes: dict[str | None, s
         wanted.lstrip("=") or None if is_exact else None,
         requirement=None if is_exact or wanted in ("", "*") else wanted,
         extras=tuple(sorted(map(python.name_of, texts(entry, "extras")))),
-        marker=python.marker_of(optional(entry, "markers", str)),
+        marker=python.marker_of(_marker(entry)),
         hashes=tuple(sorted(("", hashes.labelled(digest)) for digest in texts(entry, "hashes"))),
         dev={"default": False, "develop": True}.get(category),
         optional=category not in ("default", "develop"),
@@ -53,5 +56,14 @@ def _package(name: str, entry: Table, category: str, indexes: dict[str | None, s
             sources.from_location(package, location), inside or sources.subdirectory_of(location)
         )
     # Only direct packages name their index; the others come from the first.
-    default_index = next(iter(indexes.values()), None)
-    return sources.from_registry(package, indexes.get(optional(entry, "index", str), default_index))
+    index = optional(entry, "index", str)
+    return sources.from_registry(
+        package, indexes.get(index, index) if index else next(iter(indexes.values()), None)
+    )
+
+
+def _marker(entry: Table) -> str:
+    conditions = [optional(entry, "markers", str) or ""]
+    conditions += [f"{key} {required(entry, key, str)}" for key in entry if key.startswith(MARKER_KEYS)]
+    stated = list(filter(None, conditions))
+    return " and ".join(f"({condition})" if len(stated) > 1 else condition for condition in stated)

@@ -61,7 +61,7 @@ def _location(place: Table) -> str:
 
 
 def _with_marker(package: Package, entry: Table, default_groups: set[str]) -> Package:
-    """Conditions on extras and groups are not PEP 508, so they become `optional` and `dev`."""
+    """Conditions on extras and groups are not PEP 508, so they become `optional` and `dev` as well."""
     marker = optional(entry, "marker", str) or ""
     if not _SELECTION.search(marker):
         return replace(package, marker=python.marker_of(marker))
@@ -73,4 +73,6 @@ def _with_marker(package: Package, entry: Table, default_groups: set[str]) -> Pa
         if len(groups) == 1 and not _SELECTION.search(rest):
             return replace(package, marker=python.marker_of(rest), dev=False)
     is_only_a_choice = is_default and " and " not in marker
-    return replace(package, dev=dev, optional=not is_only_a_choice)
+    return replace(
+        package, dev=dev, optional=not is_only_a_choice, marker=marker if " and " in marker else None
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import python, sources
@@ -34,12 +35,15 @@ def read(text: str) -> list[Package]:
     by_name: _ByName = {}
     for at, package in enumerate(packages):
         by_name.setdefault(package.name, []).append((at, entries[at]))
+    manifest = mapping(lock, "manifest")
+    for at, markers in _markers(manifest, entries, by_name).items():
+        packages[at] = replace(packages[at], marker=_either(markers))
     graph = Graph({at: package for at, package in enumerate(packages) if package.source != "."})
     for at, entry in enumerate(entries):
         graph.edges[at] = list(_edges(tables(entry, "dependencies"), by_name))
         for extra, wanted in _groups(entry, "optional-dependencies"):
             graph.edges[at, extra] = list(_edges(wanted, by_name))
-    _add_projects(graph, mapping(lock, "manifest"), entries, by_name)
+    _add_projects(graph, manifest, entries, by_name)
     has_roots = graph.production or graph.development
     return graph.classified() if has_roots else list(graph.packages.values())
 
@@ -77,14 +81,37 @@ def _named(name: str, by_name: _ByName) -> list[tuple[int, Table]]:
     raise dangling()
 
 
+def _meeting(wanted: Table, by_name: _ByName) -> Iterator[tuple[int, Table]]:
+    for at, entry in _named(required(wanted, "name", str), by_name):
+        if all(wanted[key] == entry.get(key) for key in ("version", "source") if key in wanted):
+            yield at, entry
+
+
 def _edges(dependencies: list[Table], by_name: _ByName) -> Iterator[Edge]:
     for wanted in dependencies:
-        for at, entry in _named(required(wanted, "name", str), by_name):
-            if all(wanted[key] == entry.get(key) for key in ("version", "source") if key in wanted):
-                skippable = "marker" in wanted or "resolution-markers" in entry
-                yield at, skippable
-                for extra in texts(wanted, "extra") + texts(wanted, "extras"):
-                    yield (at, extra), skippable
+        for at, entry in _meeting(wanted, by_name):
+            skippable = "marker" in wanted or "resolution-markers" in entry
+            yield at, skippable
+            for extra in texts(wanted, "extra") + texts(wanted, "extras"):
+                yield (at, extra), skippable
+
+
+def _markers(manifest: Table, entries: list[Table], by_name: _ByName) -> dict[int, set[str]]:
+    """uv puts them on the edges. A package has those that lead to it, unless one edge has none."""
+    needs = tables(manifest, "requirements")
+    groups = _groups(manifest, "dependency-groups")
+    for entry in entries:
+        needs += tables(entry, "dependencies")
+        groups += _groups(entry, "optional-dependencies") + _groups(entry, "dev-dependencies")
+    markers: dict[int, set[str]] = {}
+    for wanted in chain(needs, *(group for _, group in groups)):
+        for at, _ in _meeting(wanted, by_name):
+            markers.setdefault(at, set()).add(optional(wanted, "marker", str) or "")
+    return {at: found for at, found in markers.items() if "" not in found}
+
+
+def _either(markers: set[str]) -> str:
+    return " or ".join(f"({marker})" if len(markers) > 1 else marker for marker in sorted(markers))
 
 
 def _package(entry: Table) -> Package:

@@ -48,3 +48,31 @@ def test_pip_tells_a_subdirectory_in_a_requirement_and_once_installed():
     files = {"t/METADATA": "Name: tool\nVersion: 1", "t/direct_url.json": json.dumps(told)}
 
     assert wanted.source == read_virtualenv(files).packages[0].source == f"{url}#subdirectory=b"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("uv.lock", "'nt'", "'posix'"),
+        ("Pipfile.lock", '"markers"', '"os_name": "== \'nt\'", "markers"'),
+    ],
+)
+def test_a_marker_counts_wherever_it_is_written(samples, name, old, new):
+    assert changed(name, samples[name], samples[name].replace(old, new)) == {"win": ("markers",)}
+
+
+def test_pylock_keeps_a_marker_that_also_selects_an_extra():
+    lock = 'lock-version = "1.0"\n[[packages]]\nname = "kit"\nsdist = {path = "kit.tar.gz"}\n'
+    lock += "marker = \"'x' in extras and os_name == 'nt'\""
+
+    assert changed("pylock.toml", lock, lock.replace("'nt'", "'posix'")) == {"kit": ("markers",)}
+
+
+def test_pipenv_takes_an_index_that_is_not_among_its_sources():
+    entry = {"version": "==1", "index": "https://other.example"}
+    lock = {
+        "_meta": {"sources": [{"name": "main", "url": "https://index.example"}]},
+        "default": {"kit": entry},
+    }
+
+    assert packages("Pipfile.lock", json.dumps(lock))["kit"].source == "https://other.example"
