@@ -28,7 +28,8 @@ def read(text: str) -> list[Package]:
     metadata = required(lock, "metadata", dict)
     if required(metadata, "lock_version", str).partition(".")[0] not in ("2", "3", "4"):
         raise unknown_version("`lock_version` 2 to 4")
-    required(metadata, "content_hash", str)
+    if "lock_inputs" not in metadata:  # they take the place of the hash
+        required(metadata, "content_hash", str)
     entries = tables(lock, "package")
     if not entries and (text.endswith("\n\n") or not text.endswith("\n")):
         raise FormatError("ends before its first package; the file may be truncated")

@@ -193,3 +193,9 @@ def test_pnpm_keeps_a_patch():
     )
 
     assert read("pnpm-lock.yaml", lock)["kit"].hashes == (("patch", "pnpm:ab12"),)
+
+
+def test_pdm_may_record_its_inputs_in_place_of_their_hash(samples):
+    lock = samples["pdm.lock"].replace('content_hash = "sha256:aa"', "[metadata.lock_inputs]")
+
+    assert read("pdm.lock", lock) == read("pdm.lock", samples["pdm.lock"])
