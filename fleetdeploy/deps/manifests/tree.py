@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from fleetdeploy.deps.manifests.dependency import Dependency
 from fleetdeploy.deps.manifests.document import Node, parse
@@ -57,6 +58,8 @@ class Tree:
                 lock = read_lock(path, self.content(path), self.included)
                 for missing in lock.unread:
                     self._unread.setdefault(_shown(missing), path)
+                if lock.format == "requirements.txt":  # what it only constrains, it doesn't install
+                    lock = replace(lock, packages=tuple(one for one in lock.packages if not one.optional))
                 self._locks[path] = None if lock.unread else lock
         return self._locks[path]
 

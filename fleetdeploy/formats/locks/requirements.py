@@ -23,12 +23,18 @@ def read(text: str, path: str, include: Include | None) -> tuple[list[Package], 
     for pin in (*files.required, *files.constraints):
         if not _is_open(pin):
             pins.setdefault(pin.name, []).append(pin)
+    limits = [limit for limit in files.constraints if _is_open(limit)]
     packages = [
-        replace(package, source=package.source or index)
+        package
         for wanted in files.required
-        for package in _pinned(wanted, pins.get(wanted.name, []))
+        for package in _constrained(wanted, pins.get(wanted.name, []), limits)
     ]
-    return packages, tuple(dict.fromkeys(files.unread))
+    # Another constraint still decides the version of what the listed packages draw in.
+    names = {package.name for package in packages}
+    packages += [replace(other, optional=True) for other in files.constraints if other.name not in names]
+    return [replace(package, source=package.source or index) for package in packages], tuple(
+        dict.fromkeys(files.unread)
+    )
 
 
 @dataclass
@@ -49,7 +55,8 @@ class _Files:
                 for name, value in () if written else options:
                     self.options.append((name, value))
                     if name in ("--requirement", "--constraint"):
-                        self._follow(value, path, constrains or name == "--constraint")
+                        # To pip, even a constraints file requires what it includes with -r.
+                        self._follow(value, path, name == "--constraint")
             except FormatError as error:
                 raise FormatError(error.what, number) from None
 
@@ -86,14 +93,16 @@ def _is_open(package: Package) -> bool:
     return package.version is None and package.origin == "registry"
 
 
-def _pinned(wanted: Package, pins: list[Package]) -> list[Package]:
-    """A range takes the version that another line or a constraint gives its name."""
+def _constrained(wanted: Package, pins: list[Package], limits: list[Package]) -> list[Package]:
+    """A range takes the version that another line or a constraint gives its name, or else their ranges."""
     if not _is_open(wanted):
         return [wanted]
+    ranges = [each.requirement for each in limits if each.name == wanted.name and not each.marker]
+    narrowed = ",".join(dict.fromkeys(filter(None, [wanted.requirement, *ranges])))
     return [
         replace(pin, extras=wanted.extras, marker=_both(wanted.marker, pin.marker), line=wanted.line)
         for pin in pins
-    ] or [wanted]
+    ] or [replace(wanted, requirement=narrowed or None)]
 
 
 def _both(first: str | None, second: str | None) -> str | None:

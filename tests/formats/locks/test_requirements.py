@@ -83,9 +83,14 @@ def test_includes_are_followed_from_their_own_folder_and_only_once():
     assert lock.unread == ()
 
 
-def test_a_constraint_only_pins_what_is_required():
+def test_a_constraint_pins_what_is_required_and_what_that_may_draw_in():
     lock = read_with("a[x]>=1\n--constraint=pins.txt\n", {"app/pins.txt": b"A==1.5\nb==2\n"})
-    assert lock.packages == (Package("a", "1.5", extras=("x",), line=1),)
+    assert lock.packages == (Package("a", "1.5", extras=("x",), line=1), Package("b", "2", optional=True))
+
+
+def test_a_constraints_file_narrows_a_range_and_may_require_more():
+    lock = read_with("a>=1\n-c pins.txt\n", {"app/pins.txt": b"a<2\n-r b.txt\n", "app/b.txt": b"b==2\n"})
+    assert lock.packages == (Package("a", None, ">=1,<2", line=1), Package("b", "2"))
 
 
 def test_what_cannot_be_included_is_listed_without_credentials():
