@@ -4,7 +4,7 @@ import base64
 import re
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.model.package import THE_ARCHIVE
+from fleetdeploy.model.package import A_PATCH, THE_ARCHIVE
 
 Hashes = tuple[tuple[str, str], ...]
 
@@ -21,6 +21,10 @@ def labelled(written: str) -> str:
 
 def of_archive(algorithm: str, digest: str | None) -> Hashes:
     return ((THE_ARCHIVE, labelled(f"{algorithm}:{digest}")),) if digest else ()
+
+
+def of_patch(algorithm: str, digest: str | None) -> Hashes:
+    return ((A_PATCH, labelled(f"{algorithm}:{digest}")),) if digest else ()
 
 
 def from_integrity(integrity: str | None) -> Hashes:

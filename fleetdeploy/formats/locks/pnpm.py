@@ -1,5 +1,6 @@
 """pnpm-lock.yaml, versions 5 to 9, with one document or several."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,14 +15,17 @@ from fleetdeploy.formats.locks.shape import (
     optional,
     required,
     table,
+    tables,
     unknown_version,
 )
-from fleetdeploy.model.package import A_PATCH, Package
+from fleetdeploy.model.package import Package
 
 _TOOL_SECTIONS = ("configDependencies", "packageManagerDependencies")
-_PROJECT_KEYS = ("importers", "specifiers", "dependencies", "devDependencies", "optionalDependencies")
+_DEPENDENCY_SECTIONS = ("dependencies", "optionalDependencies", "devDependencies")
+_PROJECT_KEYS = ("importers", "specifiers", *_DEPENDENCY_SECTIONS)
 _WHOLE_KEY = re.compile(r"[/@]|[a-z][\w.-]*@")
 _PATCH = re.compile(r"[^(]*\(patch_hash=([0-9a-z]+)\)")
+_PREFIXED_VERSION = re.compile(r"(?!file:)(?P<prefix>[A-Za-z][\w.-]*:)(?P<version>\d+\.\d+\.\d[\w.+-]*)")
 _OLD_KEY = re.compile(r"[^/]*/(?P<name>(?:@[^/]+/)?[^/@]+)[/@](?P<version>\d[^_(/]*)(?:[_(].*)?")
 
 
@@ -29,7 +33,9 @@ def read(text: str) -> list[Package]:
     locks = [table(document, "a document") for document in plain_yaml.documents(text)]
     if all(map(_is_for_tools, locks)):
         raise FormatError("describes no project; the file may be truncated")
-    return [package for lock in locks for package in _graph(lock, is_whole=True).classified()]
+    return [
+        package for lock in locks for package in (*_graph(lock, is_whole=True).classified(), *_links(lock))
+    ]
 
 
 def releases(text: str) -> set[tuple[str, str | None]]:
@@ -63,25 +69,49 @@ def _graph(lock: Table, *, is_whole: bool) -> Graph:
             *_edges(snapshot, "dependencies", key_form, snapshots),
             *_edges(snapshot, "optionalDependencies", key_form, snapshots),
         ]
-    for project in named_tables(lock, "importers").values() if "importers" in lock else [lock]:
-        for section in ("dependencies", "optionalDependencies", "devDependencies", *_TOOL_SECTIONS):
+    for project in _projects(lock).values():
+        for section in (*_DEPENDENCY_SECTIONS, *_TOOL_SECTIONS):
             edges = list(_edges(project, section, key_form, snapshots))
             graph.add_roots(edges, dev=section not in ("dependencies", "optionalDependencies"))
     referred_to = graph.direct.union(target for edges in graph.edges.values() for target, _ in edges)
     unused = entries.keys() - snapshots.keys() - {key.partition("(")[0] for key in snapshots}
     if is_whole:
         refuse_lost_tail(list(snapshots), [*map(str, referred_to), *unused])
-    if is_whole and mapping(lock, "specifiers") and not any(key in lock for key in _PROJECT_KEYS[2:]):
+    if is_whole and mapping(lock, "specifiers") and not any(key in lock for key in _DEPENDENCY_SECTIONS):
         raise FormatError("`dependencies` is missing; the file may be truncated")
     if is_split:
         graph.packages = {key: _of_snapshot(key, graph) for key in (*snapshots, *sorted(unused))}
-    graph.packages = {key: _with_patch(str(key), package) for key, package in graph.packages.items()}
+    old_patches = named_tables(lock, "patchedDependencies") if major == "5" else {}
+    graph.packages = {
+        key: _with_patch(str(key), package, old_patches) for key, package in graph.packages.items()
+    }
     return graph
 
 
-def _with_patch(key: str, package: Package) -> Package:
-    patch = _PATCH.match(key)
-    return replace(package, hashes=(*package.hashes, (A_PATCH, f"pnpm:{patch[1]}"))) if patch else package
+def _with_patch(key: str, package: Package, old_patches: dict[str, Table]) -> Package:
+    """Version 5 doesn't spell a patch's hash out in the key."""
+    keyed = _PATCH.match(key)
+    old = old_patches.get(f"{package.name}@{package.version}", {})
+    patch = keyed[1] if keyed else optional(old, "hash", str)
+    return replace(package, hashes=(*package.hashes, *hashes.of_patch("pnpm", patch))) if patch else package
+
+
+def _links(lock: Table) -> Iterator[Package]:
+    """The folders that are linked in and are no part of the workspace. `packages` omits them."""
+    projects = _projects(lock)
+    members = tuple(f"{folder}/" for folder in projects)
+    for folder, project in projects.items():
+        for section in _DEPENDENCY_SECTIONS:
+            for name, wanted in _wanted(project, section):
+                if wanted.startswith("link:"):
+                    path = posixpath.normpath(posixpath.join(folder, wanted.removeprefix("link:")))
+                    if not f"{path}/".startswith(members):
+                        link = node.package(name, None, f"link:{path}")
+                        yield replace(link, direct=True, dev=section == "devDependencies")
+
+
+def _projects(lock: Table) -> dict[str, Table]:
+    return named_tables(lock, "importers") if "importers" in lock else {".": lock}
 
 
 def _of_snapshot(key: str, graph: Graph) -> Package:
@@ -91,11 +121,16 @@ def _of_snapshot(key: str, graph: Graph) -> Package:
     raise FormatError("a snapshot has no package; the file may be truncated")
 
 
-def _edges(parent: Table, section: str, key_form: str, keys: Mapping[str, Table]) -> Iterator[Edge]:
-    skippable = section not in ("dependencies", "devDependencies")
+def _wanted(parent: Table, section: str) -> Iterator[tuple[str, str]]:
     for name, wanted in mapping(parent, section).items():
         if not isinstance(wanted, str):
             wanted = required(table(wanted, f"an entry of `{section}`"), "version", str)
+        yield name, wanted
+
+
+def _edges(parent: Table, section: str, key_form: str, keys: Mapping[str, Table]) -> Iterator[Edge]:
+    skippable = section not in ("dependencies", "devDependencies")
+    for name, wanted in _wanted(parent, section):
         key = key_form.format(name, wanted)
         if not wanted.startswith("link:"):
             # An alias, and before version 9 a repository or a path, gives the whole key.
@@ -111,8 +146,14 @@ def _package(key: str, entry: Table, is_split: bool) -> Package:
     package = node.package(name, version, location, digests)
     if repository := optional(resolution, "repo", str):
         package = sources.from_repository(package, repository, optional(resolution, "commit", str))
+    elif "variants" in resolution or "url" in resolution:
+        package = _with_binaries(package, resolution)
     elif not location:
-        package = sources.from_registry(package, optional(resolution, "registry", str))
+        # A named registry is known only by its prefix, as the address is in pnpm's settings.
+        named = _PREFIXED_VERSION.fullmatch(node.split_name(key)[1])
+        package = sources.from_registry(
+            package, optional(resolution, "registry", str) or (named["prefix"] if named else None)
+        )
     package = sources.within(package, optional(resolution, "path", str))
     dev = {"true": True, "false": False}.get(optional(entry, "dev", str) or "")
     # A runtime, such as Node itself, is downloaded only where it is lacking.
@@ -120,11 +161,24 @@ def _package(key: str, entry: Table, is_split: bool) -> Package:
     return replace(package, dev=dev, optional=skippable) if skippable or dev is not None else package
 
 
+def _with_binaries(package: Package, resolution: Table) -> Package:
+    """A runtime or a tool has an archive for each platform."""
+    archives = [mapping(variant, "resolution") for variant in tables(resolution, "variants")] or [resolution]
+    urls = [optional(archive, "url", str) or optional(archive, "tarball", str) or "" for archive in archives]
+    digests = {
+        (sources.file_name(url), digest)
+        for url, archive in zip(urls, archives, strict=True)
+        for _, digest in hashes.from_integrity(optional(archive, "integrity", str))
+    }
+    return replace(package, hashes=tuple(sorted(digests)), downloads=sources.places(urls))
+
+
 def _release(key: str, entry: Table, is_split: bool) -> tuple[str, str | None]:
     name, version = optional(entry, "name", str), optional(entry, "version", str)
     keyed_name, rest = node.split_name(key)
     if not key.startswith("/") and (is_split or (not name and node.VERSION.fullmatch(rest))):
         rest = rest.partition("(")[0]
+        rest = prefixed["version"] if (prefixed := _PREFIXED_VERSION.fullmatch(rest)) else rest
         return name or keyed_name, version or (rest if node.VERSION.fullmatch(rest) else None)
     if old := _OLD_KEY.fullmatch(key):
         return name or old["name"], version or old["version"]

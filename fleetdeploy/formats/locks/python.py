@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, sources
@@ -31,7 +30,7 @@ def marker_of(written: str | None) -> str | None:
 def file_name(artifact: Table) -> str:
     for key in ("name", "file", "filename", "url", "path"):
         if location := optional(artifact, key, str):
-            return unquote(location.partition("#")[0].partition("?")[0].rpartition("/")[2])
+            return sources.file_name(location)
     return ""
 
 

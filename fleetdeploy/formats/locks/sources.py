@@ -32,6 +32,10 @@ def places(urls: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(sorted({place[1].lower() for place in found if place}))
 
 
+def file_name(location: str) -> str:
+    return unquote(re.split(r"[#?]", with_password_escaped(location))[0].rpartition("/")[2])
+
+
 def from_registry(package: Package, url: str | None) -> Package:
     return replace(package, source=url.rstrip("/")) if url else package
 

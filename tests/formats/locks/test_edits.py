@@ -76,3 +76,42 @@ def test_pipenv_takes_an_index_that_is_not_among_its_sources():
     }
 
     assert packages("Pipfile.lock", json.dumps(lock))["kit"].source == "https://other.example"
+
+
+def pnpm_lock(wanted, resolution="{}"):
+    lock = (
+        f"lockfileVersion: '9.0'\nimporters:\n  lib: {{}}\n  app:\n    dependencies:\n      kit: {wanted}\n"
+    )
+    listed = f"packages:\n  kit@{wanted}:\n    resolution: {resolution}\nsnapshots:\n  kit@{wanted}: {{}}\n"
+    return lock if wanted.startswith("link:") else lock + listed
+
+
+def test_pnpm_keeps_the_version_and_the_prefix_of_a_named_registry():
+    kit = packages("pnpm-lock.yaml", pnpm_lock("work:2.1.3"))["kit"]
+
+    assert (kit.version, kit.source) == ("2.1.3", "work:")
+    assert changed("pnpm-lock.yaml", pnpm_lock("2.1.3"), pnpm_lock("work:2.1.3")) == {"kit": ("source",)}
+
+
+def test_pnpm_keeps_the_archives_of_a_runtime():
+    variants = "{variants: [{resolution: {url: 'https://files.example/kit.zip', integrity: sha256-qg==}}]}"
+    kit = packages("pnpm-lock.yaml", pnpm_lock("runtime:24.6.0", variants))["kit"]
+
+    assert (kit.version, kit.hashes, kit.downloads) == (
+        "24.6.0",
+        (("kit.zip", "sha256:aa"),),
+        ("files.example",),
+    )
+
+
+@pytest.mark.parametrize(("link", "sources"), [("../../kit", ["../kit"]), ("../lib/dist", []), ("..", [])])
+def test_pnpm_lists_a_link_that_leaves_the_workspace(link, sources):
+    lock = pnpm_lock(f"link:{link}").replace("importers:", "importers:\n  .: {}")
+
+    assert [package.source for package in packages("pnpm-lock.yaml", lock).values()] == sources
+
+
+def test_pnpm_5_lists_its_patches_apart(samples):
+    lock = samples["v5.pnpm-lock.yaml"] + "patchedDependencies:\n  kit@1.0.0: {hash: ab12, path: kit.patch}\n"
+
+    assert changed("pnpm-lock.yaml", lock, lock.replace("ab12", "cd34")) == {"kit": ("hash",)}
