@@ -1,5 +1,6 @@
 """bun.lock, the text format: JSON with comments and trailing commas."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,12 +37,12 @@ def read(text: str) -> list[Package]:
         raise unknown_version("`lockfileVersion` 0 to 3")
     required(lock, "workspaces", dict)
     entries, workspaces = mapping(lock, "packages"), named_tables(lock, "workspaces")
-    graph = Graph()
+    patches, graph = mapping(lock, "patchedDependencies"), Graph()
     for key, entry in entries.items():
         if not (isinstance(entry, list) and entry and isinstance(entry[0], str)):
             raise FormatError("an entry of `packages` is not a list that starts with a name")
         details = next((item for item in entry if isinstance(item, dict)), {})
-        package = _package(entry, workspaces)
+        package = _with_patch(_package(entry, workspaces), patches.get(entry[0]))
         if not entry[0].endswith("@root:"):
             graph.packages[key] = replace(package, optional=node.is_for_some_platforms(details))
         graph.edges[key] = list(_edges(key, details, _SECTIONS, entries))
@@ -66,6 +67,14 @@ def _edges(key: str, details: Table, sections: tuple[str, ...], entries: Table) 
                     next((at for at in nearest_first if at in entries), None),
                     section == "optionalDependencies",
                 )
+
+
+def _with_patch(package: Package, path: object) -> Package:
+    """The lock names a patch's file, and has no hash of what is in it."""
+    if not isinstance(path, str):
+        return package
+    digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()
+    return replace(package, hashes=(*package.hashes, *hashes.of_patch("bun-path", digest)))
 
 
 def _package(entry: list[object], workspaces: dict[str, Table]) -> Package:

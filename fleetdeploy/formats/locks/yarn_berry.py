@@ -17,9 +17,10 @@ from fleetdeploy.formats.locks.shape import (
     table,
     unknown_version,
 )
-from fleetdeploy.model.package import A_PATCH, Package
+from fleetdeploy.model.package import Package
 
 _NEWEST = 10
+_BUILTIN_PATCHES = re.compile(r"(?:(?:~|optional!)?builtin<[^>]*>&?)+")
 
 
 def read(text: str) -> list[Package]:
@@ -44,7 +45,7 @@ def read(text: str) -> list[Package]:
         if original in resolved:
             # Either descriptor may stand for both, and Yarn's own patches are not the project's.
             graph.edges[key].append((resolved[original], False))
-            if "builtin<" in reference:
+            if _BUILTIN_PATCHES.fullmatch(reference.partition("#")[2].partition("::")[0]):
                 continue
         if reference != "workspace:.":
             graph.packages[key] = _package(name, reference, entry, cache_key)
@@ -83,9 +84,12 @@ def _unpatched(reference: str) -> str:
 def _package(name: str, reference: str, entry: Table, cache_key: str) -> Package:
     # The checksum is of Yarn's own zip file, which differs with the cache's key and with a patch.
     prefix, _, digest = (optional(entry, "checksum", str) or "").rpartition("/")
-    digests = hashes.of_archive(f"yarn-{prefix or cache_key}", digest)
+    algorithm = f"yarn-{prefix or cache_key}"
+    digests = hashes.of_archive(algorithm, digest)
     if _unpatched(reference):
-        digests = tuple((A_PATCH, text) for _, text in digests)
+        # A package for some platforms only may have no checksum. Its patch still has a short one.
+        short = re.search(r"(?:::|&)hash=([0-9a-f]+)", reference.partition("#")[2])
+        digests = hashes.of_patch(algorithm, digest) or hashes.of_patch("yarn", short[1] if short else None)
     while original := _unpatched(reference):
         reference = node.split_name(original)[1]
     location, _, parameters = reference.partition("::")

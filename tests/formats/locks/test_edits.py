@@ -115,3 +115,28 @@ def test_pnpm_5_lists_its_patches_apart(samples):
     lock = samples["v5.pnpm-lock.yaml"] + "patchedDependencies:\n  kit@1.0.0: {hash: ab12, path: kit.patch}\n"
 
     assert changed("pnpm-lock.yaml", lock, lock.replace("ab12", "cd34")) == {"kit": ("hash",)}
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "win@npm%3A4.0.0#./win.patch",
+        "win@npm%3A4.0.0#./win.patch&builtin<compat/win>",
+        "win@patch%3Awin@npm%253A4.0.0%23optional!builtin<compat/win>%3A%3Av=4&hash=df#./win.patch",
+    ],
+)
+def test_yarn_keeps_a_patch_with_no_checksum_and_one_beside_its_own(samples, patch):
+    plain = samples["berry.yarn.lock"]
+    resolution = f"win@patch:{patch}::version=4.0.0&hash=ab12"
+    lock = f'{plain}\n"win@patch:x":\n  version: 4.0.0\n  resolution: "{resolution}"\n'
+
+    assert changed("yarn.lock", plain, lock) == {"win": ("hash",)}
+    assert changed("yarn.lock", lock, lock.replace("ab12", "cd34")) == {"win": ("hash",)}
+
+
+def test_bun_keeps_that_a_package_is_patched(samples):
+    plain = samples["bun.lock"]
+    lock = plain.replace('"packages"', '"patchedDependencies": {"kit@1.0.0": "one.patch"}, "packages"')
+
+    assert changed("bun.lock", plain, lock) == {"kit": ("hash",)}
+    assert changed("bun.lock", lock, lock.replace("one.patch", "two.patch")) == {"kit": ("hash",)}
