@@ -9,7 +9,8 @@ from typing import Any
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import sources
-from fleetdeploy.model.package import Lock, Package
+from fleetdeploy.formats.locks.hashes import Hashes, labelled
+from fleetdeploy.model.package import THE_ARCHIVE, Lock, Origin, Package
 
 _IN_NODE_MODULES = re.compile(r"(?:^|/)node_modules/((?:@[^/]+/)?[^./@][^/]*)/package\.json\Z")
 # pnpm keeps every real folder in .pnpm; npm nests them. Anything deeper is a package's own fixture.
@@ -53,8 +54,22 @@ def _from_url(package: Package, told: dict[str, Any]) -> Package:
         commit = str(repository.get("commit_id", ""))
         package = replace(package, origin="git", source=url.removesuffix(".git"), commit=commit)
     else:
-        package = replace(package, origin="path" if url.startswith("file:") else "url", source=url)
+        origin: Origin = "path" if url.startswith("file:") else "url"
+        package = replace(
+            package, origin=origin, source=url, hashes=_archive_hashes(told.get("archive_info"))
+        )
     return sources.within(package, str(told.get("subdirectory") or ""))
+
+
+def _archive_hashes(archive: object) -> Hashes:
+    """`hash` is the older field, which pip still writes beside `hashes`."""
+    if not isinstance(archive, dict):
+        return ()
+    digests = archive.get("hashes")
+    written = [f"{name}={value}" for name, value in digests.items()] if isinstance(digests, dict) else []
+    if not written and archive.get("hash"):
+        written = [str(archive["hash"])]
+    return tuple((THE_ARCHIVE, labelled(each)) for each in sorted(written))
 
 
 def read_node_modules(files: Mapping[str, str]) -> Lock:

@@ -22,9 +22,10 @@ def read(text: str) -> list[Package]:
     lock = _without_nulls(parse_json(text))
     required(lock, "packages", list)
     return [
-        _package(_without_nulls(entry), dev=section == "packages-dev")
+        package
         for section in ("packages", "packages-dev")
-        for entry in tables(lock, section)
+        for entry in map(_without_nulls, tables(lock, section))
+        for package in _builds(entry, dev=section == "packages-dev")
     ]
 
 
@@ -32,20 +33,29 @@ def _without_nulls(entry: Table) -> Table:
     return {key: value for key, value in entry.items() if value is not None}
 
 
-def _package(entry: Table, *, dev: bool) -> Package:
+def _builds(entry: Table, *, dev: bool) -> list[Package]:
+    """Composer installs the archive or a checkout, so where the two name different revisions, both count."""
     source, dist = _without_nulls(mapping(entry, "source")), _without_nulls(mapping(entry, "dist"))
-    package = Package(
+    revisions = dict.fromkeys(filter(None, (optional(each, "reference", str) for each in (source, dist))))
+    package = _package(entry, dist, dev=dev)
+    return [_located(package, entry, source, dist, revision) for revision in list(revisions) or [""]]
+
+
+def _package(entry: Table, dist: Table, *, dev: bool) -> Package:
+    return Package(
         checked_name(required(entry, "name", str), _NAME).lower(),
         required(entry, "version", str),
         hashes=hashes.of_archive("sha1", optional(dist, "shasum", str)),
         downloads=sources.places([optional(dist, "url", str)]),
         dev=dev,
     )
-    revision = optional(source, "reference", str) or optional(dist, "reference", str)
+
+
+def _located(package: Package, entry: Table, source: Table, dist: Table, revision: str) -> Package:
     # Only a registry asks to be told of downloads. It serves a tag, which can move to another commit.
     if registry := optional(entry, "notification-url", str):
         return sources.from_registry(
-            replace(package, commit=revision), re.sub(r"/downloads/?$", "", registry)
+            replace(package, commit=revision or None), re.sub(r"/downloads/?$", "", registry)
         )
     if dist.get("type") != "path" and (repository := optional(source, "url", str)):
         return sources.from_repository(package, repository, revision)

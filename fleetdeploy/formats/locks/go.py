@@ -25,13 +25,14 @@ _TOKEN = re.compile(r'//.*|"(?:[^"\\]|\\.)*+"|`[^`]*`|=>|[()]|(?:(?!//|=>)[^\s()
 _NAME = re.compile(r"[\w.~+/-]+")
 _VERSION = re.compile(r"v\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
 _INDIRECT = re.compile(r"//\s*indirect\s*(?:;|$)")
+_BEFORE_1_17 = re.compile(r"1\.(?:\d|1[0-6])(?!\d)")
 _MALFORMED = "not a line of a go.mod; the file may be truncated"
 
 
 def read(text: str) -> list[Package]:
     packages: list[Package] = []
     replacements: dict[tuple[str, ...], list[str]] = {}
-    has_module = False
+    has_module = is_complete = False
     for number, directive, words, comment in _statements(text):
         if directive == "require":
             is_cut = number == text.count("\n") + 1 and not _VERSION.fullmatch(words[-1])
@@ -43,9 +44,18 @@ def read(text: str) -> list[Package]:
             if arrow not in (1, 2) or len(words) - arrow not in (2, 3):
                 raise FormatError(_MALFORMED, number)
             replacements[tuple(words[:arrow])] = words[arrow + 1 :]
+        elif directive == "go":
+            is_complete = not _BEFORE_1_17.match(words[0])
         has_module |= directive == "module"
     if not packages and not (has_module and text.endswith("\n")):
         raise FormatError("names no module; the file may be truncated")
+    if not is_complete:  # a replacement also holds for a module that only another one requires
+        names = {package.name for package in packages}
+        packages += [
+            Package(checked_name(name, _NAME), next(iter(version), None), direct=False, optional=True)
+            for name, *version in replacements
+            if name not in names
+        ]
     return [_replaced(package, replacements) for package in packages]
 
 
@@ -82,8 +92,14 @@ def _replaced(package: Package, replacements: dict[tuple[str, ...], list[str]]) 
     if not target:
         return package
     if len(target) == 2:
-        replaces = package.name if target[0] != package.name else None
-        return replace(_module(*target), replaces=replaces, direct=package.direct, line=package.line)
+        module, replaces = _module(*target), package.name if target[0] != package.name else None
+        return replace(
+            package,
+            name=module.name,
+            version=module.version,
+            requirement=module.requirement,
+            replaces=replaces,
+        )
     if not re.match(r"\.\.?(?:[/\\]|$)|[/\\]|[A-Za-z]:", target[0]):
         raise FormatError("a replacement lacks its version; the file may be truncated")
     return sources.from_location(replace(package, version=None, requirement=None), target[0])

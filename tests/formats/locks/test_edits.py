@@ -140,3 +140,29 @@ def test_bun_keeps_that_a_package_is_patched(samples):
 
     assert changed("bun.lock", plain, lock) == {"kit": ("hash",)}
     assert changed("bun.lock", lock, lock.replace("one.patch", "two.patch")) == {"kit": ("hash",)}
+
+
+@pytest.mark.parametrize("part", ["source", "dist"])
+def test_composer_may_install_either_revision(part):
+    entry = {"name": "team/kit", "version": "1", "notification-url": "https://registry.example/downloads/"}
+    entry |= {"source": {"reference": COMMIT}, "dist": {"reference": COMMIT}}
+    before, after = (
+        json.dumps({"packages": [each]}) for each in (entry, entry | {part: {"reference": "f" * 40}})
+    )
+
+    assert changed("composer.lock", before, after) == {"team/kit": ("commit",)}
+
+
+@pytest.mark.parametrize(("go", "names"), [("1.16", ["go.example/fork"]), ("1.17", []), ("1.21.0", [])])
+def test_an_older_go_mod_may_replace_a_module_that_it_does_not_list(go, names):
+    lock = f"module go.example/app\ngo {go}\nreplace go.example/deep => go.example/fork v1.0.0\n"
+
+    assert list(packages("go.mod", lock)) == names
+
+
+@pytest.mark.parametrize("archive", [{"hashes": {"sha256": "aa"}}, {"hash": "sha256=aa"}])
+def test_an_installed_archive_keeps_its_hash(archive):
+    told = {"url": "https://files.example/tool.zip", "archive_info": archive}
+    files = {"t/METADATA": "Name: tool\nVersion: 1", "t/direct_url.json": json.dumps(told)}
+
+    assert read_virtualenv(files).packages[0].hashes == (("archive", "sha256:aa"),)
