@@ -111,7 +111,9 @@ def _hold(
     if not (lock := tree.lock(lock_path)):
         return
     root, manager = posixpath.dirname(lock_path), manager_of(lock_path)
-    locked, mend = by_name(lock.packages), f"run `{manager} install`"
+    # pnpm's links have no version, so they would meet any range.
+    listed = [one for one in lock.packages if manager != "pnpm" or one.version or one.origin != "path"]
+    locked, mend = by_name(listed), f"run `{manager} install`"
     overrides = overrides_of(tree, projects[root].root if root in projects else root, manager)
     hold_against_record(tree, lock_path, folders, {override.name for override in overrides})
     for folder, declared in folders.items():

@@ -33,7 +33,9 @@ def places(urls: Iterable[str | None]) -> tuple[str, ...]:
 
 
 def file_name(location: str) -> str:
-    return unquote(re.split(r"[#?]", with_password_escaped(location))[0].rpartition("/")[2])
+    """Empty for a URL with no path, whose last part may be a login."""
+    path = re.sub(r"^[^/]*//[^/]*", "", re.split(r"[#?]", with_password_escaped(location))[0])
+    return unquote(path.rpartition("/")[2])
 
 
 def from_registry(package: Package, url: str | None) -> Package:

@@ -166,3 +166,9 @@ def test_an_installed_archive_keeps_its_hash(archive):
     files = {"t/METADATA": "Name: tool\nVersion: 1", "t/direct_url.json": json.dumps(told)}
 
     assert read_virtualenv(files).packages[0].hashes == (("archive", "sha256:aa"),)
+
+
+def test_a_login_is_never_taken_for_a_files_name():
+    archive = "{url: 'https://me:hunter2@files.example', integrity: sha256-qg==}"
+
+    assert "hunter2" not in repr(packages("pnpm-lock.yaml", pnpm_lock("runtime:1.0.0", archive)))
