@@ -1,4 +1,4 @@
-"""Holds each pyproject.toml and Pipfile against the lock that serves it."""
+"""Holds each Python manifest against the lock that serves it."""
 
 import posixpath
 import re
@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from fleetdeploy.deps.manifests.dependency import Dependency
 from fleetdeploy.deps.manifests.folders import resolve
 from fleetdeploy.deps.manifests.markers import can_apply
+from fleetdeploy.deps.manifests.pipfile_check import check_pipfile
 from fleetdeploy.deps.manifests.python_locks import (
     UNIVERSAL_LOCKS,
     Scope,
@@ -20,12 +21,11 @@ from fleetdeploy.deps.manifests.python_locks import (
     universal_scope,
 )
 from fleetdeploy.deps.manifests.python_manifest import (
-    pipfile_dependencies,
     pyproject_dependencies,
     range_at,
 )
 from fleetdeploy.deps.manifests.python_range import poetry_range
-from fleetdeploy.deps.manifests.python_record import hold_against_record, hold_extras, hold_production
+from fleetdeploy.deps.manifests.python_record import hold_against_record
 from fleetdeploy.deps.manifests.python_workspace import PYPROJECT, overridden, with_uv_source, workspace_root
 from fleetdeploy.deps.manifests.requirement_files import ADD_A_CEILING, check_requirement_files
 from fleetdeploy.deps.manifests.tree import Tree, by_name
@@ -45,7 +45,7 @@ def check_python(tree: Tree) -> None:
             _check_pyproject(tree, path, compiled, installers)
     for path in tree.named("Pipfile"):
         with tree.reading(path):
-            _check_pipfile(tree, path)
+            check_pipfile(tree, path)
     locked = {*installers, *map(project_folder, compiled)}
     for path in (*tree.named("setup.py"), *tree.named("setup.cfg"), *tree.named(PYPROJECT)):
         with tree.reading(path):
@@ -59,11 +59,7 @@ def _check_unlisted(tree: Tree, path: str, locked: set[str]) -> None:
     if folder in locked or any(tree.present(place, (*UNIVERSAL_LOCKS, "Pipfile.lock")) for place in places):
         return
     top = tree.document(folder, PYPROJECT)
-    if any(
-        finding.path == posixpath.join(folder, PYPROJECT)
-        for finding in tree.findings
-        if finding.severity == "error"
-    ):
+    if tree.has_error(posixpath.join(folder, PYPROJECT)):
         return
     if name == PYPROJECT:
         dynamic = top.at("project", "dynamic")
@@ -71,24 +67,6 @@ def _check_unlisted(tree: Tree, path: str, locked: set[str]) -> None:
             tree.no_lock(path, dynamic.line, "uv lock")
     elif found := _INSTALL_REQUIRES.search(text := lock_text(tree.content(path))):
         tree.no_lock(path, text.count("\n", 0, found.start()) + 1, f"pip-compile {path}")
-
-
-def _check_pipfile(tree: Tree, path: str) -> None:
-    dependencies = list(pipfile_dependencies(path, tree.document(*posixpath.split(path))))
-    for dependency in dependencies:
-        tree.warn_if_unbounded(dependency, ADD_A_CEILING)
-    lock_path = f"{path}.lock"
-    if lock_path not in tree.paths:
-        if dependencies:
-            tree.no_lock(path, dependencies[0].line, "pipenv lock")
-    elif lock := tree.lock(lock_path):
-        named = [dependency for dependency in dependencies if dependency.origin != "path"]
-        scope = Scope(lock_path, "run `pipenv lock`")
-        hold(tree, named, scope, lock.packages)
-        hold_production(tree, named, scope, lock)
-        locked = by_name(lock.packages).items()
-        extras = {name: {extra for one in copies for extra in one.extras} for name, copies in locked}
-        hold_extras(tree, named, scope, extras)
 
 
 def _check_pyproject(tree: Tree, path: str, compiled: list[str], installers: dict[str, list[str]]) -> None:

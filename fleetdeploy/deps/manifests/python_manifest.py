@@ -32,10 +32,13 @@ def pyproject_dependencies(path: str, top: Node) -> Iterator[Dependency]:
     yield from _poetry_dependencies(path, top)
 
 
+def pipfile_categories(top: Node) -> list[tuple[str, Node]]:
+    return [(name, table) for name, table in top.entries() if name not in _PIPFILE_SETTINGS]
+
+
 def pipfile_dependencies(path: str, top: Node) -> Iterator[Dependency]:
-    for category, table in top.entries():
-        if category not in _PIPFILE_SETTINGS:
-            yield from _tabled(path, table, None if category == "packages" else category, pep440_range)
+    for category, table in pipfile_categories(top):
+        yield from _tabled(path, table, None if category == "packages" else category, pep440_range)
 
 
 def listed(path: str, requirements: Node, group: str | None = None) -> Iterator[Dependency]:

@@ -99,6 +99,9 @@ class Tree:
             message = f"`{dependency.name}` has no upper bound ({dependency.versions.text}); {mend}"
             self.report(dependency.path, dependency.line, "no-upper-bound", message, "warning")
 
+    def has_error(self, path: str) -> bool:
+        return any(finding.path == path and finding.severity == "error" for finding in self.findings)
+
     def report(self, path: str, line: int, rule: str, message: str, severity: Severity = "error") -> None:
         self.findings.add(Finding(path, line, 1, rule, severity, printable(message)))
 
