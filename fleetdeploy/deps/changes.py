@@ -12,19 +12,23 @@ from fleetdeploy.deps.states import NO_AGENT, locks_in, state_of
 from fleetdeploy.deps.trees import Tree
 from fleetdeploy.diff.compare import compare
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import is_lock_path
+from fleetdeploy.formats.locks import go, is_lock_path
+from fleetdeploy.formats.locks.shape import lock_text
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import AgentState, Gap, Section
+from fleetdeploy.text import joined
 
-# Not locks by convention. Those that can be read are compared, and a change of another is told.
+# Not locks by convention. Those that can be read are compared, and a change of another is unknown.
 _MAY_BE_A_LOCK = re.compile(
-    r"(?i)(?:.*(?:requirements|constraints).*\.txt|.*\.(?:lockb?|lockfile|locked)|.*[-.]lock\.(?:json|ya?ml)"
-    r"|Package\.resolved)"
+    r"(?i).*(?:requirements|constraints).*\.txt|.*\.(?:lockb?|lockfile|locked|resolved)"
+    r"|.*[-.]lock\.(?:json|ya?ml|hcl)|cabal\.project\.freeze|cpanfile\.snapshot"
 )
+_GO_SUMS = ("go.sum", "go.work.sum")
 
 
 def may_be_a_lock(path: str) -> bool:
-    return is_lock_path(path) or bool(_MAY_BE_A_LOCK.fullmatch(posixpath.basename(path)))
+    name = posixpath.basename(path)
+    return is_lock_path(path) or name in _GO_SUMS or bool(_MAY_BE_A_LOCK.fullmatch(name))
 
 
 def between_trees(
@@ -33,16 +37,14 @@ def between_trees(
     same = {
         path for path in set(before.paths).intersection(after.paths) if _is_untouched(path, before, after)
     }
-    old, new = (state_of(tree, [path for path in tree.paths if path not in same]) for tree in (before, after))
-    foreign = sorted({gap.source or "" for gap in old.unknown + new.unknown if _is_foreign(gap.source or "")})
-    for state in (old, new):
-        state.unknown = [gap for gap in state.unknown if gap.source not in foreign]
-        state.sections = {key: each for key, each in state.sections.items() if each.source not in foreign}
-    # An unchanged file may have been read only for its includes.
-    reasons = {path: "is no lock that can be read" for path in foreign if not _is_equal(path, before, after)}
-    reasons |= dict.fromkeys(submodules, "is a submodule, whose locks are not read")
-    new.not_covered += [
-        Gap(NO_AGENT, KIND, f"{path} changed, and {why}", path) for path, why in reasons.items()
+    sums = {path for path in (*before.paths, *after.paths) if posixpath.basename(path) in _GO_SUMS} - same
+    old, new = (state_of(tree, sorted({*tree.paths} - same - sums)) for tree in (before, after))
+    unseen = _set_foreign_files_aside(old, new, before, after)
+    unseen |= dict.fromkeys(submodules, "is a submodule that changed, and its locks are not read")
+    unseen |= {path: why for path in sorted(sums) if (why := _rewritten_sum(path, before, after))}
+    new.unknown += [
+        Gap(NO_AGENT, KIND, f"{path} {why}; review it, then leave it out with --exclude", path)
+        for path, why in unseen.items()
     ]
     moved = _follow_moves(old, new)
     report = between(old, new, subject, policy)
@@ -50,8 +52,26 @@ def between_trees(
     return replace(report, sources=len(locks), notes=[*moved, *report.notes])
 
 
-def _is_foreign(path: str) -> bool:
-    return not is_lock_path(path) and posixpath.basename(path) != "bun.lockb"
+def _set_foreign_files_aside(old: AgentState, new: AgentState, before: Tree, after: Tree) -> dict[str, str]:
+    """Takes out what only looks like a lock, as a parser's words don't fit it. Says why each matters."""
+    unread = [{gap.source or "" for gap in state.unknown if gap.key is None} for state in (old, new)]
+    foreign = {path for path in unread[0] | unread[1] if not is_lock_path(path)}
+    for state in (old, new):
+        state.unknown = [gap for gap in state.unknown if gap.source not in foreign]
+        state.sections = {key: each for key, each in state.sections.items() if each.source not in foreign}
+    # An unchanged file may have been read only for its includes.
+    unchanged = {path for path in foreign & unread[0] & unread[1] if _is_equal(path, before, after)}
+    return dict.fromkeys(sorted(foreign - unchanged), "changed, and is no lock that can be read")
+
+
+def _rewritten_sum(path: str, before: Tree, after: Tree) -> str | None:
+    """go.mod tells which modules came and went. What it can't tell is other content for one of them."""
+    try:
+        was, now = (go.sums(lock_text(tree.read(path) or b"")) for tree in (before, after))
+    except FormatError as error:
+        return f"changed, and can't be read: {error}"
+    modules = sorted(module for module in was.keys() & now.keys() if now[module] - was[module])
+    return f"has another hash for {joined(modules)}" if modules else None
 
 
 def _follow_moves(old: AgentState, new: AgentState) -> list[str]:
@@ -100,7 +120,11 @@ def _is_untouched(path: str, before: Tree, after: Tree) -> bool:
 
 
 def _is_equal(path: str, before: Tree, after: Tree) -> bool:
+    """A checkout may have other line ends than the commit."""
     try:
-        return (content := before.read(path)) is not None and content == after.read(path)
+        was, now = before.read(path), after.read(path)
     except FormatError:
         return False
+    if was is None or now is None:
+        return False
+    return was == now or (b"\0" not in was and was.replace(b"\r\n", b"\n") == now.replace(b"\r\n", b"\n"))

@@ -21,14 +21,15 @@ class Tree:
     read: Callable[[str], bytes | None]  # None if absent; raises FormatError if unreadable
 
     def without(self, patterns: Sequence[str]) -> "Tree":
-        try:
-            excluded = PathPatterns(patterns, "/")
-        except ValueError as error:
-            raise InputError(Problem(f"a pattern is not valid: {error}", "--exclude")) from error
-        return Tree(
-            [path for path in self.paths if not excluded.matches(f"/{path}")] if patterns else self.paths,
-            self.read,
-        )
+        return Tree(_without(self.paths, patterns), self.read)
+
+
+def _without(paths: Sequence[str], patterns: Sequence[str], *, are_folders: bool = False) -> Sequence[str]:
+    try:
+        excluded = PathPatterns(patterns, "/")
+    except ValueError as error:
+        raise InputError(Problem(f"a pattern is not valid: {error}", "--exclude")) from error
+    return [path for path in paths if not excluded.matches(f"/{path}", are_folders)] if patterns else paths
 
 
 def read_file(root: Path, path: str) -> bytes | None:
@@ -120,11 +121,15 @@ def is_head(root: Path, commit: str) -> bool:
     return _git(root, "rev-parse", "HEAD") == f"{commit}\n".encode()
 
 
-def moved_submodules(root: Path, commit: str) -> Tree:
-    listed = _git(root, "diff-index", "-z", "--ignore-submodules=dirty", commit) or b""
+def moved_submodules(root: Path, commit: str, exclude: Sequence[str]) -> Sequence[str]:
+    listed = _git(root, "diff-index", "-z", "--ignore-submodules=dirty", commit, "--")
+    if listed is None:
+        what = f"git can't compare the working tree with commit {commit[:12]}"
+        raise InputError(Problem(what, "--base", "see what `git status` says"))
     fields = from_bytes(listed).split("\0")
     pairs = zip(fields[0::2], fields[1::2], strict=False)
-    return Tree([path for modes, path in pairs if "160000" in modes[1:].split()[:2]], lambda _: None)
+    moved = [path for modes, path in pairs if "160000" in modes[1:].split()[:2]]
+    return _without(moved, exclude, are_folders=True)
 
 
 def _no_base(root: Path, reference: str, *, is_known: bool) -> Problem:

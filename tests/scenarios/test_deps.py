@@ -381,7 +381,10 @@ def test_base_follows_moves_and_tells_what_it_cannot_read(project):
         )
 
         assert run.changes("key", "fails") == [(name, True) for name in ("gpu", "old", "ranged", "req")]
-        assert [gap["source"] for gap in run.json["not_covered"]] == ["flake.lock", "sub"]
+        assert [gap["source"] for gap in run.json["unknown"]] == ["flake.lock", "sub"]
+    passing = ("--base", "HEAD~", "--fail-on", "never", "--exclude", "flake.lock")
+    deps(project, "diff", *passing, status=3)
+    deps(project, "diff", *passing, "--exclude", "sub/")
 
 
 def test_a_workspaces_members_have_its_lock_and_its_environment(project, any_host):

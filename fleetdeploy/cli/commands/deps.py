@@ -80,7 +80,7 @@ def _against_base(reference: str, policy: Policy, exclude: Sequence[str]) -> Rep
         raise InputError(Problem("git finds no repository here", "--base", hint))
     commit, before = trees.merge_base(root, reference, changes.may_be_a_lock)
     after = trees.folder(root, changes.may_be_a_lock)
-    submodules = trees.moved_submodules(root, commit).without(exclude).paths
+    submodules = trees.moved_submodules(root, commit, exclude)
     subject = f"{reference} ({commit[:8]}) -> working tree"
     report = changes.between_trees(
         before.without(exclude), after.without(exclude), subject, policy, submodules

@@ -59,6 +59,17 @@ def read(text: str) -> list[Package]:
     return [_replaced(package, replacements) for package in packages]
 
 
+def sums(text: str) -> dict[str, set[str]]:
+    """The hashes in a go.sum, by `MODULE VERSION`."""
+    found: dict[str, set[str]] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if words := line.split():
+            if len(words) != 3 or not all(map(_NAME.fullmatch, words[:2])):
+                raise FormatError("not a line of a go.sum", number)
+            found.setdefault(f"{words[0]} {words[1]}", set()).add(words[2])
+    return found
+
+
 def _statements(text: str) -> Iterator[tuple[int, str, list[str], str]]:
     """Each line's number, directive, words and comment, with blocks unfolded."""
     block = None

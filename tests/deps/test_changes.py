@@ -1,0 +1,30 @@
+"""What `deps diff` can't read is unknown once it changes."""
+
+import pytest
+
+from fleetdeploy.deps.changes import between_trees, may_be_a_lock
+from fleetdeploy.deps.policy import Policy
+from fleetdeploy.deps.trees import Tree
+
+SUM = b"go.example/kit v1.0.0 h1:qg==\n"
+INCLUDING = {"gpu-requirements.txt": b"-r gone.txt\n-r base.txt\n"}
+WHOLE = {"gpu-requirements.txt": b"-r base.txt\n"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ({"mix.lock": b"1\n"}, {"mix.lock": b"2\n"}, "unknown"),
+        ({"mix.lock": b"1\n"}, {"mix.lock": b"1\r\n"}, "clean"),
+        ({"bun.lockb": b"\0\n"}, {"bun.lockb": b"\0\r\n"}, "unknown"),
+        ({}, {".terraform.lock.hcl": b"1"}, "unknown"),
+        ({"go.sum": SUM}, {"go.sum": SUM.replace(b"qg", b"uw")}, "unknown"),
+        ({"go.sum": SUM}, {"go.sum": SUM + b"go.example/kit v1.1.0 h1:uw==\n"}, "clean"),
+        (INCLUDING | {"base.txt": b"a==1"}, INCLUDING | {"base.txt": b"a==2"}, "failed"),
+        (WHOLE | {"base.txt": b"a==1"}, WHOLE | {"base.txt": b"a=="}, "unknown"),
+    ],
+)
+def test_nothing_that_changed_unseen_is_clean(before, after, verdict):
+    old, new = (Tree(list(filter(may_be_a_lock, files)), files.get) for files in (before, after))
+
+    assert between_trees(old, new, "", Policy.of([], [])).verdict == verdict
