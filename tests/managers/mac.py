@@ -8,7 +8,7 @@ def pretend_mac(lab):
     host = lab.busybox_host("mac")
     host.write("/bin/launchctl", Path(__file__).with_name("launchctl.sh").read_text())
     host.write("/bin/plutil", '#!/bin/sh\ncat "$5"\n')
-    host.run("chmod +x /bin/launchctl /bin/plutil; mkdir -p /run/launchd Library/LaunchAgents")
+    host.run("chmod +x /bin/launchctl /bin/plutil; mkdir -p /run/launchd/.user Library/LaunchAgents")
     host.write("/run/launchd/.overrides", "")
     return host
 

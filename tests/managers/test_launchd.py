@@ -13,21 +13,26 @@ def test_state_enablement_and_definition_count(lab):
     for label in ("calm", "crashed", "unloaded", "disabled", "edited", "restarted"):
         add_job(host, label, "1 -", KeepAlive=True, EnvironmentVariables={"TOKEN": SECRET})
     add_job(host, "hourly", "0 0", StartInterval=3600)
+    add_job(host, "background", KeepAlive=True)
+    host.write("/run/launchd/.user/background", "1 -\n")
+    host.run("cd Library/LaunchAgents; cp 'file of restarted.plist' copy.plist")
     host.write("Library/LaunchAgents/damaged.plist", "<plist><dict>")
     before = look(host)
 
     add_job(host, "calm", form=plistlib.FMT_BINARY, KeepAlive=True, EnvironmentVariables={"TOKEN": SECRET})
     add_job(host, "edited", KeepAlive=True, EnvironmentVariables={"TOKEN": "changed"})
     host.run("""cd /run/launchd; echo 0 78 >crashed; rm unloaded; echo $$ -9 >restarted; echo 1 1 >hourly
-        launchctl disable gui/0/disabled""")
+        echo 0 1 >.user/background; launchctl disable gui/0/disabled""")
+    host.run("sed -i s/app/other/ Library/LaunchAgents/copy.plist")
     changes = compare(before, look(host)).changes
 
     assert {each.key: (each.fields, each.after["active"], each.is_loss) for each in changes} == {
         "crashed": (("active", "invocation"), "failed", True),
+        "background": (("active", "invocation"), "failed", True),
         "unloaded": (("active", "invocation"), "inactive", True),
         "disabled": (("enabled",), "active", True),
         "edited": (("definition",), "active", False),
-        "restarted": (("invocation",), "active", False),
+        "restarted": (("invocation", "definition"), "active", False),
     }
     assert records(before, "launchd-user")["damaged"]["active"] == "inactive"
     assert records(before, "launchd") == {}
@@ -37,9 +42,13 @@ def test_state_enablement_and_definition_count(lab):
 
 def test_a_layout_that_we_do_not_know_is_unknown(lab):
     host = pretend_mac(lab)
-    host.run("sed -i 's/services = {/jobs: [/' /bin/launchctl")
+    for edit in (
+        "s/disabled services/overrides/",
+        "s/overrides = /disabled services = /; s/tservices = {/tjobs: [/",
+    ):
+        host.run(f"sed -i '{edit}' /bin/launchctl")
 
-    assert [gap.source for gap in look(host).unknown] == ["launchd-user", "launchd"]
+        assert [gap.source for gap in look(host).unknown] == ["launchd-user", "launchd"]
 
 
 def test_bsds_ps_tells_when_a_process_started():

@@ -16,13 +16,14 @@ _TRIGGERS = (
     "MachServices", "LaunchEvents",
 )  # fmt: skip
 
-# Agents live in the domain of the desktop session, if the user has one.
+# An agent lives in the domain of the desktop session or in the user's own. Neither lists the other's.
 _DOMAINS = {
-    "launchd": 'fd_find_domain() { fd_domain=system; }\nfd_plists() { "$@" /Library/LaunchDaemons/*.plist; }',
-    "launchd-user": f"fd_find_domain() {{ {LOGIN_ONLY}"
+    "launchd": "fd_find_domains() { fd_domains=system; }\n"
+    'fd_plists() { "$@" /Library/LaunchDaemons/*.plist; }',
+    "launchd-user": f"fd_find_domains() {{ {LOGIN_ONLY}"
     + r"""
-  fd_domain=gui/$(id -u)
-  launchctl print "$fd_domain" >/dev/null 2>&1 || fd_domain=user/$(id -u)
+  fd_user=$(id -u); fd_domains=user/$fd_user
+  ! launchctl print "gui/$fd_user" >/dev/null 2>&1 || fd_domains="gui/$fd_user $fd_domains"
 }
 fd_plists() { "$@" /Library/LaunchAgents/*.plist "$HOME"/Library/LaunchAgents/*.plist; }""",
 }
@@ -34,10 +35,14 @@ fd_report_plists() {
   done
 }
 fd_jobs() {
-  fd_find_domain
-  fd_listed=$(launchctl print "$fd_domain") && fd_off=$(launchctl print-disabled "$fd_domain") || return
-  fd_listed=$(printf '%s\n' "$fd_listed" | sed -n '/^[[:space:]]*services = {/,/}$/p')
-  fd_part jobs; printf '%s\n' "$fd_listed"
+  fd_find_domains; set --
+  fd_off=$(launchctl print-disabled "${fd_domains%% *}") || return
+  for fd_domain in $fd_domains; do
+    fd_listed=$(launchctl print "$fd_domain") || return
+    set -- "$@" "$(printf '%s\n' "$fd_listed" | sed -n '/^[[:space:]]*services = {/,/}$/p')"
+  done
+  fd_listed=$(printf '%s\n' "$@")
+  fd_part jobs; printf '%s\0' "$@"
   fd_part disabled; printf '%s\n' "$fd_off"
   fd_starts $(printf '%s\n' "$fd_listed" | awk '$1 + 0 > 0 && $3 !~ /^(com\.apple|application)\./ {print $1}')
   fd_plists fd_report_plists
@@ -46,7 +51,7 @@ if fd_has launchctl; then fd_place '' fd_jobs; fi"""
 
 # Stopping is unloading, or KeepAlive would undo it. Starting a job that has a trigger only loads it.
 _CONTROLLING = rf"""
-fd_find_domain; fd_target=$fd_domain/$fd_name
+fd_find_domains
 fd_xml() {{ plutil -convert xml1 -o - "$1" 2>/dev/null | tr -d ' \t\n'; }}
 fd_labelled() {{
   for fd_file do
@@ -57,7 +62,15 @@ fd_loaded() {{ launchctl print "$fd_target" >/dev/null 2>&1; }}
 fd_unloaded() {{ ! fd_loaded; }}
 fd_running() {{ launchctl print "$fd_target" 2>/dev/null | grep '^.pid = '; }}
 fd_plist=; fd_plists fd_labelled
-[ -n "$fd_plist" ] || fd_loaded || fd_fail "$fd_manager has no job $fd_name"
+for fd_domain in $fd_domains; do fd_target=$fd_domain/$fd_name; ! fd_loaded || break; done
+if fd_unloaded; then
+  [ -n "$fd_plist" ] || fd_fail "$fd_manager has no job $fd_name"
+  case $(fd_xml "$fd_plist" | sed -n 's/.*<key>LimitLoadToSessionType<.key>//p' | sed 's/<key>.*//') in
+    *'>Aqua<'*|'') fd_domain=${{fd_domains%% *}};;
+    *) fd_domain=${{fd_domains##* }};;
+  esac
+  fd_target=$fd_domain/$fd_name
+fi
 fd_stop() {{
   fd_unloaded || launchctl bootout "$fd_target" || [ $? = 36 ] || exit
   fd_until 60 fd_unloaded || fd_fail "$fd_name is still loaded"
@@ -102,11 +115,16 @@ class Launchd(Manager):
 
     def parse(self, frame: Frame, question: Question) -> Records:
         found = fragments.parts(frame)
-        loaded = _loaded(from_bytes(found["jobs"]))
-        overrides = dict(re.findall(r'"([^"\n]+)" => (\w+)', from_bytes(found["disabled"])))
+        # The desktop session's comes first and wins, as it does for the controls.
+        tables = from_bytes(found["jobs"]).split("\0")[:-1]
+        loaded = {label: job for table in reversed(tables) for label, job in _loaded(table).items()}
+        overrides = _overrides(from_bytes(found["disabled"]))
         starts = fragments.Starts.read(found["starts"])
         plists = {name: _Plist() for name in question.names if name in loaded}
-        plists |= dict(_plist(path, content) for path, content in fragments.named(found, "file ").items())
+        for path, content in fragments.named(found, "file ").items():
+            label, plist = _plist(path, content)
+            other = plists.get(label, _Plist())  # any of the files with one label may be the loaded one
+            plists[label] = _Plist((*other.files, *plist.files), plist.keys, other.text + plist.text)
         records = {}
         for label, plist in plists.items():
             keys = plist.keys or {}
@@ -128,6 +146,12 @@ def _loaded(table: str) -> dict[str, tuple[str, str]]:
     if (first, last) != ("services = {", "}"):
         raise ValueError("this is no table of services")
     return {label: (pid, status) for pid, status, label in (row.split(None, 2) for row in rows)}
+
+
+def _overrides(table: str) -> dict[str, str]:
+    if "disabled services =" not in table:
+        raise ValueError("this is no table of disabled services")
+    return dict(re.findall(r'"([^"\n]+)" => (\w+)', table))
 
 
 def _plist(path: str, content: bytes) -> tuple[str, _Plist]:
