@@ -168,8 +168,9 @@ def _definition(container: dict[str, Any]) -> str:
         "labels": {
             name: value for name, value in labels.items() if not name.startswith("com.docker.compose.")
         },
+        "secrets": sorted(secret["Name"] for secret in config.get("Secrets") or ()),
         "networks": list((container.get("NetworkSettings") or {}).get("Networks") or ()),
     }
-    for name in ("variables", "networks", "host CapAdd", "host CapDrop", "host Ulimits"):
+    for name in ("variables", "networks", "host CapAdd", "host CapDrop", "host Ulimits", "host ExtraHosts"):
         parts[name] = sorted(parts.get(name) or (), key=str)
     return json.dumps({name: value for name, value in parts.items() if value}, sort_keys=True)

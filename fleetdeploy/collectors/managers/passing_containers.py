@@ -20,4 +20,5 @@ _GENERATED_NAME = re.compile(rf"(?:{'|'.join(_ADJECTIVES.split())})_[a-z]+\d?")
 def is_passing(name: str, container: dict[str, Any]) -> bool:
     is_one_off = (container["Config"].get("Labels") or {}).get("com.docker.compose.oneoff") == "True"
     is_unnamed = is_one_off or bool(_GENERATED_NAME.fullmatch(name))
-    return bool(container.get("IsInfra") or (container["HostConfig"].get("AutoRemove") and is_unnamed))
+    is_podmans_own = container.get("IsInfra") or container.get("IsService")
+    return bool(is_podmans_own or (container["HostConfig"].get("AutoRemove") and is_unnamed))
