@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
-from fleetdeploy.formats.installed import python_name
+from fleetdeploy.formats.locks import python
 from fleetdeploy.model.change import Change, Move
 
 _WORDS = ("any", "major", "downgrade", "source", "never")
@@ -62,5 +62,5 @@ class Policy:
         return [
             (name, version)
             for name, version in self.allowed
-            if change.key in (name, python_name(name)) and version.removeprefix("v") in targets
+            if change.key in (name, python.normalised(name)) and version.removeprefix("v") in targets
         ]

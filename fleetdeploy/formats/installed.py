@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import sources
+from fleetdeploy.formats.locks import python, sources
 from fleetdeploy.formats.locks.hashes import Hashes, labelled
 from fleetdeploy.model.package import THE_ARCHIVE, Lock, Origin, Package
 
@@ -20,10 +20,6 @@ _INSTALL_PATH = re.compile(
 _PNPM_RECORD, _PNPM_SETTINGS = ".pnpm/lock.yaml", ".modules.yaml"
 # Of bun, Deno and Yarn. They too keep what is no longer used, and have no such record.
 _OTHER_STORES = (".bun/", ".deno/", ".store/")
-
-
-def python_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def read_virtualenv(files: Mapping[str, str]) -> Lock:
@@ -38,7 +34,7 @@ def read_virtualenv(files: Mapping[str, str]) -> Lock:
             headers = {name.lower(): value for name, value in headers.items()}
             if len(headers) < 2:
                 raise FormatError(f"{path} names no package and version")
-            package = Package(python_name(headers["name"]), headers["version"])
+            package = Package(python.normalised(headers["name"]), headers["version"])
             direct_url = files.get(posixpath.join(posixpath.dirname(path), "direct_url.json"))
             told = _json(path, direct_url) if direct_url else {}
             # conda's own packages name the folder in which they were built.

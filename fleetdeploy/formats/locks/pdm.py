@@ -1,6 +1,5 @@
 """pdm.lock, `lock_version` 2 to 4."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -55,7 +54,7 @@ def read(text: str) -> list[Package]:
 
 def _edges(entry: Table) -> Iterator[Edge]:
     for wanted in texts(entry, "dependencies"):
-        if name := re.match(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?", wanted):
+        if name := python.NAME.match(wanted):
             yield python.name_of(name[0]), ";" in wanted
 
 

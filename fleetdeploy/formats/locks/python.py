@@ -9,11 +9,16 @@ from fleetdeploy.formats.locks.shape import Table, checked_name, optional
 
 VERSION_CONTROL = ("git", "hg", "svn", "bzr")
 
-_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
+NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+def normalised(name: str) -> str:
+    """As `packaging` would, which is slow to import."""
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def name_of(written: str) -> str:
-    return re.sub(r"[-_.]+", "-", checked_name(written, _NAME)).lower()
+    return normalised(checked_name(written, NAME))
 
 
 def marker_of(written: str | None) -> str | None:

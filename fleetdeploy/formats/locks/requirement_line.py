@@ -8,10 +8,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import hashes, sources
+from fleetdeploy.formats.locks import hashes, python, sources
 from fleetdeploy.model.package import Package
 
-_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
+_NAME = python.NAME.pattern
 _NAMED_URL = re.compile(rf"(?P<name>{_NAME})\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<location>\S.*)")
 _VARIABLE_VERSION = re.compile(rf"(?P<name>{_NAME}\s*(?:\[[^\]]*\])?)\s*(?P<range>[<>=!~]+\s*\$\{{\w+\}})")
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|file:|(?:git|hg|svn|bzr)\+\S+[:/]", re.IGNORECASE)
