@@ -3,7 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fleetdeploy.collectors.packages import KIND
 from fleetdeploy.deps.agreement import disagreements, locks_for
@@ -21,6 +21,19 @@ class _Copy:
     lock: Section | None = None
     environment: Section | None = None
     problems: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+def dependencies_of(state: AgentState) -> AgentState:
+    """Less the digests, which are keyed for each agent and so differ for equal values."""
+    sections = {
+        identity: replace(
+            section,
+            records={name: [{**fields, "_digest": None}] for name, (fields,) in section.records.items()},
+        )
+        for identity, section in state.sections.items()
+        if section.kind == KIND
+    }
+    return replace(state, sections=sections)
 
 
 def join(repository: AgentState, agents: Sequence[AgentState]) -> FleetDependencies:

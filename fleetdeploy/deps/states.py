@@ -12,6 +12,7 @@ from fleetdeploy.deps.trees import Tree
 from fleetdeploy.errors import FormatError, InputError, Problem
 from fleetdeploy.formats.locks import read_lock
 from fleetdeploy.masking import Redactor
+from fleetdeploy.model.package import Lock
 from fleetdeploy.model.snapshot import AgentState, Gap, Section
 from fleetdeploy.model.watch import Watch
 
@@ -36,11 +37,22 @@ def state_of(tree: Tree, paths: Sequence[str]) -> AgentState:
             state.unknown.append(Gap(NO_AGENT, KIND, f"{path}: {error}", path))
             continue
         state.add(replace(section_of(lock, path, REDACTOR), found_in=_SEARCH))
-        for file in map(REDACTOR.mask, lock.unread):
-            state.unknown.append(
-                Gap(NO_AGENT, KIND, f"{path} includes {file}, which could not be read", path, file)
-            )
+        state.unknown += _unread_includes(lock, path, path)
     return state
+
+
+def state_of_lock(lock: Lock, path: str, source: str) -> AgentState:
+    """Two locks are compared only if they have the same `source`."""
+    state = AgentState(NO_AGENT, unknown=_unread_includes(lock, path, source))
+    state.add(section_of(lock, source, REDACTOR))
+    return state
+
+
+def _unread_includes(lock: Lock, path: str, source: str) -> list[Gap]:
+    return [
+        Gap(NO_AGENT, KIND, f"{path} includes {file}, which could not be read", source, file)
+        for file in map(REDACTOR.mask, lock.unread)
+    ]
 
 
 def locks_in(state: AgentState) -> list[Section]:

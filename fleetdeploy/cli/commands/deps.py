@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from fleetdeploy.cli.invocation import Invocation
-from fleetdeploy.collectors.packages import masked_source, section_of
+from fleetdeploy.collectors.packages import masked_source
 from fleetdeploy.deps import changes, trees
 from fleetdeploy.deps.policy import Policy
-from fleetdeploy.deps.states import NO_AGENT, REDACTOR, state_of
+from fleetdeploy.deps.states import REDACTOR, state_of, state_of_lock
 from fleetdeploy.errors import Exit, FormatError, InputError, Problem
 from fleetdeploy.formats.locks import is_lock_path, read_lock
 from fleetdeploy.model.package import Lock
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report, Verdict
-from fleetdeploy.model.snapshot import AgentState, Gap
+from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.report.commands.deps_diff import DependencyDiff
 from fleetdeploy.report.commands.deps_fleet import FleetTable
 from fleetdeploy.report.commands.deps_list import PackageList
@@ -92,26 +92,13 @@ def _against_base(reference: str, policy: Policy, exclude: Sequence[str]) -> Rep
 
 
 def _between_files(first: Path, second: Path, policy: Policy) -> Report:
-    locks, states = [_read(first), _read(second)], []
-    if locks[0].ecosystem != locks[1].ecosystem:
+    before, after = _read(first), _read(second)
+    if before.ecosystem != after.ecosystem:
         raise InputError(
             Problem(f"{first} and {second} are locks of different ecosystems", hint="check the paths")
         )
-    for file, lock in zip((first, second), locks, strict=True):
-        state = AgentState(NO_AGENT)
-        state.add(section_of(lock, str(second), REDACTOR))
-        for unread in map(REDACTOR.mask, lock.unread):
-            state.unknown.append(
-                Gap(
-                    NO_AGENT,
-                    "dependency",
-                    f"{file} includes {unread}, which could not be read",
-                    str(second),
-                    unread,
-                )
-            )
-        states.append(state)
-    return changes.between(states[0], states[1], f"{first} -> {second}", policy)
+    old, new = state_of_lock(before, str(first), str(second)), state_of_lock(after, str(second), str(second))
+    return changes.between(old, new, f"{first} -> {second}", policy)
 
 
 def check(invocation: Invocation, folder: Path, exclude: Sequence[str], environments: Sequence[Path]) -> Exit:
@@ -125,7 +112,7 @@ def check(invocation: Invocation, folder: Path, exclude: Sequence[str], environm
 
 
 def fleet(invocation: Invocation, exclude: Sequence[str]) -> Exit:
-    from fleetdeploy.deps.fleet import join
+    from fleetdeploy.deps.fleet import dependencies_of, join
 
     agents = invocation.view.limited(invocation.limit)
     invocation.check_offline(agents)
@@ -146,20 +133,7 @@ def fleet(invocation: Invocation, exclude: Sequence[str]) -> Exit:
         progress.stage(f"looking at {counted(len(agents), 'agent')}")
         connected.look(
             list(connected.members.values()),
-            lambda state: states.update({state.name: _dependencies_of(state)}),
+            lambda state: states.update({state.name: dependencies_of(state)}),
         )
     table = FleetTable(join(state_of(tree, tree.paths), [states[agent.name] for agent in agents]))
     return invocation.emit(table, table.verdict)
-
-
-def _dependencies_of(state: AgentState) -> AgentState:
-    """Less the digests, which are keyed for each agent and so differ for equal values."""
-    sections = {
-        identity: replace(
-            section,
-            records={name: [{**fields, "_digest": None}] for name, (fields,) in section.records.items()},
-        )
-        for identity, section in state.sections.items()
-        if section.kind == "dependency"
-    }
-    return replace(state, sections=sections)
