@@ -76,7 +76,7 @@ def _groups(parent: Table, key: str) -> list[tuple[str, list[Table]]]:
 
 def _named(name: str, by_name: _ByName) -> list[tuple[int, Table]]:
     # TOML has no end mark, so a cut between packages shows only in what the rest refers to.
-    if found := by_name.get(python.name_of(name)):
+    if found := by_name.get(name) or by_name.get(python.name_of(name)):
         return found
     raise dangling()
 
