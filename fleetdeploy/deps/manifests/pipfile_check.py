@@ -46,12 +46,14 @@ def _hold_hash(tree: Tree, path: str, top: Node, scope: Scope) -> None:
     with tree.reading(scope.path):
         meta = mapping(parse_json(lock_text(tree.content(scope.path))), "_meta")
         recorded = str(mapping(meta, "hash").get("sha256"))
-        # Pipenv fills in a missing source before it takes the hash, and writes that one to the lock.
-        sources = top.at("source").value if top.at("source").exists else meta.get("sources")
+        sources, mend = top.at("source").value, scope.mend
+        if sources is None:
+            # Pipenv then hashes its default, which the lock has, and pip.conf's indexes, which it lacks.
+            sources, mend = meta.get("sources"), f"{mend}, and if this stays, add a `[[source]]`"
         # Newer releases normalise the packages' names first.
         hashes = (_hash(top, sources, spelling) for spelling in (str, canonicalize_name))
         if re.fullmatch(r"[0-9a-f]{64}", recorded) and recorded not in hashes:
-            tree.report(path, 1, "stale-lock", f"has changed since {scope.path} was made; {scope.mend}")
+            tree.report(path, 1, "stale-lock", f"has changed since {scope.path} was made; {mend}")
 
 
 def _hash(top: Node, sources: object, spelling: Callable[[str], str]) -> str:

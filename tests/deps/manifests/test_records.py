@@ -133,3 +133,27 @@ def test_yarn(lock):
 def test_what_only_a_build_would_list_needs_a_lock(path, text, line):
     assert errors({path: text}) == ([f"{path}:{line} no-lock"] if line else [])
     assert errors({path: text, "requirements.txt": "kit==1"}) == []
+
+
+@pytest.mark.parametrize(
+    "digest",
+    [
+        pytest.param("230f0b12c67f032664f53e95099da349a51eab2daba7548677f71b8f3526d805", id="pipenv 2023"),
+        pytest.param("c3e66e89cd43cf8812d0ce9061763ff9fb53c80a7af81d1947915b66a3f35124", id="pipenv 2026"),
+    ],
+)
+def test_pipenvs_hash_shows_a_removal_and_ignores_layout(digest):
+    source = {"name": "main", "url": "https://index.example", "verify_ssl": True}
+    stated = '[[source]]\nname = "main"\nurl = "https://index.example"\nverify_ssl = true\n'
+    old = 'old = {version = "==1"}\n'
+    manifest = f'[packages]\n{old}Web_Kit = "==1"  # ours\n[docs]\nlint = "==1"\n[scripts]\nup = "app"\n'
+    lock = {
+        "_meta": {"hash": {"sha256": digest}, "sources": [source]},
+        "default": {name: {"version": "==1"} for name in ("web-kit", "old", "lint")},
+    }
+
+    def check(text):
+        return errors({"Pipfile": text, "Pipfile.lock": json.dumps(lock)})
+
+    assert check(stated + manifest) == check(manifest) == []
+    assert check(stated + manifest.replace(old, "")) == ["Pipfile:1 stale-lock"]
