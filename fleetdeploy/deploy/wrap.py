@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.checking import PhaseChecks
@@ -77,15 +77,14 @@ def wrap(
 
 def run_attached(arguments: Sequence[str], *, stdout_is_taken: bool) -> int:
     """Runs the command on our terminal. Its output moves to standard error if ours is for a program."""
+    process = None
     try:
-        process = subprocess.Popen(arguments, stdout=sys.stderr if stdout_is_taken else None)
-    except OSError as error:
-        raise InputError(
-            Problem(f"cannot run it: {error.strerror}", arguments[0], "check the command")
-        ) from error
-    try:
+        with _signals_put_off():
+            process = _start(arguments, stdout_is_taken)
         status = process.wait()
     except Interrupted as interruption:
+        if process is None:
+            raise
         # Ctrl-C at a terminal has reached it already, and a second one may mean "skip the clean-up".
         if interruption.exit_code == Exit.TERMINATED or not _owns_terminal():
             process.send_signal(
@@ -96,6 +95,32 @@ def run_attached(arguments: Sequence[str], *, stdout_is_taken: bool) -> int:
         process.kill()
         raise
     return status if status >= 0 else 128 - status
+
+
+def _start(arguments: Sequence[str], stdout_is_taken: bool) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(arguments, stdout=sys.stderr if stdout_is_taken else None)
+    except OSError as error:
+        raise InputError(
+            Problem(f"cannot run it: {error.strerror}", arguments[0], "check the command")
+        ) from error
+
+
+@contextlib.contextmanager
+def _signals_put_off() -> Iterator[None]:
+    """One that came while the command starts would leave it running. A mask would be inherited."""
+    received: list[int] = []
+    handled = [
+        each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if callable(signal.getsignal(each))
+    ]
+    handlers = {each: signal.signal(each, lambda number, _: received.append(number)) for each in handled}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def _owns_terminal() -> bool:
