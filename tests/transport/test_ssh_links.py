@@ -191,7 +191,8 @@ def test_a_program_that_never_closes_exits_quietly_and_leaves_no_proxy(lab, ssh,
     lab.down_host("db")
     (tmp_path / ".fabric.py").write_text("raise SystemExit('~/.fabric.py was executed')")
     program = f"""
-import contextlib, os, pathlib, threading, time
+import atexit, contextlib, os, pathlib, threading, time
+atexit.register(time.sleep, 0.3)  # runs last, so that the thread sees everything closed under it
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.transport.ssh import SshClient
 client, never = SshClient(pathlib.Path({str(lab.ssh_config)!r}), input), threading.Event()
@@ -207,5 +208,5 @@ while not os.path.getsize({str(pids)!r}):
 """
     environment = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
     ended = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=60)
-    assert (ended.returncode, ended.stderr) == (0, b"")
+    assert (ended.returncode, ended.stderr) == (0, b""), ended.stderr.decode()
     wait_until(lambda: all(map(has_ended, pids.read_text().split())))

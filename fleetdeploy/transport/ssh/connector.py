@@ -9,7 +9,7 @@ from fleetdeploy.errors import UnreachableError
 from fleetdeploy.text import printable
 from fleetdeploy.transport.ssh import dial
 from fleetdeploy.transport.ssh.attempt import Attempt
-from fleetdeploy.transport.ssh.failures import CancelledError, ConnectError, HungUpError
+from fleetdeploy.transport.ssh.failures import LINK_ERRORS, CancelledError, ConnectError, HungUpError, reason
 from fleetdeploy.transport.ssh.gate import Gate
 from fleetdeploy.transport.ssh.handshake import Hop, NoGreetingError, shake_hands
 from fleetdeploy.transport.ssh.keyring import Keyring
@@ -52,7 +52,10 @@ class Connector:
             attempt.where = str(settings) if settings is route[-1] else f"jump host {settings} of {route[-1]}"
             attempt.remarks.append(functools.partial(ignored_ways_to_connect, settings))
             refuse_unsupported(settings)
-            hops.append(self._reach_patiently(settings, hops, attempt))
+            try:
+                hops.append(self._reach_patiently(settings, hops, attempt))
+            except LINK_ERRORS as error:  # as when the stream is closed under it
+                raise ConnectError(f"{reason(error)}; try again") from error
         return Link(hops[-1], attempt.resources)
 
     def _reach_patiently(self, settings: Settings, earlier: list[Hop], attempt: Attempt) -> Hop:

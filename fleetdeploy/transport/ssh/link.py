@@ -7,7 +7,7 @@ import time
 import paramiko
 
 from fleetdeploy.text import to_bytes
-from fleetdeploy.transport.ssh.attempt import Background, Resources
+from fleetdeploy.transport.ssh.attempt import Resources
 from fleetdeploy.transport.ssh.failures import LINK_ERRORS
 from fleetdeploy.transport.ssh.handshake import Hop
 from fleetdeploy.transport.ssh.key_agent import forward, forwarded_agent_path
@@ -21,7 +21,7 @@ class Link:
         # Paramiko renews keys by volume only. A new connection keeps the time in RekeyLimit.
         rekey_seconds = int((hop.settings.get("rekeylimit") or "0 0").split()[-1])
         self._expires = time.monotonic() + (rekey_seconds or math.inf)
-        self._spare: Background[paramiko.Channel] | None = None
+        self._spare: paramiko.Channel | None = None
         self._opens_ahead = True
 
     def is_usable(self) -> bool:
@@ -33,24 +33,21 @@ class Link:
         `waiting_command` is started, and must do nothing until it is fed. Its answer is then that proof,
         so the channel can be one that was opened ahead.
         """
-        channel = self._spare_channel()
+        channel, self._spare = self._spare, None
         if channel and not waiting_command and not self.protocol.round_trip():
             raise EOFError
         if not channel or channel.closed:
             channel = self._new_channel()
         if waiting_command:
             channel.exec_command(to_bytes(waiting_command))
-        if self._opens_ahead:
-            self._spare = Background(self._new_channel)
         return channel
 
-    def _spare_channel(self) -> paramiko.Channel | None:
-        spare, self._spare = self._spare, None
+    def open_ahead(self) -> None:
+        """While a command runs, so that the next one saves a round trip."""
         try:
-            return spare.result() if spare else None
+            self._spare = self._new_channel() if self._opens_ahead else None
         except LINK_ERRORS:  # as under `MaxSessions 1`
             self._opens_ahead = False
-            return None
 
     def _new_channel(self) -> paramiko.Channel:
         channel = self.protocol.open_session()
