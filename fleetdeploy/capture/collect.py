@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fleetdeploy.capture import second_looks
 from fleetdeploy.capture.link import Link
-from fleetdeploy.collectors import configs, cron, services
+from fleetdeploy.collectors import configs, cron, locks, services
 from fleetdeploy.collectors.base import Collector, Look, Stamps
 from fleetdeploy.collectors.files import Files
 from fleetdeploy.collectors.registry import FIRST, FOLLOWING
@@ -31,10 +31,11 @@ def collect(
         if any(gap.kind == WHOLE_AGENT for gap in look.state.unknown):
             return look.state
     files = Files(look, stamps)
-    answered = _ask((*FIRST, files), look, link, cleanup)
+    answered = _ask((*FIRST, files, locks.NAMED), look, link, cleanup)
     while files in answered:
         answered = _ask((files,), look, link, cleanup)
     second_looks.list_again(look, link, cleanup)
+    locks.add_fetched(look)
     asking: Sequence[Collector] = FOLLOWING
     for _ in range(_MOST_SCRIPTS):
         asking = _ask(asking, look, link, cleanup)
@@ -78,7 +79,7 @@ def _ask(collectors: Sequence[Collector], look: Look, link: Link, cleanup: bool)
     if not asked:
         return ()
     # A fragment's closing frame proves that it ran to its end.
-    parts = (f"( {fragment}\nfd_frame 'end {number}' : )" for number, (_, fragment) in enumerate(asked))
+    parts = (f"( {fragment}\nfd_tell 'end {number}' )" for number, (_, fragment) in enumerate(asked))
     frames = link.ask("\n".join(parts), cleanup=cleanup)
     if frames.problem and not frames.by_name and not look.state.sections:
         look.unknown(WHOLE_AGENT, frames.problem)

@@ -27,11 +27,13 @@ fd_home() {{
 }}
 fd_frame home fd_home {home}
 """
-_GREETING = r"""
-fd_account() { printf '%s\0' "$(id -u)" "$(id -un)" "$PATH" "$fd_locale"; }
-fd_frame login printf %s "$HOME"
+_GREETING = """
+fd_tell login "$HOME"
+fd_tell path "$PATH"
+fd_tell locale "$fd_locale"
+fd_account() { id -u; exec id -un; }
 fd_frame account fd_account
-fd_frame system uname -s
+fd_frame system exec uname -s
 fd_frame printf command -v printf
 """
 
@@ -136,7 +138,8 @@ class Link:
         if not (self.home or login_home.startswith("/")):
             raise UnreachableError("the login has no $HOME; give the agent a `home` in the inventory")
         self.login_home = paths.normal(login_home)
-        uid, name, path, locale, *_ = [*frames["account"].text.split("\0"), "", "", ""]
+        uid, name, *_ = [*frames["account"].text.split("\n"), ""]
+        path, locale = frames["path"].text, frames["locale"].text
         self._login_names = {name, "root"} if uid == "0" else {name}
         self.sudo = self.acting_as(self.sudo).sudo
         # sudo's own PATH comes first, so that root's tools are not the login's.

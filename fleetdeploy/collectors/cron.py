@@ -24,7 +24,7 @@ IS_BUSYBOX, _IS_DEBIANS = "cron is busybox", "cron is debian"  # frames that com
 _TELL_BUSYBOX = f"""fd_which=$(command -v crontab)
 if [ "$fd_which" = crontab ] || [ "$fd_which" -ef "$(command -v busybox)" ] ||
     [ "$fd_which" -ef /bin/bbsuid ]; then
-  fd_frame '{IS_BUSYBOX}' true
+  fd_tell '{IS_BUSYBOX}'
 fi
 """
 
@@ -32,7 +32,7 @@ fi
 _READ_FOLDER = f"""
 fd_cron_folder() {{ ls {_SYSTEM_FOLDER}/. || return 1; }}
 fd_frame 'cron folder' fd_cron_folder
-if [ -x /usr/bin/dpkg ] && [ -x /usr/sbin/cron ]; then fd_frame '{_IS_DEBIANS}' true; fi
+if [ -x /usr/bin/dpkg ] && [ -x /usr/sbin/cron ]; then fd_tell '{_IS_DEBIANS}'; fi
 set -- {_SYSTEM_FOLDER}/*; [ "$(uname -s)" != FreeBSD ] || set -- "$@" /usr/local{_SYSTEM_FOLDER}/*
 for fd_file do
   case $fd_file in *'~') continue;; esac

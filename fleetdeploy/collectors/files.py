@@ -1,7 +1,7 @@
 """Type, mode, owner, size, content digest and link target of the watched files."""
 
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from fleetdeploy import shell
 from fleetdeploy.collectors import listing, stamping, walk
@@ -16,6 +16,7 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import FILES, Fields, FileScope, Section
 
 KIND = "file"
+_NO_LINK = "no link to follow"
 
 # Prints each path that leads somewhere else, and where to.
 REAL_PATHS_FUNCTION = r"""
@@ -53,6 +54,14 @@ def _distinct(items: Iterable[str]) -> list[str]:
     return sorted(set(items))
 
 
+def _following(wanted: Sequence[str]) -> str:
+    """Lists where the paths lead, if any of them is a link."""
+    return f"""fd_no_link() {{ for fd_path do [ ! -L "$fd_path" ] || return; done; }}
+if fd_no_link {shell.words(wanted)}; then fd_tell '{_NO_LINK}'
+else :; {listing.paths_call("followed", wanted, follow=True)}fi
+"""
+
+
 class Files:
     """One look's listing. It is asked until `script` is empty: a walk may leave some entries unsettled."""
 
@@ -75,10 +84,7 @@ class Files:
         if self._named is None:
             folders = _distinct([*roots.followed, *map(posixpath.dirname, roots.exact)])
             calls += [REAL_PATHS_FUNCTION, f"fd_frame real fd_real {shell.words(folders)}\n"]
-            calls += [
-                listing.paths_call("exact", roots.exact),
-                listing.paths_call("followed", roots.followed, follow=True),
-            ]
+            calls += [listing.paths_call("exact", roots.exact), _following(roots.followed)]
         due = [each.script() for each in self._walks if each.is_due]
         if not due:
             calls += [
@@ -92,7 +98,7 @@ class Files:
         settled = Listing() if due else listing.parse_paths("unsettled", self._unsettled, frames)
         if self._named is None:
             exact = listing.parse_paths("exact", roots.exact, frames)
-            followed = listing.parse_paths("followed", roots.followed, frames)
+            followed = listing.parse_paths("followed", [] if _NO_LINK in frames else roots.followed, frames)
             self._named = exact, followed, parse_real_paths(frames["real"].text)
         for found in (self._named[0], self._named[1], settled):
             for entry in found.entries.values():

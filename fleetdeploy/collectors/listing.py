@@ -18,29 +18,27 @@ PREFIX = ".//./"
 _PATHS_PER_CALL = 400
 
 # fd_list NAME FOLDER STAT_OPTION FIND_ARGUMENTS...
+# One pass prints hashes and links' targets. Only a link's record holds NULs: \0PATH\0TARGET\n\0
 FUNCTIONS = r"""
 if stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
 then fd_stat='-c %f:%s:%u:%g:%U:%G:%n//'; else fd_stat='-f %Xp:%z:%u:%g:%Su:%Sg:%N//'; fi
-fd_find() { cd "$1" || return 99; shift; find "$@"; }
-fd_as_it_comes() { "$@"; }
+fd_find() { cd "$1" || exit 99; shift; exec find "$@"; }
+fd_targets='for link do printf "\0%s\0" "$link"; readlink "$link"; printf "\0"; done'
+fd_contents() { fd_find "$@" -type f -exec $fd_sha {} + -o -type l -exec sh -c "$fd_targets" sh {} +; }
 fd_list() {
   fd_name=$1 fd_folder=$2 fd_option=$3; shift 3
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_option $fd_stat {} +
-  fd_contents fd_as_it_comes "$@"
-}
-fd_contents() {
-  fd_way=$1; shift
-  fd_frame "$fd_name hash" $fd_way fd_find "$fd_folder" "$@" -type f -exec $fd_sha {} +
-  fd_frame "$fd_name link" fd_find "$fd_folder" "$@" -type l -exec sh -c \
-    'for link do printf "%s\0" "$link"; readlink "$link"; printf "\0"; done' sh {} +
+  fd_frame "$fd_name contents" fd_contents "$fd_folder" "$@"
 }
 """
 
 _STAT = re.compile(
     r"([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}):(\d{1,12}):([^:\n]*):([^:\n]*):\.//\./(.*)", re.DOTALL
 )
-_HASH = re.compile(r"(?:^|\n)(\\?)([0-9a-f]{64}) [ *]?\.//\./")
-_ERROR = re.compile(r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*)(?:\n(?P<next>.*))?", re.DOTALL)
+_HASH = re.compile(r"\n(\\?)([0-9a-f]{64}) [ *]?\.//\./")
+_ERROR = re.compile(
+    r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*?)(?: \(os error \d+\))?(?:\n(?P<next>.*))?", re.DOTALL
+)
 _ERROR_OPENING = re.compile(r"""[\w/.-]+: [\w' -]*["']?""")
 _BSD_CALL = re.compile(r": l?stat\Z")  # as in `stat: NAME: stat: Permission denied`
 _TYPES = {
@@ -126,21 +124,22 @@ def parse_paths(name: str, absolute_paths: Sequence[str], frames: Frames) -> Lis
 
 def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
     listing = Listing()
-    stats, hashes, links = (frames[f"{name} {part}"] for part in ("stat", "hash", "link"))
+    stats, contents = frames[f"{name} stat"], frames[f"{name} contents"]
     try:
         listing.entries = dict(entries_in(stats.text))
     except ValueError:
         return Listing(unreadable={"": "`stat` printed something that we can't read"})
-    if hashes.output and not _HASH.match(hashes.text):  # or every file would seem to have vanished
+    hashes, targets = parted(contents.output)
+    if hashes and not _HASH.match(f"\n{from_bytes(hashes)}"):  # or every file would seem to have vanished
         listing.unreadable[""] = "the hashing tool printed something that we can't read"
-    for path, sha256 in hashes_in(hashes.text):
+    for path, sha256 in hashes_in(from_bytes(hashes)):
         if (entry := listing.entries.get(path)) and entry.type == "file":
             entry.sha256 = sha256
-    for path, target in targets_in(links.text):
+    for path, target in targets.items():
         if (entry := listing.entries.get(path)) and entry.type == "symlink":
             entry.target = target
     known = {*listing.entries, *asked}
-    for frame in (stats, hashes, links):
+    for frame in (stats, contents):
         for path, reason in failures_in(frame, known):
             listing.unreadable.setdefault(path, reason)
     _drop_vanished(listing)
@@ -184,17 +183,23 @@ def entries_in(text: str) -> Iterator[tuple[str, Entry]]:
         )
 
 
+def parted(contents: bytes) -> tuple[bytes, dict[str, str]]:
+    """The lines of hashes, and each link's target."""
+    fields = contents.split(b"\0")
+    targets = {
+        from_bytes(path).removeprefix(PREFIX): from_bytes(target).removesuffix("\n")
+        for path, target, _ in zip(fields[1::3], fields[2::3], fields[3::3], strict=False)
+        if target
+    }
+    return b"".join(fields[0::3]), targets
+
+
 def hashes_in(text: str) -> Iterator[tuple[str, str]]:
-    parts = _HASH.split(text.removesuffix("\n"))[1:]
-    for escaped, sha256, path in zip(parts[0::3], parts[1::3], parts[2::3], strict=True):
-        yield (_unescaped(path) if escaped else path), sha256
-
-
-def targets_in(text: str) -> Iterator[tuple[str, str]]:
-    fields = text.split("\0")
-    for path, target in zip(fields[0::2], fields[1::2], strict=False):
-        if target:
-            yield path.removeprefix(PREFIX), target.removesuffix("\n")
+    parts = _HASH.split("\n" + text.removesuffix("\n"))
+    escapes, hashes, paths = parts[1::3], parts[2::3], parts[3::3]
+    if any(escapes):
+        paths = [_unescaped(path) if escape else path for escape, path in zip(escapes, paths, strict=True)]
+    return zip(paths, hashes, strict=True)
 
 
 def _unescaped(text: str) -> str:

@@ -1,5 +1,6 @@
 """Dependency locks, package by package: those that are named, and those among the watched files."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
@@ -26,15 +27,38 @@ def _unfinished(look: Look) -> list[str]:
     ]
 
 
-def script(look: Look) -> str:
-    """Asked again until every lock is read with its includes."""
-    wanted = [path for path in dict.fromkeys([*_unfinished(look), *look.wanted]) if path not in look.fetched]
+def _reading(wanted: Sequence[str]) -> str:
     return READ_FUNCTION + "".join(read_call(f"lock {path}", path) for path in wanted) if wanted else ""
 
 
+class _Named:
+    """The locks that `watch` names need not wait for the files to be listed."""
+
+    KIND = KIND
+
+    def script(self, look: Look) -> str:
+        return _reading(look.watch.locks)
+
+    def parse(self, look: Look, frames: Frames) -> None:
+        look.fetched.update(frames.starting("lock "))
+
+
+NAMED = _Named()
+
+
+def script(look: Look) -> str:
+    """Asked again until every lock is read with its includes."""
+    wanted = dict.fromkeys([*_unfinished(look), *look.wanted])
+    return _reading([path for path in wanted if path not in look.fetched])
+
+
 def parse(look: Look, frames: Frames) -> None:
-    look.fetched.update(frames.starting("lock "))
-    for path in _unfinished(look):
+    NAMED.parse(look, frames)
+    add_fetched(look)
+
+
+def add_fetched(look: Look) -> None:
+    for path in (path for path in _unfinished(look) if path in look.fetched):
         key = paths.key_of(path, look.home)
         try:
             section = _section(look, path, key)

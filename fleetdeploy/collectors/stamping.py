@@ -8,6 +8,8 @@ is kept only if, after the reading, the path still leads to the same inode.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 from fleetdeploy import shell
 from fleetdeploy.collectors import listing
@@ -20,18 +22,28 @@ _CHUNK_BYTES = 1 << 20
 # and bcachefs. FAT, FUSE and network mounts may not.
 _TRUSTED = ("ef53", "58465342", "9123683e", "2fc12fc1", "1021994", "794c7630", "f2f52010", "ca451a4e")
 
+# The stamp; within it the mode and ids, size, device and ctime; and the path.
 _RECORD = re.compile(
-    r"(([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}:\d{1,12}):(-?\d{1,20}):\d{1,20}:-?\d{1,20}:(-?\d{1,20})):\.//\./(.*)",
+    r"(([0-9a-fA-F]{1,8}:\d{1,12}:\d{1,12}):(\d{1,20}):(-?\d{1,20}):\d{1,20}:-?\d{1,20}:(-?\d{1,20}))"
+    r":\.//\./([^/]+(?:/[^/]+)*)//\n|.+",
     re.DOTALL | re.ASCII,
 )
 
 
-def ground_of(text: str) -> tuple[str | None, str | None, int]:
-    """The device whose stamps can be trusted, the root's inode, and the time from which they can't yet."""
+@dataclass(frozen=True)
+class Ground:
+    """The root of a walk, if its device's stamps can be trusted; and the time from which they can't yet."""
+
+    device: str | None = None
+    inode: str | None = None
+    oldest_in_doubt: int = 0
+
+
+def ground_of(text: str) -> Ground:
     match text.split():
-        case [now, device, inode, kind] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
-            return device, inode, int(now) - _SECONDS_OF_A_TICK
-    return None, None, 0
+        case [now, kind, device, inode] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
+            return Ground(device, inode, int(now) - _SECONDS_OF_A_TICK)
+    return Ground()
 
 
 def inode_of(stamp: str) -> list[str]:
@@ -55,13 +67,14 @@ def stamps_in(output: bytes) -> dict[str, str]:
 
 
 def records_in(output: bytes) -> Iterator[tuple[str, ...]]:
-    if output and not output.endswith(b"//\n"):
+    return chain.from_iterable(map(_records, chunks_of(output, re.compile(b"//\n"))))
+
+
+def _records(chunk: str) -> list[tuple[str, ...]]:
+    records = _RECORD.findall(chunk)
+    if not records[-1][0]:  # what is no record swallows the rest
         raise ValueError("`stat` printed something that we can't read")
-    for chunk in chunks_of(output, re.compile(b"//\n")):
-        for record in chunk.split("//\n")[:-1]:
-            if not (match := _RECORD.fullmatch(record)):
-                raise ValueError("`stat` printed something that we can't read")
-            yield match.groups()
+    return records
 
 
 def chunks_of(output: bytes, boundary: re.Pattern[bytes]) -> Iterator[str]:

@@ -17,27 +17,35 @@ from fleetdeploy.model.patterns import PathPatterns
 _MOST_ASKED_BY_NAME = 1000
 
 # Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
+# openssl hashes twice as fast as sha256sum, but its versions differ in how they tell of errors and of line
+# breaks in names; so those are left to sha256sum.
 # sha256sum writes line by line, and a packet for each line would take most of the controller's time.
 # fd_walk NAME FOLDER READ_ALL FIND_ARGUMENTS...
 FUNCTIONS = r"""
 case $fd_stat in
-  -c*) fd_stamp='-c %f:%s:%u:%g:%d:%i:%Y:%Z:%n//';;
-  *) fd_stamp='-f %Xp:%z:%u:%g:%d:%i:%m:%c:%N//';;
+  -c*) fd_stamp='-c %f:%u:%g:%s:%d:%i:%Y:%Z:%n//';;
+  *) fd_stamp='-f %Xp:%u:%g:%z:%d:%i:%m:%c:%N//';;
 esac
-fd_ground() { date +%s && case $fd_stat in -c*) stat -L -c '%d %i' "$1" && stat -f -c %t "$1";; esac; }
+fd_identity() { case $fd_stat in -c*) exec stat -L -c '%d %i' "$1";; esac; }
+fd_ground() { case $fd_stat in -c*) date +%s && stat -f -c %t "$1" && fd_identity "$1";; esac; }
 fd_in_blocks() {
   fd_has dd || { "$@"; return; }
-  { fd_ended=$({ { "$@"; echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
+  { fd_ended=$({ { ("$@"); echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
   return "${fd_ended:-97}"
+}
+fd_all_contents() {
+  fd_has openssl || { fd_in_blocks fd_contents "$@"; return; }
+  fd_contents "$@" -type f ! -path '*
+*' -exec sh -c "openssl dgst -sha256 -r \"\$@\" 2>/dev/null || $fd_sha \"\$@\"" sh {} + -o
 }
 fd_walk() {
   fd_name=$1 fd_folder=$2 fd_all=$3; shift 3
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_stamp {} +
   [ -n "$fd_all" ] || return 0
-  fd_contents fd_in_blocks "$@"
+  fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@"
   fd_frame "$fd_name folders" fd_find "$fd_folder" "$@" -type d -exec stat $fd_stamp {} +
-  fd_frame "$fd_name ground again" fd_ground "$fd_folder"
+  fd_frame "$fd_name root" fd_identity "$fd_folder"
 }
 """
 
@@ -54,36 +62,30 @@ class Owners:
     def learn(self, entry: Entry) -> None:
         self.users[str(entry.uid)], self.groups[str(entry.gid)] = entry.owner, entry.group
 
-    def know(self, ids: str) -> bool:
-        uid, gid = ids.split(":")
+    def know(self, mode_and_ids: str) -> bool:
+        _, uid, gid = mode_and_ids.split(":")
         return uid in self.users and gid in self.groups
 
-    def row(self, raw_mode: str, ids: str) -> str:
-        uid, gid = ids.split(":")
+    def row(self, mode_and_ids: str) -> str:
+        raw_mode, uid, gid = mode_and_ids.split(":")
         mode = int(raw_mode, 16)
         names = f"{self.users.get(uid, uid)}:{self.groups.get(gid, gid)}"
-        return f"{listing.type_of(mode)}:{mode & 0o7777:04o}:{names}:{ids}"
+        return f"{listing.type_of(mode)}:{mode & 0o7777:04o}:{names}:{uid}:{gid}"
 
 
 class Walk:
     def __init__(
         self, look: Look, root: str, ignored: PathPatterns, stamps: Stamps, *, follows: bool
     ) -> None:
-        self._look, self._root, self._ignored, self._stamps, self._follows = (
-            look,
-            root,
-            ignored,
-            stamps,
-            follows,
-        )
+        self._look, self._root, self._ignored = look, root, ignored
+        self._stamps, self._follows = stamps, follows
         self._name, self._prefix = f"tree {root}", root.rstrip("/") + "/"
         self._reads_all, self.is_due = not stamps.earlier, True
         self.rows: dict[str, str] = {}  # by key
-        self.unreadable: dict[str, str] = {}  # by absolute path, as are these:
-        self.unsettled: dict[
-            str, str | None
-        ] = {}  # to be listed by name; with the stamp, if that may be kept
-        self._nameless: list[tuple[str, str, str, str]] = []
+        self.unreadable: dict[str, str] = {}  # by absolute path
+        # The absolute paths to be listed by name, each with its stamp if that may be kept.
+        self.unsettled: dict[str, str | None] = {}
+        self._nameless: list[tuple[str, str, str]] = []  # the key, mode and ids, and the end of the row
 
     def script(self) -> str:
         root, arguments = shell.quote(self._root), listing.below(prune_expression(self._ignored, self._root))
@@ -94,7 +96,7 @@ class Walk:
         self.is_due, self.rows, self.unreadable, self.unsettled, self._nameless = False, {}, {}, {}, []
         if f"{self._name} stat" not in frames:
             return
-        parts = ("stat", "hash", "link") if self._reads_all else ("stat",)
+        parts = ("stat", "contents") if self._reads_all else ("stat",)
         try:
             lacking, skipped = self._add_entries(frames, owners)
         except ValueError as error:
@@ -118,7 +120,7 @@ class Walk:
     def asks_for_names(self, owners: Owners) -> bool:
         """Whether more entries are unsettled now, as the one that stood for their owner has vanished."""
         nameless = {
-            paths.path_of(key, self._look.home) for key, _, ids, _ in self._nameless if not owners.know(ids)
+            paths.path_of(key, self._look.home) for key, ids, _ in self._nameless if not owners.know(ids)
         }
         more = dict.fromkeys(nameless - self.unsettled.keys())
         self.unsettled |= more
@@ -126,50 +128,48 @@ class Walk:
 
     def name_the_rest(self, owners: Owners) -> None:
         """Before the unsettled entries are put in, as one of them stands for each unknown owner."""
-        for key, raw_mode, ids, rest in self._nameless:
-            self.rows[key] = owners.row(raw_mode, ids) + rest
+        for key, mode_and_ids, rest in self._nameless:
+            self.rows[key] = owners.row(mode_and_ids) + rest
         self._nameless = []
 
     def key(self, relative: str) -> str:
         return paths.key_of(self._prefix + relative, self._look.home)
 
     def _add_entries(self, frames: Frames, owners: Owners) -> tuple[dict[str, str | None], set[str]]:
-        """Returns the entries whose content is not known, and those that are ignored. Raises ValueError."""
-        contents = self._contents(frames)
-        earlier, kept = {} if self._reads_all else self._stamps.earlier, self._stamps.now
-        trusted_device, root_inode, oldest_in_doubt = ground_of(frames[f"{self._name} ground"].text)
+        """Returns the entries whose content is not known, and those that are ignored. Raises ValueError.
+
+        Most of a snapshot's time on the controller is spent in this loop.
+        """
+        contents, reads_all = self._contents(frames), self._reads_all
+        earlier, kept = {} if reads_all else self._stamps.earlier, self._stamps.now
+        ground = ground_of(frames[f"{self._name} ground"].text)
+        device_trusted, oldest_in_doubt = ground.device, ground.oldest_in_doubt
         folders_afterwards, swapped = stamps_in(frames[f"{self._name} folders"].output), set()
-        if self._reads_all and ground_of(frames[f"{self._name} ground again"].text)[1] != root_inode:
+        if reads_all and frames[f"{self._name} root"].text.split() != [ground.device, ground.inode]:
             swapped.add("")
-        holds_home = paths.is_under(self._look.home, self._root)
-        key_prefix = self.key("x")[:-1]
+        key_prefix = None if paths.is_under(self._look.home, self._root) else self.key("x")[:-1]
         may_be_ignored, rows = self._ignored.name_filter(), self.rows
-        shapes: dict[tuple[str, str], tuple[str, str | None]] = {}
+        shapes: dict[str, tuple[str, str | None]] = {}
         lacking: dict[str, str | None] = {}
         skipped: set[str] = set()
         # `find` gives a folder before what is in it.
-        for stamp, raw_mode, size, ids, device, ctime, relative in records_in(
+        for stamp, mode_and_ids, size, device, ctime, relative in records_in(
             frames[f"{self._name} stat"].output
         ):
-            is_new_shape = (raw_mode, ids) not in shapes
-            kind, shape = shapes.get((raw_mode, ids)) or _shape(raw_mode, ids, owners)
+            known_shape = shapes.get(mode_and_ids)
+            kind, shape = known_shape or _shape(mode_and_ids, owners)
             folder, _, name = relative.rpartition("/")
             is_folder = kind == "directory"
             if folder in skipped or (
-                (is_folder or may_be_ignored(name)) and self._ignored.hits(self._prefix + relative, is_folder)
+                (is_folder or (may_be_ignored and may_be_ignored(name)))
+                and self._ignored.hits(self._prefix + relative, is_folder)
             ):
                 skipped.add(relative)
                 continue
-            if (
-                is_folder
-                and self._reads_all
-                and inode_of(stamp) != inode_of(folders_afterwards.get(relative, ""))
-            ):
-                swapped.add(relative)
-            key, rest = self.key(relative) if holds_home else key_prefix + relative, ""
+            key, rest = self.key(relative) if key_prefix is None else key_prefix + relative, ""
             if kind in ("file", "symlink"):
-                content = contents.pop(relative, None) or earlier.get(stamp)
-                may_keep = device == trusted_device and int(ctime) < oldest_in_doubt and folder not in swapped
+                content = contents.pop(relative, None) if reads_all else earlier.get(stamp)
+                may_keep = device == device_trusted and int(ctime) < oldest_in_doubt and folder not in swapped
                 if content is None:
                     lacking[relative] = stamp if may_keep else None
                     continue
@@ -179,29 +179,34 @@ class Walk:
                     rows[key] = packed({"type": kind, "target": content})
                     continue
                 rest = f":{size}:{content}"
-            if is_new_shape:
-                shapes[raw_mode, ids] = kind, shape
+            elif (
+                is_folder and reads_all and inode_of(stamp) != inode_of(folders_afterwards.get(relative, ""))
+            ):
+                swapped.add(relative)
+            if not known_shape:
+                shapes[mode_and_ids] = kind, shape
                 self.unsettled |= {} if shape else {self._prefix + relative: None}
             if shape:
                 rows[key] = shape + rest
             else:
                 rows[key] = ""
-                self._nameless.append((key, raw_mode, ids, rest))
+                self._nameless.append((key, mode_and_ids, rest))
         return lacking, skipped
 
     def _contents(self, frames: Frames) -> dict[str, str]:
         """Each file's keyed digest and each link's target, if all were read."""
         if not self._reads_all:
             return {}
-        digest, output = self._look.redactor.digester(), frames.take_output(f"{self._name} hash")
+        digest = self._look.redactor.digester()
+        hashes, targets = listing.parted(frames.take_output(f"{self._name} contents"))
         contents = {
             path: digest(sha256)
-            for chunk in chunks_of(output, _HASH_BOUNDARY)
+            for chunk in chunks_of(hashes, _HASH_BOUNDARY)
             for path, sha256 in listing.hashes_in(chunk)
         }
-        if output and not contents:
+        if hashes and not contents:
             raise ValueError("the hashing tool printed something that we can't read")
-        contents.update(listing.targets_in(frames[f"{self._name} link"].text))
+        contents.update(targets)
         return contents
 
 
@@ -219,5 +224,6 @@ class _Listed:
         )
 
 
-def _shape(raw_mode: str, ids: str, owners: Owners) -> tuple[str, str | None]:
-    return listing.type_of(int(raw_mode, 16)), owners.row(raw_mode, ids) if owners.know(ids) else None
+def _shape(mode_and_ids: str, owners: Owners) -> tuple[str, str | None]:
+    kind = listing.type_of(int(mode_and_ids.partition(":")[0], 16))
+    return kind, owners.row(mode_and_ids) if owners.know(mode_and_ids) else None

@@ -139,9 +139,8 @@ class Rollout:
         self._fleet.progress.stage(f"phase {name}: looking at {counted(len(everyone), 'agent')}")
         self._size_up(everyone, first)
         if not self._must_stop():
-            self.each(
-                [agent for agent in self._sound(everyone) if not self._is_recorded(agent)], self._announce
-            )
+            new = [agent for agent in self._sound(everyone) if not self._is_recorded(agent)]
+            self.each(new, lambda agent: self._announce(agent, is_next=agent in first))
         for number, batch in enumerate(batches, 1):
             if self._must_stop():
                 return
@@ -178,8 +177,11 @@ class Rollout:
     def _is_recorded(self, agent: AgentRun) -> bool:
         return self._id in agent.record.folder.ledger.runs
 
-    def _announce(self, agent: AgentRun) -> None:
-        """Every agent learns of the run before the first is touched, so that any can tell a deputy."""
+    def _announce(self, agent: AgentRun, *, is_next: bool) -> None:
+        """Every agent learns of the run before the first is touched, so that any can tell a deputy.
+
+        One that `is_next` learns of it with its first snapshot.
+        """
         work, key = agent.work, agent.member.redactor.key
         run = Run(
             self._id,
@@ -193,9 +195,10 @@ class Rollout:
             self._session.checkout.revision,
         )
         agent.record.announce(run, self._roster)
-        agent.result.is_unfinished = True
-        agent.record.folder.flush()
-        agent.result.is_unfinished = False
+        if not is_next:
+            agent.result.is_unfinished = True
+            agent.record.folder.flush()
+            agent.result.is_unfinished = False
 
     def _apply_to(self, agents: Sequence[AgentRun]) -> None:
         if not agents:

@@ -18,6 +18,7 @@ _DECLINED = 98
 LOGIN_ONLY = f'[ -z "${{fd_sudo-}}" ] || exit {_DECLINED}'
 
 # Descriptor 4 carries the payload. Frames get no stdin, or a probe could eat the script.
+# `fd_tell NAME [TEXT]` is a frame that takes no process.
 # `fd_resolve` is `readlink -f`, which macOS lacks before 12.3.
 _PRELUDE = r"""
 fd_locale=${LC_ALL-}; LC_ALL=C; export LC_ALL; unset CDPATH fd_sudo
@@ -26,6 +27,10 @@ fd_frame() {
   printf '\n%s %s\0' "$fd_mark" "$1"; shift
   { fd_errors=$("$@" 2>&1 >&3 3>&-); fd_status=$?; } 3>&1
   printf '\n%s %s\n%s\n%s end\n' "$fd_mark" "$fd_status" "$fd_errors" "$fd_mark"
+}
+fd_tell() {
+  ! fd_wanted "$1" ||
+    printf '\n%s %s\0%s\n%s 0\n\n%s end\n' "$fd_mark" "$1" "${2-}" "$fd_mark" "$fd_mark"
 }
 fd_has() { command -v "$1" >/dev/null 2>&1; }
 if fd_has sha256sum; then fd_sha=sha256sum; elif fd_has shasum; then fd_sha='shasum -a 256'
@@ -99,7 +104,7 @@ class Script:
         body = f"fd_wanted() {{ case $1 in {wanted}) ;; *) return 1;; esac; }}\n{body}"
         self._mark = f"fd{secrets.token_hex(12)}"
         # In braces, a script that arrives cut short is a syntax error and runs nothing.
-        text = f"{before}\nfd_mark={self._mark}{_PRELUDE}{body}\nfd_frame {_LAST_FRAME} :"
+        text = f"{before}\nfd_mark={self._mark}{_PRELUDE}{body}\nfd_tell {_LAST_FRAME}"
         text = f"{{ {text}\n}} 4<&0 </dev/null\n"
         code = to_bytes(text)
         self.stdin = code + payload

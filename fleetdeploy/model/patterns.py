@@ -84,12 +84,12 @@ class PathPatterns:
                 return not pattern.negated
         return False
 
-    def name_filter(self) -> Callable[[str], object]:
-        """A quick test of a file's name alone. If it fails, `hits` is false for that file."""
+    def name_filter(self) -> Callable[[str], object] | None:
+        """A quick test of a file's name that `hits` can't be true without. None if no file can be hit."""
         names = [each.last_name for each in self.patterns if not (each.negated or each.folders_only)]
         if any(re.search(r"[\[\]\\]", name) for name in names):
             return bool
-        return re.compile("|".join(map(translate, names)) or "(?!)").match
+        return re.compile("|".join(map(translate, names))).match if names else None
 
     def matches(self, path: str, is_folder: bool = False) -> bool:
         """Whether the entry or a folder above it is matched. `data` doesn't match a home of /opt/data."""

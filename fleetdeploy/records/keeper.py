@@ -47,6 +47,7 @@ class StepKeeper:
         undo = _saved(footprint.undo, redactor) if footprint.undo else None
         fresh = Progress(label, is_command=footprint.runs_command, undo=undo)
         self.earlier = self.progress = record.progress(step) or fresh
+        self._noted: Progress | None = None
 
     def start_over(self) -> None:
         self.earlier = self.progress = replace(
@@ -61,9 +62,8 @@ class StepKeeper:
             if error.is_out_of_sight or self._record.folder.is_lost:
                 raise StepUnknownError(f"{error}, while backing up") from error
             raise StepFailedError(f"the backup failed, so nothing was written: {error}") from error
-        self.note(
-            target, wrote=_joined(self.progress.wrote, entries), cleared=_joined(self.progress.cleared, trees)
-        )
+        wrote, cleared = _joined(self.progress.wrote, entries), _joined(self.progress.cleared, trees)
+        self.progress = replace(self.progress, wrote=wrote, cleared=cleared)
 
     def intend_crontab(self, sha256: str) -> None:
         digests = _joined(self.progress.crontabs, [self._redactor.digest(sha256)])
@@ -102,7 +102,9 @@ class StepKeeper:
             sudo=target.machine.sudo,
             **changes,
         )
-        self._record.journal.put(f"began {self._step}", self.progress)
+        if self.progress != self._noted:
+            self._noted = self.progress
+            self._record.journal.put(f"began {self._step}", self.progress)
 
     def _run(
         self, target: Target, command: str, seconds: float, environment: Mapping[str, str], local: bool

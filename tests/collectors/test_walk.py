@@ -5,8 +5,8 @@ import time
 import pytest
 
 SPY = """#!/bin/sh
-[ $# = 0 ] || printf '%s\\n' "$@" >>/tmp/hashed
-exec /usr/bin/sha256sum "$@"
+printf '%s\\n' "$@" | grep // >>/tmp/hashed
+exec "/usr/bin/${0##*/}" "$@"
 """
 
 
@@ -15,7 +15,8 @@ def host(any_host):
     any_host.run("mkdir -p app/sub; cd app; echo 1 >a; echo 2 >sub/b; echo 3 >c; ln -s a link")
     if any_host.user != "root":
         any_host.mount_tmpfs("/usr/local/bin", user="root")
-        any_host.run("cd /usr/local/bin; cat >sha256sum; chmod 755 sha256sum", user="root", stdin=SPY)
+        script = "cd /usr/local/bin; tee sha256sum >openssl; chmod 755 sha256sum openssl"
+        any_host.run(script, user="root", stdin=SPY)
     return any_host
 
 

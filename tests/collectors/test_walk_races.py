@@ -25,7 +25,7 @@ def listed(home, stamps, before_reading=":"):
     files, done = Files(look, stamps), home.folder / "done"
     meddle = f"[ -e {done} ] || (cd {home.folder}; touch done; {before_reading})"
     while script := files.script(look):
-        for place in ("  fd_contents fd_in_blocks", "fd_list 'unsettled 0'"):
+        for place in ('  fd_frame "$fd_name contents" fd_all', "fd_list 'unsettled 0'"):
             script = script.replace(place, f"{meddle}\n{place}")
         files.parse(look, home.link.ask(script))
     assert done.exists() or before_reading == ":"

@@ -107,7 +107,7 @@ def test_a_damaged_answer_is_reported_and_can_be_recorded(seen, trials):
             by_name[name] = whole
         result = reported(state, read_back(as_recorded(other)))
         noticed += bool(result.changes or result.unknown)
-    assert noticed > 20
+    assert noticed > 10  # damage to what only feeds the cache changes nothing
 
 
 def test_a_damaged_first_snapshot_is_refused_or_can_be_compared(seen, trials):

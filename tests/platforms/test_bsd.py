@@ -38,7 +38,7 @@ def listed(hashes, errors=""):
     stats = Frame(
         b"81a4:1:501:20:me:staff:.//./a//\n41c0:64:0:0:root:wheel:.//./d//\n", errors, len(errors) and 1
     )
-    frames = {"t 0 stat": stats, "t 0 hash": Frame(hashes, "", 0), "t 0 link": Frame(b"", "", 0)}
+    frames = {"t 0 stat": stats, "t 0 contents": Frame(hashes, "", 0)}
     return listing.parse_paths("t", ["/a", "/d", "/d/x"], Frames(frames))
 
 

@@ -51,13 +51,15 @@ _FORMATS = (
     _Format("composer.lock", "composer", "composer"),
     _REQUIREMENTS,
 )
+_ENDINGS = (".locked", *{posixpath.splitext(known.name)[1] for known in _FORMATS})
+_ANY_NAME = re.compile("|".join(known.names for known in _FORMATS))
 # Replies arrive together, so without it each agent would be the first to read its lock.
 _READING = threading.Lock()
 
 
 def is_lock_name(file_name: str) -> bool:
     """Whether a file that nobody named as a lock is one by convention."""
-    return any(re.fullmatch(known.names, file_name) for known in _FORMATS)
+    return bool(_ANY_NAME.fullmatch(file_name))
 
 
 def is_lock_path(path: str) -> bool:
@@ -70,8 +72,8 @@ def is_lock_path(path: str) -> bool:
 
 def lock_paths(candidates: Iterable[str]) -> list[str]:
     """Quickly, among very many."""
-    any_name = re.compile("|".join(f"(?:{known.names})" for known in _FORMATS)).fullmatch
-    likely = (path for path in candidates if any_name(path[path.rfind("/") + 1 :]) or "requirements/" in path)
+    endings = (path for path in candidates if path.endswith(_ENDINGS))
+    likely = (path for path in endings if is_lock_name(path.rpartition("/")[2]) or "requirements/" in path)
     return [path for path in likely if is_lock_path(path)]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.formats.locks import is_lock_name, read_lock
+from fleetdeploy.formats.locks import is_lock_name, lock_paths, read_lock
 
 NAMES = sorted(file.stem for file in Path(__file__).with_name("samples").glob("*.sample"))
 each_format = pytest.mark.parametrize("name", NAMES)
@@ -15,6 +15,8 @@ each_format = pytest.mark.parametrize("name", NAMES)
     "name",
     [
         "go.mod",
+        "gems.locked",
+        "requirements/prod.txt",
         "pylock.dev.toml",
         "npm-shrinkwrap.json",
         "requirements-dev.txt",
@@ -23,7 +25,7 @@ each_format = pytest.mark.parametrize("name", NAMES)
     ],
 )
 def test_conventional_names_are_found(name):
-    assert is_lock_name(name)
+    assert lock_paths([f"app/{name}", "app/other.lock"]) == [f"app/{name}"]
 
 
 @pytest.mark.parametrize(
