@@ -47,6 +47,8 @@ class Settings:
     remembered: Remembered
     progress: Progress
     stamps: StampCache
+    ask: Callable[[str], str | None]  # for a key's passphrase
+    cancel: threading.Event
     sudo_password: str | None = field(default=None, repr=False)
 
 
@@ -102,7 +104,7 @@ class Fleet:
     def __init__(self, view: FleetView, agents: Sequence[Agent], settings: Settings) -> None:
         self.view, self.settings, self.progress = view, settings, settings.progress
         view.inventory.require_contactable(agents)
-        self.cancel = threading.Event()
+        self.cancel = settings.cancel
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
         self.members = {agent.name: Member(agent, self._link(agent), settings.stamps) for agent in agents}
@@ -114,6 +116,7 @@ class Fleet:
         for member in self.members.values():
             member.link.close()
 
+    @cached_property
     def controller(self) -> Link:
         """For `local` commands, which run in the inventory's folder."""
         folder = str(self.view.inventory.folder)
@@ -201,4 +204,4 @@ class Fleet:
     def _ssh(self) -> "SshClient":
         from fleetdeploy.transport.ssh import SshClient  # Fabric takes 0.2 s to import
 
-        return SshClient(self.view.inventory.ssh_config, self.progress.ask)
+        return SshClient(self.view.inventory.ssh_config, self.settings.ask)

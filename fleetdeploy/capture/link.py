@@ -35,6 +35,7 @@ fd_account() { id -u; exec id -un; }
 fd_frame account fd_account
 fd_frame system exec uname -s
 fd_frame printf command -v printf
+fd_frame stat exec stat -c %f /
 """
 
 
@@ -65,7 +66,7 @@ class Link:
         self._transport, self._silence, self._cancel = transport, silence, cancel
         self._sudo, self.sudo = Sudo(transport, sudo_password), sudo
         self._login_names: set[str] = set()
-        self._login_settings = ""
+        self._login_settings = self._known_tools = ""
         self.home = self.login_home = home or ""
         self.is_home_closed = False  # the login can keep no records there
         self.system: str | None = None
@@ -97,7 +98,7 @@ class Link:
 
     def ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         if not self.sudo:
-            return self._run(Script(body, payload), self._deadline(wait, cleanup))
+            return self._run(Script(body, payload, before=self._known_tools), self._deadline(wait, cleanup))
         try:
             inner = self.through_sudo(body, payload)
         except UnreachableError as error:
@@ -134,6 +135,7 @@ class Link:
             raise UnreachableError(windows.REFUSAL)
         self.system = system if re.fullmatch(r"[\w./-]{1,40}", system, re.ASCII) else None
         self.has_builtin_printf = frames["printf"].text.strip() == "printf"
+        self._known_tools = "" if frames["stat"].status else "fd_stat_takes_c=yes"
         login_home = frames["login"].text
         if not (self.home or login_home.startswith("/")):
             raise UnreachableError("the login has no $HOME; give the agent a `home` in the inventory")

@@ -1,20 +1,33 @@
 """Works on several agents at once."""
 
+import operator
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from fleetdeploy.errors import Interrupted
-
 T = TypeVar("T")
 
 _GRACE_SECONDS = 30
 
 
-def for_each(items: Sequence[T], work: Callable[[T], None], jobs: int, cancel: threading.Event) -> None:
-    """On Ctrl-C, sets `cancel` and lets the work under way wind down; a second one doesn't wait."""
+def beside(work: Callable[[], None], meanwhile: Callable[[], None], cancel: threading.Event) -> None:
+    """`meanwhile` runs in the calling thread, which alone gets signals."""
+    for_each([work], operator.call, 1, cancel, meanwhile)
+
+
+def for_each(
+    items: Sequence[T],
+    work: Callable[[T], None],
+    jobs: int,
+    cancel: threading.Event,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> None:
+    """On Ctrl-C, sets `cancel` and lets the work under way wind down; a second one doesn't wait.
+
+    It does the same if `meanwhile` raises.
+    """
     waiting = deque(items)
     failures: list[Exception] = []
 
@@ -37,10 +50,11 @@ def for_each(items: Sequence[T], work: Callable[[T], None], jobs: int, cancel: t
         for _ in range(min(jobs, len(items))):
             finished.append(threading.Event())
             threading.Thread(target=worker, args=(finished[-1],), daemon=True).start()
+        meanwhile()
         for done in finished:
             while not done.wait(0.2):
                 pass
-    except Interrupted:
+    except BaseException:
         cancel.set()
         give_up = time.monotonic() + _GRACE_SECONDS
         for done in finished:

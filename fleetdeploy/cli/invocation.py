@@ -7,7 +7,8 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,7 +26,7 @@ from fleetdeploy.store.store import Store, agent_key
 
 # Imported where they are used: lint runs at every commit, often with no inventory to read.
 if TYPE_CHECKING:
-    from fleetdeploy.capture.fleet import Fleet
+    from fleetdeploy.capture.fleet import Fleet, Settings
     from fleetdeploy.inventory.fleet_view import FleetView
     from fleetdeploy.inventory.inventory import Agent, Phase
 
@@ -130,10 +131,44 @@ class Invocation:
 
     @contextlib.contextmanager
     def connected(
-        self, agents: Sequence[Agent], progress: Progress, *, stores: bool = True, renders: bool = True
+        self,
+        agents: Sequence[Agent],
+        progress: Progress,
+        meanwhile: Callable[[], None] = lambda: None,
+        *,
+        stores: bool = True,
+        renders: bool = True,
     ) -> Iterator[Fleet]:
-        """A command that stores nothing leaves no state folder behind."""
-        from fleetdeploy.capture.fleet import Fleet, Settings
+        """No passphrase is asked for until `meanwhile` has succeeded; if it raises, connecting stops.
+
+        A command that stores nothing leaves no state folder behind.
+        """
+        from fleetdeploy.capture.fleet import Fleet
+        from fleetdeploy.capture.parallel import beside
+
+        may_ask, fleets = threading.Event(), []
+
+        def ask(prompt: str) -> str | None:
+            may_ask.wait()
+            return progress.ask(prompt)
+
+        def connect() -> None:
+            fleets.append(stack.enter_context(Fleet(self.view, agents, settings)))
+            fleets[0].connect()
+
+        def then_allow_questions() -> None:
+            meanwhile()
+            may_ask.set()
+
+        settings = self._fleet_settings(progress, ask, stores)
+        with contextlib.ExitStack() as stack:
+            beside(connect, then_allow_questions, settings.cancel)
+            (fleet,) = fleets
+            fleet.render(list(fleet.members.values()) if renders else [])
+            yield fleet
+
+    def _fleet_settings(self, progress: Progress, ask: Callable[[str], str | None], stores: bool) -> Settings:
+        from fleetdeploy.capture.fleet import Settings
         from fleetdeploy.capture.stamps import StampCache
 
         if self.ask_sudo_pass and self._sudo_password is None:
@@ -143,22 +178,18 @@ class Invocation:
                 raise InputError(Problem("no password was given", "--ask-sudo-pass", hint))
         if stores:
             self.store.create()
-        keys = partial(agent_key, self.store.key() or secrets.token_bytes(32))
-        stamps = StampCache(self.store.cache, reads=not self.rehash, writes=stores)
-        settings = Settings(
-            self.jobs,
-            self.silence,
-            self.store.folder,
-            keys,
-            self.store.remembered(),
-            progress,
-            stamps,
-            self._sudo_password,
+        return Settings(
+            jobs=self.jobs,
+            silence=self.silence,
+            state_folder=self.store.folder,
+            agent_key=partial(agent_key, self.store.key() or secrets.token_bytes(32)),
+            remembered=self.store.remembered(),
+            progress=progress,
+            stamps=StampCache(self.store.cache, reads=not self.rehash, writes=stores),
+            ask=ask,
+            cancel=threading.Event(),
+            sudo_password=self._sudo_password,
         )
-        with Fleet(self.view, agents, settings) as fleet:
-            fleet.connect()
-            fleet.render(list(fleet.members.values()) if renders else [])
-            yield fleet
 
     def finish(self, reports: Sequence[Report]) -> Exit:
         return self.emit(Reports(reports), overall_verdict(reports))

@@ -20,7 +20,7 @@ _PATHS_PER_CALL = 400
 # fd_list NAME FOLDER STAT_OPTION FIND_ARGUMENTS...
 # One pass prints hashes and links' targets. Only a link's record holds NULs: \0PATH\0TARGET\n\0
 FUNCTIONS = r"""
-if stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
+if [ -n "$fd_stat_takes_c" ] || stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
 then fd_stat='-c %f:%s:%u:%g:%U:%G:%n//'; else fd_stat='-f %Xp:%z:%u:%g:%Su:%Sg:%N//'; fi
 fd_find() { cd "$1" || exit 99; shift; exec find "$@"; }
 fd_targets='for link do printf "\0%s\0" "$link"; readlink "$link"; printf "\0"; done'

@@ -1,6 +1,7 @@
 """One agent's part in a run: sized up, backed up, changed, judged and recorded."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,8 @@ from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
 
+_SECONDS_FRESH = 5  # for so long, a snapshot spares the first steps a look of their own
+
 
 class AgentRun:
     def __init__(
@@ -35,6 +38,7 @@ class AgentRun:
         self.work, self.member, self.result, self.record = work, work.member, work.result, record
         self._restarts = OwedRestarts(record.folder, work.member.watch)
         self.before: AgentState | None = None
+        self._fresh_until = -math.inf
         self.has_begun = False  # its first snapshot is on the agent, and no other may take its place
 
     @contextlib.contextmanager
@@ -52,6 +56,7 @@ class AgentRun:
         member, result, checks, cancel = self.member, self.result, self.work.checks, self._fleet.cancel
         self._fleet.progress.working(member.name, "taking a snapshot")
         state = member.look()
+        self._fresh_until = time.monotonic() + _SECONDS_FRESH
         result.platform = state.runtime or state.system
         if not (self._phase.blocking(state.unknown) or cancel.is_set()):
             result.checks = checks.before(member, state, cancel, self._peers, only_required=not is_next)
@@ -113,7 +118,8 @@ class AgentRun:
         with self.noting_errors():
             backup = Backup(self.record, member.redactor)
             setting = Setting(self.before, self._restarts, self.record, backup, decision=decision)
-            runner = StepRunner(self._fleet, member, once, setting)
+            is_fresh = time.monotonic() < self._fresh_until
+            runner = StepRunner(self._fleet, member, once, replace(setting, is_fresh=is_fresh))
             all_steps_ran = runner.run(self.work.steps, result.steps)
             if self.record.folder.is_lost:
                 raise RecordError(LOST)

@@ -203,8 +203,7 @@ class Rollout:
     def _apply_to(self, agents: Sequence[AgentRun]) -> None:
         if not agents:
             return
-        for agent in agents:
-            self._recording.add("before", agent.before)
+        self.each(agents, lambda agent: self._recording.add("before", agent.before))
         self._recording.commit("before")
         self.each(agents, AgentRun.begin)
         if agents[0].has_begun or not self._must_stop():

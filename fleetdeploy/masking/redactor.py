@@ -127,6 +127,8 @@ class Redactor:
         return MASK if is_secret(name, value) else self.mask(value)
 
     def _mask(self, text: str, learned: frozenset[str]) -> str:
+        if not text:
+            return text
         text = _PRIVATE_KEY.sub(lambda key: key[1] + re.sub(r"[^\r\n]+", MASK, key[2]) + key[3], text)
         known = _spans(text, self._values, looked_up.values(), learned)
         return _blank(text, [*known, *self._remembered.spans(text), *suspect_spans(text)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Protocol
 
 from fleetdeploy.collectors.listing import Entry
@@ -77,6 +78,12 @@ class Pretended:
     ran_command: bool = False  # from here on, the agent may be in any state
 
 
+@lru_cache(maxsize=4096)
+def _matches(patterns: tuple[str, ...], home: str, path: str) -> bool:
+    """Every agent asks about the same paths, several times."""
+    return PathPatterns(patterns, home).matches(path)
+
+
 @dataclass
 class Target:
     machine: Machine
@@ -122,7 +129,7 @@ class Target:
         )
 
     def is_secret_file(self, path: str) -> bool:
-        return PathPatterns(self.watch.secret, self.home).matches(path)
+        return _matches(self.watch.secret, self.home, path)
 
     def look(self, body: str) -> Frames:
         """Runs a script that changes nothing."""

@@ -37,6 +37,19 @@ fd_rename() {
 }
 """
 
+# fd_rename_all FROM TO FROM TO... stops at the first that fails. perl spares a process for each file, and
+# leaves to `mv` whatever it did not do.
+_RENAME_ALL_FUNCTIONS = f"""{RENAME_FUNCTION}
+fd_rename_all() {{
+  if [ $# -gt 6 ] && fd_has perl; then
+    fd_renamed=$(perl -e '$n += 2 while $n < @ARGV && rename $ARGV[$n], $ARGV[$n + 1]; print $n' \\
+      "$@" 2>/dev/null)
+    case $fd_renamed in ''|*[!0-9]*) ;; *) shift "$fd_renamed";; esac
+  fi
+  while [ $# -gt 0 ]; do fd_rename "$1" "$2" || return; shift 2; done
+}}
+"""
+
 # fd_stage PATH SHA256 OWNER MODE. The owner goes first, as chown clears the set-id bits.
 _STAGE_FUNCTIONS = """
 fd_receive() { (umask 077; set -C; cat >"$1"); }
@@ -91,7 +104,7 @@ def upload(target: Target, uploads: Sequence[Upload], validate: str | None) -> N
             _send(target, group, doing, then="trap - EXIT")
         for file in uploads if validate else ():
             _validate(target, file, validate or "")
-        target.change(f"{RENAME_FUNCTION}fd_change() {{ {_renames(uploads)}; }}", doing)
+        target.change(f"{_RENAME_ALL_FUNCTIONS}fd_change() {{ {_renames(uploads)}; }}", doing)
     except FleetError:
         target.machine.ask("\n".join(f"rm -f {shell.quote(file.staged)}" for file in uploads), cleanup=True)
         raise
@@ -110,7 +123,9 @@ def _groups(uploads: Sequence[Upload]) -> Iterator[list[Upload]]:
 
 
 def _renames(uploads: Sequence[Upload]) -> str:
-    return "\n".join(f"fd_rename {shell.words([file.staged, file.path])} || return" for file in uploads)
+    words = [path for file in uploads for path in (file.staged, file.path)]
+    batches = (words[at : at + 2 * _FILES_PER_SCRIPT] for at in range(0, len(words), 2 * _FILES_PER_SCRIPT))
+    return "\n".join(f"fd_rename_all {shell.words(batch)} || return" for batch in batches)
 
 
 def _fits_in_a_script(target: Target, uploads: Sequence[Upload]) -> bool:
@@ -126,7 +141,7 @@ def _making_folders(uploads: Sequence[Upload]) -> str:
 
 
 def _send_inline(target: Target, uploads: Sequence[Upload], doing: str) -> None:
-    """It takes one process a file, and not seven. A script that arrives cut short runs nothing."""
+    """It takes no process for each file. A script that arrives cut short runs nothing."""
     by_owner, by_mode = defaultdict(list), defaultdict(list)
     for file in uploads:
         by_owner[file.owner].append(file.staged)
@@ -141,7 +156,7 @@ def _send_inline(target: Target, uploads: Sequence[Upload], doing: str) -> None:
         *(f"chmod {shell.words([mode, *staged])}" for mode, staged in by_mode.items()),
     ]
     body = "".join(f"{line} || return\n" for line in lines) + _renames(uploads)
-    script = f"""{_STAGE_FUNCTIONS}{RENAME_FUNCTION}
+    script = f"""{_STAGE_FUNCTIONS}{_RENAME_ALL_FUNCTIONS}
 fd_write() {{ {body}; }}
 fd_change() {{ fd_write || {{ rm -f {shell.words(file.staged for file in uploads)}; return 1; }}; }}"""
     target.change(script, doing)
@@ -165,7 +180,7 @@ def _send(target: Target, group: Sequence[Upload], doing: str, then: str) -> Non
             )
         offset += len(file.content)
     body = "\n".join([*lines, f"rm -f {spool}", then])
-    script = f"""{_STAGE_FUNCTIONS}{RENAME_FUNCTION}
+    script = f"""{_STAGE_FUNCTIONS}{_RENAME_ALL_FUNCTIONS}
 fd_discard() {{ rm -f {spool} {shell.words(file.staged for file in group)}; }}
 fd_write() {{ {body}; }}
 fd_change() {{

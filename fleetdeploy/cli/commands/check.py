@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fleetdeploy.capture.fleet import Fleet
 from fleetdeploy.cli import upkeep
-from fleetdeploy.cli.commands.phase import blank_report, run_phases
+from fleetdeploy.cli.commands.phase import add_lint, blank_report, run_phases
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy.checking import check_agents
 from fleetdeploy.deploy.guards import Overrides
@@ -83,7 +83,9 @@ def _recovered(
             )
         if not names or fleet.cancel.is_set():
             continue
-        blank = blank_report(invocation, [phase], progress, apply=True, no_lint=no_lint)
+        blank = blank_report(invocation, [phase], apply=True)
+        if not no_lint:
+            add_lint(blank, invocation, [phase], progress)
         if blank.lint == "failed":
             reports.append(blank)
             continue

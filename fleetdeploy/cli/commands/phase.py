@@ -20,6 +20,10 @@ from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.text import joined
 
 
+class _RejectedError(Exception):
+    """By lint, which ends the connecting that goes on beside it."""
+
+
 def phase(
     invocation: Invocation,
     names: Sequence[str],
@@ -39,36 +43,39 @@ def phase(
             if any(name in each.agents for each in choices)
         ]
         invocation.check_offline(agents, phases)
-        blank = blank_report(invocation, phases, progress, apply=apply, no_lint=no_lint)
-        if apply and blank.lint == "failed":
+        blank = blank_report(invocation, phases, apply=apply)
+
+        def lint() -> None:
+            if not no_lint:
+                add_lint(blank, invocation, phases, progress)
+            if apply and blank.lint == "failed":
+                raise _RejectedError
+
+        try:
+            with invocation.connected(agents, progress, lint, stores=apply) as fleet:
+                doing = "phase --all" if every else f"phase {blank.subject}"
+                session, run = Session(fleet, invocation.store, doing), run_phases if apply else _plan_phases
+                reports = run(session, choices, blank, overrides, every=every)
+        except _RejectedError:
             reports = [replace(blank, agents=[AgentResult(agent.name) for agent in agents])]
-        else:
-            with invocation.connected(agents, progress, stores=apply) as fleet:
-                session = Session(
-                    fleet, invocation.store, "phase --all" if every else f"phase {blank.subject}"
-                )
-                reports = (run_phases if apply else _plan_phases)(
-                    session, choices, blank, overrides, every=every
-                )
     return upkeep.finish_run(invocation, reports)
 
 
-def blank_report(
-    invocation: Invocation, phases: Sequence[Phase], progress: Progress, *, apply: bool, no_lint: bool
-) -> Report:
-    """What every phase's report starts from, lint's findings included."""
+def blank_report(invocation: Invocation, phases: Sequence[Phase], *, apply: bool) -> Report:
+    """What every phase's report starts from."""
     subject, variables = ", ".join(each.name for each in phases), invocation.masked_variables
-    blank = Report("phase" if apply else "plan", subject, lint="skipped", variables=variables)
-    if not no_lint:
-        progress.stage("linting what ships")
-        try:
-            result = gate(invocation, phases)
-        except CannotLookError as error:
-            raise CannotLookError(
-                f"{error}. No agent was touched; to go on without lint, add --no-lint"
-            ) from error
-        blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
-    return blank
+    return Report("phase" if apply else "plan", subject, lint="skipped", variables=variables)
+
+
+def add_lint(blank: Report, invocation: Invocation, phases: Sequence[Phase], progress: Progress) -> None:
+    progress.stage("linting what ships")
+    try:
+        result = gate(invocation, phases)
+    except CannotLookError as error:
+        raise CannotLookError(
+            f"{error}. No agent was touched; to go on without lint, add --no-lint"
+        ) from error
+    blank.findings, blank.lint = result.findings, "failed" if result.has_errors else "passed"
 
 
 def run_phases(

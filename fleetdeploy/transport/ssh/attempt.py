@@ -10,12 +10,31 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 from fleetdeploy.transport.base import POLL_SECONDS
 from fleetdeploy.transport.ssh.failures import LINK_ERRORS, CancelledError, NoAnswerError
 
 T = TypeVar("T")
+
+_idle: list[SimpleQueue[Callable[[], None]]] = []  # the inboxes of threads that have finished a call
+
+
+def _in_a_thread(call: Callable[[], None]) -> None:
+    """Threads are used again, as starting one is slow. An executor's would not be daemons."""
+
+    def serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
+        while True:
+            inbox.get()()
+            _idle.append(inbox)
+
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=serve, args=(inbox,), name="ssh", daemon=True).start()
+    inbox.put(call)
 
 
 class Background(Generic[T]):
@@ -24,7 +43,7 @@ class Background(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
         self.done = threading.Event()
         self._error: BaseException | None = None
-        threading.Thread(target=self._run, args=(work,), name="ssh", daemon=True).start()
+        _in_a_thread(lambda: self._run(work))
 
     def result(self) -> T:
         self.done.wait()
