@@ -132,7 +132,7 @@ def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
     hashes, targets = parted(contents.output)
     if hashes and not _HASH.match(f"\n{from_bytes(hashes)}"):  # or every file would seem to have vanished
         listing.unreadable[""] = "the hashing tool printed something that we can't read"
-    for path, sha256 in hashes_in(from_bytes(hashes)):
+    for path, sha256 in hashes_in(from_bytes(hashes)).items():
         if (entry := listing.entries.get(path)) and entry.type == "file":
             entry.sha256 = sha256
     for path, target in targets.items():
@@ -194,12 +194,12 @@ def parted(contents: bytes) -> tuple[bytes, dict[str, str]]:
     return b"".join(fields[0::3]), targets
 
 
-def hashes_in(text: str) -> Iterator[tuple[str, str]]:
+def hashes_in(text: str) -> dict[str, str]:
     parts = _HASH.split("\n" + text.removesuffix("\n"))
     escapes, hashes, paths = parts[1::3], parts[2::3], parts[3::3]
     if any(escapes):
         paths = [_unescaped(path) if escape else path for escape, path in zip(escapes, paths, strict=True)]
-    return zip(paths, hashes, strict=True)
+    return dict(zip(paths, hashes, strict=True))
 
 
 def _unescaped(text: str) -> str:

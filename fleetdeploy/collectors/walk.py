@@ -1,6 +1,7 @@
 """Walks one watched folder, and reads only the files that have moved since the last look."""
 
 import re
+import threading
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
@@ -15,6 +16,8 @@ from fleetdeploy.model.file_records import packed
 from fleetdeploy.model.patterns import PathPatterns
 
 _MOST_ASKED_BY_NAME = 1000
+# Threads that parse side by side only share one core, and all hold their memory until the last is done.
+_PARSING = threading.Lock()
 
 # Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
 # openssl hashes twice as fast as sha256sum, but its versions differ in how they tell of errors and of line
@@ -98,7 +101,8 @@ class Walk:
             return
         parts = ("stat", "contents") if self._reads_all else ("stat",)
         try:
-            lacking, skipped = self._add_entries(frames, owners)
+            with _PARSING:
+                lacking, skipped = self._add_entries(frames, owners)
         except ValueError as error:
             self.rows, self.unsettled, self._nameless, self.unreadable = {}, {}, [], {self._root: str(error)}
             return
@@ -197,13 +201,11 @@ class Walk:
         """Each file's keyed digest and each link's target, if all were read."""
         if not self._reads_all:
             return {}
-        digest = self._look.redactor.digester()
         hashes, targets = listing.parted(frames.take_output(f"{self._name} contents"))
-        contents = {
-            path: digest(sha256)
-            for chunk in chunks_of(hashes, _HASH_BOUNDARY)
-            for path, sha256 in listing.hashes_in(chunk)
-        }
+        contents: dict[str, str] = {}
+        for chunk in chunks_of(hashes, _HASH_BOUNDARY):
+            found = listing.hashes_in(chunk)
+            contents.update(zip(found, self._look.redactor.digests(found.values()), strict=True))
         if hashes and not contents:
             raise ValueError("the hashing tool printed something that we can't read")
         contents.update(targets)

@@ -21,7 +21,7 @@ from fleetdeploy.model.watch import Named, Watch
 from fleetdeploy.render.lookups import NOT_HERE, Fetch, placeholder
 from fleetdeploy.render.renderer import FailedLookupError, RenderError
 from fleetdeploy.steps.base import Action, Sources, Step
-from fleetdeploy.steps.registry import STEPS
+from fleetdeploy.steps.registry import step_class
 
 if TYPE_CHECKING:
     from fleetdeploy.checks.check import Check
@@ -99,7 +99,7 @@ class AgentView:
                     options[name] = self._secret_texts.rendered(written)
             with self._mistakes.catching(entry.route, self._agent.name):
                 if len(options) == len(entry.options):
-                    step = STEPS[entry.kind].model_validate(options)
+                    step = step_class(entry.kind).model_validate(options)
                     step.check_rendering(entry.options)
                     label = (
                         self._secret_texts.rendered(entry.title or "").strip()
@@ -156,7 +156,7 @@ class AgentView:
         for phase in self._inventory.all_phases.values():
             for entry in self._entries(phase):
                 try:
-                    own = STEPS[entry.kind].names(partial(self._option, entry), self._sources)
+                    own = step_class(entry.kind).names(partial(self._option, entry), self._sources)
                     named |= own.with_sudo(sudo_user(self._option(entry, "sudo") or False))
                 except FailedLookupError as error:
                     self._mistakes.add(entry.route, error.what, error.hint, self._agent.name)

@@ -18,7 +18,7 @@ from fleetdeploy.inventory.schema import InventoryOptions
 from fleetdeploy.inventory.watch_schema import RuntimeEntry
 from fleetdeploy.model.runtime import RUNTIMES
 from fleetdeploy.steps.base import Step
-from fleetdeploy.steps.registry import STEPS
+from fleetdeploy.steps.registry import STEPS, step_class
 
 SCHEMA_NAME = "inventory.schema.json"
 
@@ -82,7 +82,7 @@ class _Maker:
             return _many(_any_of({"enum": list(RUNTIMES)}, _object(dict.fromkeys(RUNTIMES, entry))))
         if key in ("steps", "after_success", "recover"):
             if "Step" not in self.definitions:
-                self.definitions["Step"] = _any_of(*(self._step(kind, step) for kind, step in STEPS.items()))
+                self.definitions["Step"] = _any_of(*(self._step(kind, step_class(kind)) for kind in STEPS))
             return _many(_ref("Step"))
         return _many(self._of({"checks": Check, "expect": RuleOptions}.get(key, Any)))
 

@@ -8,7 +8,7 @@ from fleetdeploy.errors import did_you_mean
 from fleetdeploy.formats.options import as_list
 from fleetdeploy.formats.yaml import Route
 from fleetdeploy.inventory.mistakes import Mistakes
-from fleetdeploy.steps.registry import STEPS
+from fleetdeploy.steps.registry import STEPS, step_class
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def _read_step(written: Any, route: Route, mistakes: Mistakes) -> StepEntry | No
     kind = _kind(written, route, mistakes)
     if kind is None:
         return None
-    step, inner = STEPS[kind], written[kind]
+    step, inner = step_class(kind), written[kind]
     at = (*route, kind)
     if isinstance(inner, str) and step.SHORTHAND:
         given = [(step.SHORTHAND, inner, at)]

@@ -24,7 +24,7 @@ from fleetdeploy.render.renderer import RenderError, is_template
 from fleetdeploy.render.values import is_on
 from fleetdeploy.steps.copy import copied_files
 from fleetdeploy.steps.placing import Placement
-from fleetdeploy.steps.registry import STEPS
+from fleetdeploy.steps.registry import step_class
 from fleetdeploy.steps.writes import File
 from fleetdeploy.text import to_bytes
 
@@ -157,7 +157,7 @@ class Shipment:
 
     def _texts_of(self, entry: StepEntry) -> Iterator[tuple[Route, Text]]:
         document, file = self.fleet.inventory.document, self.inventory_text
-        for name in STEPS[entry.kind].LINTED:
+        for name in step_class(entry.kind).LINTED:
             for route, value in strings(entry.options.get(name), entry.routes.get(name, ())):
                 # Lint reads CRLF as one character.
                 start, end = (

@@ -1,9 +1,10 @@
 """Masks text and makes keyed digests."""
 
 import copy
+import hashlib
 import hmac
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ MASK = "***"
 _SHORTEST_PRIVATE = 6
 _WORD = re.compile(r".{,7}|[A-Za-z_-]{,19}|[A-Z_]+")  # as in POSTGRES_PASSWORD=postgres, or a variable's name
 
+_BLOCK = hashlib.sha256().block_size
 _QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _KEY_LINE = r"-----{} [A-Z ]{{0,40}}PRIVATE KEY[A-Z ]{{0,10}}-----"
 _PRIVATE_KEY = re.compile(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
@@ -83,16 +85,17 @@ class Redactor:
     def digest(self, text: str) -> str:
         return hmac.digest(self.key, to_bytes(text), "sha256")[:16].hex()
 
-    def digester(self) -> Callable[[str], str]:
-        """As `digest`, at half the cost, for very many texts."""
-        keyed = hmac.new(self.key, digestmod="sha256")
-
-        def digest(text: str) -> str:
-            each = keyed.copy()
-            each.update(to_bytes(text))
-            return each.hexdigest()[:32]
-
-        return digest
+    def digests(self, texts: Iterable[str]) -> Iterator[str]:
+        """As `digest`, for very many ASCII texts: spelt out, HMAC takes half the time."""
+        block = (self.key if len(self.key) <= _BLOCK else hashlib.sha256(self.key).digest()).ljust(
+            _BLOCK, b"\0"
+        )
+        first, second = (hashlib.sha256(bytes(byte ^ pad for byte in block)) for pad in b"\x36\x5c")
+        for text in texts:
+            inner, outer = first.copy(), second.copy()
+            inner.update(text.encode())
+            outer.update(inner.digest())
+            yield outer.hexdigest()[:32]
 
     @property
     def key_id(self) -> str:

@@ -1,20 +1,14 @@
 """The steps, by the key that names them in a phase."""
 
-from fleetdeploy.steps.base import Step
-from fleetdeploy.steps.copy import Copy
-from fleetdeploy.steps.cron import Cron
-from fleetdeploy.steps.remove import Remove
-from fleetdeploy.steps.run import Run
-from fleetdeploy.steps.service import Service
-from fleetdeploy.steps.symlink import Symlink
-from fleetdeploy.steps.template import Template
+from importlib import import_module
 
-STEPS: dict[str, type[Step]] = {
-    "template": Template,
-    "copy": Copy,
-    "remove": Remove,
-    "symlink": Symlink,
-    "cron": Cron,
-    "service": Service,
-    "run": Run,
-}
+from fleetdeploy.steps.base import Step
+
+# `copy` is the class `Copy` of the module `copy`.
+STEPS = ("template", "copy", "remove", "symlink", "cron", "service", "run")
+
+
+def step_class(kind: str) -> type[Step]:
+    """Imported when an inventory first names it."""
+    step: type[Step] = getattr(import_module(f"fleetdeploy.steps.{kind}"), kind.capitalize())
+    return step

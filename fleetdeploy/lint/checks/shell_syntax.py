@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 import shutil
 import subprocess
 import threading
@@ -45,9 +46,11 @@ def surely_valid(language: str, texts: Sequence[str]) -> set[str]:
     parser = " ".join(map(shell.quote, _parser(language))) if texts else ""
 
     def parse(batch: Sequence[str]) -> None:
+        end = secrets.token_hex(16)  # a here-document takes one process less than a pipe
         lines = (
-            f"{shell.emit(to_bytes(text))} | {parser} >&2 && echo {number}\n"
+            f"{parser} >&2 <<'{end}' && echo {number}\n{text}\n{end}\n"
             for number, text in enumerate(batch)
+            if "\0" not in text
         )
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             passed = _run(["/bin/sh"], to_bytes("".join(lines))).stdout.split()
