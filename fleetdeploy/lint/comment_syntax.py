@@ -7,8 +7,8 @@ which a comment can't start. An unclosed string runs to the end, so that doubt n
 import re
 from pathlib import PurePosixPath
 
-_DOUBLE = r'"(?:\\.|[^"\\])*+"?'
-_SINGLE = r"'(?:\\.|[^'\\])*+'?"
+_DOUBLE = r'"(?>\\.|[^"\\])*+"?'
+_SINGLE = r"'(?>\\.|[^'\\])*+'?"
 _RAW_SINGLE = r"'[^']*+'?"
 _TRIPLE = r'"""(?:\\.|[^\\])*?(?:"""|\Z)|' + r"'''(?:\\.|[^\\])*?(?:'''|\Z)"
 # Shebangs and directives only look like comments.
@@ -16,10 +16,10 @@ _HASH = r"\#(?!!|include|SBATCH|PBS\b|[Rr]equires\ -)[^\n]*+"
 _SPACED_HASH = rf"(?<!\S)(?<!\\[ ]){_HASH}"
 _SLASHES = r"(?<![^\s;,{(])(?://[^\n]*+|/\*(?:(?!/\*).)*?\*/)"
 _HEREDOC = r"""(?<!<)<<[-~]?[ \t]*+["'\\]?(?P<end>[A-Za-z_][\w.-]*+).*?(?:^[ \t]*+(?P=end)$|\Z)"""
-_SHELL_DOUBLE = rf'"(?:\\.|\$\((?:{_DOUBLE}|[^()"])*+\)|[^"\\])*+"?'
+_SHELL_DOUBLE = rf'"(?>\\.|\$\((?>{_DOUBLE}|[^()"])*+\)|[^"\\])*+"?'
 _YAML_BLOCK = (
-    r"^(?P<indent>[ ]*+)[^\n#]*?[:-][ ]++(?:[!&]\S++[ ]++)*+[|>][-+\d]*+[ ]*+(?:\#[^\n]*+)?"
-    r"(?:\n(?:(?P=indent)[ ][^\n]*+|$))++"
+    r"^(?P<indent>[ ]*+)[^\n#]*?[:-][ ]++(?>[!&]\S++[ ]++)*+[|>][-+\d]*+[ ]*+(?:\#[^\n]*+)?"
+    r"(?>\n(?:(?P=indent)[ ][^\n]*+|$))++"
 )
 
 
@@ -31,14 +31,14 @@ SHELL = _syntax(_SPACED_HASH, r"\\.", _HEREDOC, rf"\${_SINGLE}", r"\$\{[^}\n]*+"
 PYTHON = _syntax(_HASH, _TRIPLE, _DOUBLE, _SINGLE)
 _TOML = _syntax(_HASH, _TRIPLE, _DOUBLE, _RAW_SINGLE)
 _RUBY_OR_PERL = _syntax(_SPACED_HASH, _HEREDOC, _DOUBLE, _SINGLE)
-_YAML = _syntax(_SPACED_HASH, _YAML_BLOCK, rf"(?<![^\s\[{{,:])(?:{_DOUBLE}|(?:{_RAW_SINGLE})++)")
+_YAML = _syntax(_SPACED_HASH, _YAML_BLOCK, rf"(?<![^\s\[{{,:])(?:{_DOUBLE}|(?>{_RAW_SINGLE})++)")
 _C_LIKE = _syntax(
-    _SLASHES, r"\\.", r'"(?:\\.|[^"\\\n])*+"?', r"'(?:\\.|[^'\\\n])*+'?", r"`(?:\\.|[^`\\])*+`?"
+    _SLASHES, r"\\.", r'"(?>\\.|[^"\\\n])*+"?', r"'(?>\\.|[^'\\\n])*+'?", r"`(?>\\.|[^`\\])*+`?"
 )
 _POWERSHELL = _syntax(
     rf"<\#(?:(?!<\#).)*?\#>|{_SPACED_HASH}",
     r"""@(?P<quote>["'])\n.*?(?:^(?P=quote)@|\Z)""",
-    r'"(?:`.|[^"`])*+"?',
+    r'"(?>`.|[^"`])*+"?',
     _RAW_SINGLE,
 )
 _BATCH = _syntax(r"^[ \t]*+(?:@?(?i:rem)(?!\S)|::)[^\n]*+")

@@ -12,8 +12,8 @@ from fleetdeploy.masking.names import is_path, is_reference, is_secret, is_secre
 
 Span = tuple[int, int]
 
-_QUOTED = r"""\\"[^\n]{0,4000}?\\"|"(?:[^"\\\n]|\\.){0,4000}+"|'[^'\n]{0,4000}+'"""
-_WORD = rf"""(?!\$\(|`)(?P<secret>(?:{_QUOTED}|\\.|[^\s"';&|])++|["'][^\s"']\S*)"""
+_QUOTED = r"""\\"[^\n]{0,4000}?\\"|"(?>[^"\\\n]|\\.){0,4000}+"|'[^'\n]{0,4000}+'"""
+_WORD = rf"""(?!\$\(|`)(?P<secret>(?>{_QUOTED}|\\.|[^\s"';&|])++|["'][^\s"']\S*)"""
 _TO_THE_QUOTE = r"""(?P<secret>[^\s"'][^\n"']*)"""
 _REST_OF_LINE = r"(?P<secret>[^\r\n]+)"
 _NAME = r"(?P<name>[\w.-]{2,80}+)"
@@ -130,7 +130,7 @@ def _below_secret_keys(text: str) -> Iterator[Span]:
     for key in _YAML_BLOCK.finditer(text):
         if key.start() >= position and is_secret_name(key["name"]):
             nested = re.compile(
-                rf"(?:\r?\n[ \t]*(?=\r?\n))*+\r?\n{key['indent']}(?:[ \t]+|- )(?P<secret>[^\r\n]+)"
+                rf"(?>\r?\n[ \t]*(?=\r?\n))*+\r?\n{key['indent']}(?:[ \t]+|- )(?P<secret>[^\r\n]+)"
             )
             position = key.end()
             while line := nested.match(text, position):

@@ -20,7 +20,7 @@ from fleetdeploy.formats.locks.shape import (
 )
 from fleetdeploy.model.package import Package
 
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_STRING = r'("(?>[^"\\\n]|\\.)*+"?)'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
 _FOLDER = re.compile(r"(?:@[^/]+/)?[^/]+")

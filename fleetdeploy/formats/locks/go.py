@@ -21,7 +21,7 @@ _DIRECTIVES = {
     "tool",
     "ignore",
 }
-_TOKEN = re.compile(r'//.*|"(?:[^"\\]|\\.)*+"|`[^`]*`|=>|[()]|(?:(?!//|=>)[^\s()"`])+|\S')
+_TOKEN = re.compile(r'//.*|"(?>[^"\\]|\\.)*+"|`[^`]*`|=>|[()]|(?:(?!//|=>)[^\s()"`])+|\S')
 _NAME = re.compile(r"[\w.~+/-]+")
 _VERSION = re.compile(r"v\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
 _INDIRECT = re.compile(r"//\s*indirect\s*(?:;|$)")

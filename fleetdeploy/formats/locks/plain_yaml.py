@@ -6,10 +6,10 @@ from typing import Any
 
 from fleetdeploy.errors import FormatError
 
-_QUOTED = r"""'(?:[^']|'')*+'|"[^"\\]*+\""""
+_QUOTED = r"""'(?>[^']|'')*+'|"[^"\\]*+\""""
 _START = r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`]|-(?=\w))"""
-_PLAIN = rf"{_START}(?:[^\s:]++|:(?=\S)| ++(?=[^\s#:]))*+"
-_FLOW_PLAIN = rf"{_START}(?:[^\s:,\[\]{{}}]++|:(?=[^\s,\[\]{{}}])| ++(?=[^\s#:,\[\]{{}}]))*+"
+_PLAIN = rf"{_START}(?>[^\s:]++|:(?=\S)| ++(?=[^\s#:]))*+"
+_FLOW_PLAIN = rf"{_START}(?>[^\s:,\[\]{{}}]++|:(?=[^\s,\[\]{{}}])| ++(?=[^\s#:,\[\]{{}}]))*+"
 _ENTRY = re.compile(rf"( *+)(?:(- )?({_QUOTED}|{_PLAIN}):|-)(?: ++({_QUOTED}|{_PLAIN}|[\[{{|].*))? *")
 _FLOW_TOKEN = re.compile(rf" *+(?:([\[\]{{}},]|:(?= ))|({_QUOTED}|{_FLOW_PLAIN}))")
 _LONG_KEY = re.compile(r'\n\? ("[^"\n]*")\n:(?=\n)')

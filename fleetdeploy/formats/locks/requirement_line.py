@@ -22,7 +22,7 @@ _RELEASE = re.compile(
 )
 _EGG = re.compile(rf"[#&]egg=(?P<name>{_NAME})(?P<extras>\[[^\]]*\])?")
 _VCS = re.compile(r"(?:git|hg|svn|bzr)(?:\+|://)")
-_REVISION = re.compile(r"(?P<repository>(?:[^/]*//)?+[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
+_REVISION = re.compile(r"(?P<repository>(?>[^/]*//)?+[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
 _URL_HASH = re.compile(r"[#&](md5|sha\d+)=([0-9a-fA-F]+)(?:&|$)")
 _UNNAMED = "(unnamed)"
 

@@ -9,9 +9,9 @@ from fleetdeploy.formats.locks.graph import Graph, refuse_lost_tail
 from fleetdeploy.formats.locks.shape import required, unknown_version
 from fleetdeploy.model.package import Package
 
-_WORD = r'"(?:[^"\\]|\\.)*+"|[^\s",]++'
+_WORD = r'"(?>[^"\\]|\\.)*+"|[^\s",]++'
 _HEADING = re.compile(rf"(?:(?:{_WORD}), *)*(?:{_WORD})")
-_FIELD = re.compile(rf'({_WORD}) +("(?:[^"\\]|\\.)*+"|[^"]+)')
+_FIELD = re.compile(rf'({_WORD}) +("(?>[^"\\]|\\.)*+"|[^"]+)')
 _SECTIONS = {"dependencies": False, "optionalDependencies": True}
 
 
