@@ -19,8 +19,9 @@ def words(texts: Iterable[str]) -> str:
 
 def reading(length: int) -> str:
     """A command for any login shell that runs the first bytes of its input, and leaves them the rest."""
-    # Only dd takes the code off the stream without reading further.
-    return f"""sh -c 'eval "$(dd bs=1 count={length} 2>/dev/null)"'"""
+    # Only dd takes the code off the stream without reading further. A small BusyBox's has no `obs`.
+    code = f"dd ibs=1 obs=4096 count={length} || dd bs=1 count={length}"
+    return f"""sh -c 'eval "$({{ {code}; }} 2>/dev/null)"'"""
 
 
 def awaits_input(command: str) -> bool:

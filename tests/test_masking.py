@@ -218,3 +218,10 @@ def test_an_agents_password_that_is_a_word_stays_in_names_and_leaves_output():
 )
 def test_why_a_file_cannot_be_read_is_no_secret_whatever_its_name(text, subject, masked):
     assert Redactor().mask_reason(text, subject) == (masked or text)
+
+
+@pytest.mark.parametrize("length", [0, 32, 64, 65])
+def test_many_digests_are_those_that_each_text_gets_alone(length):
+    redactor = Redactor(b"k" * length)
+
+    assert list(redactor.digests(["a", "b" * 64])) == [redactor.digest("a"), redactor.digest("b" * 64)]

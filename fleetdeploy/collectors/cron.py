@@ -1,5 +1,6 @@
 """Jobs and variables from the user's crontab, the system's, and named files."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -97,6 +98,8 @@ def _add_user_crontab(look: Look, source: CronSource, frame: Frame, *, is_busybo
             problem_of=lambda job: busybox_problem(job.schedule, job.command) if is_busybox else None,
         )
         look.state.add(Section(KIND, CRONTAB, records, absent=bool(frame.status), origin=origin))
+        if not (frame.status or source.path):
+            look.state.crontab_digest = look.redactor.digest(hashlib.sha256(frame.output).hexdigest())
 
 
 def _add_system(look: Look, frames: Frames) -> None:

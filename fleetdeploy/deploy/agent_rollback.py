@@ -22,6 +22,7 @@ from fleetdeploy.model.result import AgentResult, Refusal
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.detached import await_command, claims
+from fleetdeploy.records.first_look import first_look
 from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
@@ -67,7 +68,7 @@ class AgentRollback:
         for user in {*self._backup.saved.sudo.values(), *(step.sudo for step in self._steps.values())}:
             if refusal := member.link.acting_as(user).sudo_refusal():
                 raise RecordError(refusal)
-        before, watch = record.first_look(member.name)
+        before, watch = first_look(record, member.name)
         watch_now = member.watch
         watching_as_then(member, watch)
         started = claims(record.folder, record.id)

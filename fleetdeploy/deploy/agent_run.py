@@ -20,6 +20,7 @@ from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.result import AgentResult, Refusal
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.first_look import FirstLookUpload, first_look
 from fleetdeploy.records.keeper import UNDECIDED, Decision
 from fleetdeploy.records.lock import LOST
 from fleetdeploy.records.log import RecordError
@@ -72,7 +73,7 @@ class AgentRun:
     def recall(self, overrides: guards.Overrides) -> None:
         """Takes up an agent that an interrupted run had begun."""
         with self.noting_errors():
-            self.before, watch = self.record.first_look(self.member.name)
+            self.before, watch = first_look(self.record, self.member.name)
             watching_as_then(self.member, watch)
             self.member.redactor.recall(self.record.journal.get("secrets", dict[int, frozenset[str]]) or {})
             self.result.checks = (self.record.journal.get("checked", AgentResult) or self.result).checks
@@ -95,10 +96,9 @@ class AgentRun:
                     # A command may print them and then replace them, while no controller is there.
                     record.journal.put("secrets", member.redactor.learned_digests() or None)
                 record.journal.put("tied", self._tied or None)
-                record.keep_first_look(self.before, member.watch)
-                record.folder.ledger.update(record.id, state="started")
-            if not record.begun:
-                back_up(record, self.work, self.before)
+                back_up(record, self.work, self.before, FirstLookUpload(record, self.before, member.watch))
+            elif not record.begun:
+                back_up(record, self.work, self.before, None)
         except RecordError as error:
             reason = member.redactor.mask(str(error))
             if not self._fleet.cancel.is_set() and not (error.is_out_of_sight or record.folder.is_lost):
@@ -123,13 +123,14 @@ class AgentRun:
             all_steps_ran = runner.run(self.work.steps, result.steps)
             if self.record.folder.is_lost:
                 raise RecordError(LOST)
-            if not self.take_verdict():
-                self._judge(self.before, runner, recording, all_steps_ran)
+            after = (
+                None if self.take_verdict() else self._judge(self.before, runner, recording, all_steps_ran)
+            )
             if all_steps_ran and not self._phase.has_failed(result):
                 runner = StepRunner(self._fleet, member, once, setting)
                 runner.run(self.work.after_success, result.after_success)
                 managed.remember(self.record, member.redactor, runner.effects, result.after_success)
-            self._end(backup)
+            self._end(backup, None if self.work.after_success or result.checks else after)
         self.before, result.ended = None, time.time()
         self._fleet.progress.finished(member.name, self._phase.report.verdict_of(result))
 
@@ -144,7 +145,8 @@ class AgentRun:
 
     def _judge(
         self, before: AgentState, runner: StepRunner, recording: Recording, all_steps_ran: bool
-    ) -> None:
+    ) -> AgentState:
+        """Returns the second snapshot."""
         member, result, cancel = self.member, self.result, self._fleet.cancel
         if all_steps_ran and (seconds := self.work.phase.options.settle):
             self._fleet.progress.working(member.name, f"settling for {seconds:g} s")
@@ -168,6 +170,7 @@ class AgentRun:
         managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)
         if self._is_settled:
             self.record.keep_verdict(result)
+        return after
 
     @property
     def _tied(self) -> dict[str, str]:
@@ -189,14 +192,14 @@ class AgentRun:
             return False
         return not self._phase.has_failed(result) or self._phase.report.verdict_of(result) == "failed"
 
-    def _end(self, backup: Backup) -> None:
+    def _end(self, backup: Backup, after: AgentState | None) -> None:
         result, record = self.result, self.record
         lost_sight_of = [step for step in result.steps + result.after_success if step.status == "unknown"]
         result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in lost_sight_of)
         if lost_sight_of and not self._fleet.cancel.is_set():
             self._session.stay_locked.add(self.member.name)
         elif any(step.has_acted for step in record.begun.values()):
-            backup.note_what_is_left()
+            backup.note_what_is_left(after)
         else:
             record.journal.put("left", backup.saved)
         if self._is_settled:

@@ -10,12 +10,13 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import CRONTAB, AgentState
 from fleetdeploy.records.actors import ROOT, strongest
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.first_look import FirstLookUpload
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 
 
-def back_up(record: RunRecord, work: AgentWork, before: AgentState) -> None:
-    """Raises RecordError."""
+def back_up(record: RunRecord, work: AgentWork, before: AgentState, upload: FirstLookUpload | None) -> None:
+    """Also sends the `upload`. Raises RecordError."""
     member, footprints = work.member, work.footprints
     records, scope = (before.files.records, before.files.scope) if before.files else ({}, None)
     saves_all = any(each.runs_command for each in footprints)
@@ -42,7 +43,7 @@ def back_up(record: RunRecord, work: AgentWork, before: AgentState) -> None:
     for user, each in zip(users, footprints, strict=True):
         for path in (real(path, follow=each.follows_links and path in each.files) for path in each.paths):
             sudo[path] = strongest([user, sudo.get(path, ""), ROOT if lister == ROOT else ""])
-    backup = Backup(record, member.redactor)
+    backup = Backup(record, member.redactor, upload)
     if member.crontab_file:
         record.journal.put("crontab", listed[-1])
         entries.append(listed.pop())
@@ -52,6 +53,8 @@ def back_up(record: RunRecord, work: AgentWork, before: AgentState) -> None:
         with contextlib.suppress(RecordError):
             backup.save([CRONTAB])
     backup.save(entries, [*trees, *listed], sudo)
+    if upload and upload.is_due:
+        upload.send()
 
 
 def _followed(member: Member, written: list[str], sudo: str) -> list[str]:

@@ -14,6 +14,7 @@ from fleetdeploy.model.change import Change, FailOn
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.records.first_look import first_look
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.text import joined
@@ -67,7 +68,7 @@ def _still_there(
     # If it was never judged, anything may be its commands' work.
     if not (suspects if verdict else any(step.is_command and step.has_acted for step in steps)):
         return
-    before, _ = record.first_look(member.name)
+    before, _ = first_look(record, member.name)
     if record.run.key != member.redactor.key.hex():
         member = replace(member, redactor=member.redactor.keyed(bytes.fromhex(record.run.key)))
         after = look_again(member, before, cancel)

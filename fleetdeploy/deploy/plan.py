@@ -11,6 +11,7 @@ from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.model.declared import Effect
 from fleetdeploy.model.result import Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.first_look import first_look
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
@@ -43,7 +44,7 @@ def plan(session: Session, phases: Sequence[PhaseWork], overrides: Overrides) ->
                         work.result.refusals = refusals(session, work, state, overrides)
                     elif record.run.state == "started":
                         work.result.refusals = edits_during(
-                            record, work, record.first_look(member.name)[0], overrides
+                            record, work, first_look(record, member.name)[0], overrides
                         )
                     dry_run(session, work, state, pretended, once[phase.phase.name], record)
             except RecordError as error:

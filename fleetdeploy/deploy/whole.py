@@ -12,6 +12,7 @@ from fleetdeploy.model.change import Change
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.entries import Run
+from fleetdeploy.records.first_look import first_look
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 
@@ -68,7 +69,7 @@ def _compare(session: Session, member: Member, result: AgentResult) -> None:
     if start is None:
         raise RecordError("the record of the rollout's first run is gone")
     records = [RunRecord(folder, run.id) for run in touched[start:]]
-    before, watch = records[0].first_look(member.name)
+    before, watch = first_look(records[0], member.name)
     member.redactor = member.redactor.keyed(bytes.fromhex(records[0].run.key))
     watching_as_then(member, watch)
     looks = {records[0].run.key: look_again(member, before, session.fleet.cancel)}

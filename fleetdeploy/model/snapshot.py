@@ -111,7 +111,10 @@ class AgentState:
     agent_owned: list[str] = field(default_factory=list)  # the patterns that its runtimes bring
     clock: int | None = None  # the agent's, in epoch seconds, where a runtime is watched
     system: str | None = None  # `uname -s`, in lower case
-    # Never stored, so a snapshot that was loaded has none.
+    # Never stored, so a snapshot that was loaded has neither.
+    crontab_digest: str | None = field(
+        default=None, repr=False, compare=False
+    )  # of what `crontab -l` printed
     config_values: list[ConfigValue] = field(default_factory=list, repr=False, compare=False)
 
     def add(self, section: Section) -> None:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fleetdeploy import shell
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
-from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.model.snapshot import CRONTAB, AgentState
 from fleetdeploy.records import actors, databases
 from fleetdeploy.records.entries import Holdings
-from fleetdeploy.records.holdings import Found, covers, find
+from fleetdeploy.records.first_look import FirstLookUpload
+from fleetdeploy.records.folder import MOST_BYTES_BESIDE_A_PAYLOAD
+from fleetdeploy.records.holdings import Found, covers, find, seen_in
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 
@@ -32,8 +34,9 @@ def copy_script(files: Iterable[str], into: str) -> Iterator[str]:
 class Backup:
     """Its methods raise RecordError. Paths are real ones, and CRONTAB stands for the user's own."""
 
-    def __init__(self, record: RunRecord, redactor: Redactor) -> None:
-        self._record, self._redactor = record, redactor
+    def __init__(self, record: RunRecord, redactor: Redactor, upload: FirstLookUpload | None = None) -> None:
+        """The `upload` is sent along with the first copies, or else before anything is recorded."""
+        self._record, self._redactor, self._upload = record, redactor, upload
         self.files, self.crontab = f"{record.path}/backup/files", f"{record.path}/backup/crontab"
         self.saved = Holdings()
         self._parts = 0
@@ -69,13 +72,21 @@ class Backup:
         for user, own in actors.by_actor(new, users).items():
             live = [path for path in own if in_use.get(path, databases.IDLE) != databases.IDLE]
             copies |= self._copy(own, found, live, user)
+        if self._upload and self._upload.is_due:
+            self._upload.send()
         part = Holdings({path: held.get(path) for path in new}, trees, copies, sudo=sudo)
         self._record.journal.put(f"saved {self._parts}", part)
         self._add(part)
 
-    def note_what_is_left(self) -> None:
-        """At the run's end, so that a rollback can tell later edits from the run's own."""
+    def note_what_is_left(self, after: AgentState | None) -> None:
+        """At the run's end, so that a rollback can tell later edits from the run's own.
+
+        `after` is a snapshot that no step has followed, which may spare a look.
+        """
         saved = self.saved
+        if after and not (saved.trees or saved.sudo) and (seen := seen_in(after, saved.entries)):
+            self._record.journal.put("left", Holdings(seen))
+            return
         found = find(self._record.folder, self.outside_trees(), saved.trees, saved.sudo, cleanup=True)
         left = {path: held for path, held in found.held(self._redactor).items() if covers(saved, path)}
         in_use = databases.databases_among(self._record.folder, found.entries, saved.sudo, cleanup=True)
@@ -117,10 +128,12 @@ class Backup:
         if not lines:
             return {}
         script = (databases.COPY_FUNCTION if live else "") + "\n".join(lines)
-        first = actors.letting_in(run, user, (self.files + path for path in files))
-        sums = self._record.folder.flush_as(
-            user, script, wait=SECONDS_FOR_A_LARGE_COPY, first=first
-        ).splitlines()
+        if self._upload and self._upload.is_due and not user and len(script) < MOST_BYTES_BESIDE_A_PAYLOAD:
+            printed = self._upload.send(script, wait=SECONDS_FOR_A_LARGE_COPY)
+        else:
+            first = actors.letting_in(run, user, (self.files + path for path in files))
+            printed = self._record.folder.flush_as(user, script, wait=SECONDS_FOR_A_LARGE_COPY, first=first)
+        sums = printed.splitlines()
         if len(sums) != len(live):
             raise RecordError("a database's copy can't be read")
         return {path: self._redactor.digest(line[:64]) for path, line in zip(live, sums, strict=True)}

@@ -46,15 +46,15 @@ except sqlite3.Error as error: sys.exit(f"{sys.argv[1]}: {error}")' "$1" "$2"
 """
 
 
+def could_be_one(size: int) -> bool:
+    return size > 0 and not size % _SMALLEST_PAGE
+
+
 def databases_among(
     folder: AgentFolder, entries: Mapping[str, Entry], sudo: Mapping[str, str], *, cleanup: bool = False
 ) -> dict[str, str]:
     """Each database, with IDLE, UNSETTLED or "live". Raises RecordError."""
-    suspects = [
-        path
-        for path, entry in entries.items()
-        if entry.type == "file" and entry.size and not entry.size % _SMALLEST_PAGE
-    ]
+    suspects = [path for path, entry in entries.items() if entry.type == "file" and could_be_one(entry.size)]
     found: dict[str, str] = {}
     for user, own in by_actor(suspects, sudo).items():
         frames = folder.link.acting_as(user).ask(

@@ -15,7 +15,7 @@ from fleetdeploy.records.log import Log, RecordError
 FORMAT = 1
 
 # A script that carries a payload is read a byte at a time.
-_MOST_BYTES_BESIDE_A_PAYLOAD = 32_000
+MOST_BYTES_BESIDE_A_PAYLOAD = 32_000
 
 # A zombie still takes signals, but has no command line.
 _WAITING = """
@@ -109,7 +109,7 @@ class AgentFolder:
         A body that may take long calls `fd_leave`, and `fd_enter` again before it changes anything.
         """
         logs = [*self.journals.values(), self.ledger.log]
-        if payload and sum(log.pending_bytes for log in logs) > _MOST_BYTES_BESIDE_A_PAYLOAD:
+        if payload and sum(log.pending_bytes for log in logs) > MOST_BYTES_BESIDE_A_PAYLOAD:
             with contextlib.suppress(RecordError):  # the next script fails in the same way, and says so
                 self.flush(cleanup=cleanup)
         script = f"""fd_note() {{ fd_enter || return; umask 077

@@ -12,8 +12,9 @@ from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
-from fleetdeploy.model.snapshot import CRONTAB
+from fleetdeploy.model.snapshot import CRONTAB, AgentState
 from fleetdeploy.records.actors import by_actor
+from fleetdeploy.records.databases import could_be_one
 from fleetdeploy.records.entries import Held, Holdings
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import RecordError
@@ -91,6 +92,30 @@ def _find(folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cl
         if not frames[CRONTAB].status:
             found.crontab_sha256 = hashlib.sha256(frames[CRONTAB].output).hexdigest()
     return found
+
+
+def seen_in(state: AgentState, wanted: Iterable[str]) -> dict[str, Held | None] | None:
+    """What `find` would tell, if the snapshot read each path as a plain file that is no database."""
+    if not (state.files and (scope := state.files.scope)):
+        return None
+    keys = {scope.real_path(key): key for key in (paths.key_of(path, scope.home) for path in scope.exact)}
+    held: dict[str, Held | None] = {}
+    for path in wanted:
+        (fields,) = state.files.records.get(keys.get(path, ""), [{}])
+        if path == CRONTAB and state.crontab_digest:
+            held[path] = Held(CRONTAB, digest=state.crontab_digest)
+        elif (
+            path == CRONTAB
+            and (cron := state.sections.get(("cron", CRONTAB)))
+            and cron.absent
+            and not cron.origin
+        ):
+            continue
+        elif fields.get("type") == "file" and "digest" in fields and not could_be_one(fields["size"]):
+            held[path] = Held("file", fields["mode"], fields["uid"], fields["gid"], fields["digest"])
+        else:
+            return None
+    return held
 
 
 def _is_in_a_folder(path: str, found: Found) -> bool:

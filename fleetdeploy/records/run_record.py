@@ -1,29 +1,20 @@
-"""One run's record on one agent: its first snapshot, and its journal."""
+"""One run's record on one agent: its journal, and its entry in the ledger."""
 
-import gzip
 import hashlib
-import json
 import posixpath
-import zlib
 from dataclasses import replace
-from typing import Any
 
 from fleetdeploy import shell
 from fleetdeploy.model.result import AgentResult, StepResult
-from fleetdeploy.model.snapshot import AgentState
-from fleetdeploy.model.watch import Watch
 from fleetdeploy.records import soundness
 from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.entries import Holdings, Progress, Roster, Run
 from fleetdeploy.records.folder import AgentFolder
-from fleetdeploy.records.log import Log, RecordError, decoded, encoded
+from fleetdeploy.records.log import Log, RecordError
 from fleetdeploy.steps.upload import STAGED_PREFIX
-from fleetdeploy.store import codec
 from fleetdeploy.text import to_bytes
 
 _KEPT_OUTPUT = 4000
-_LARGEST_SNAPSHOT = 512 << 20
-_MOST_VALUES = 20_000_000  # each takes far more memory than its text
 
 
 class RunRecord:
@@ -62,44 +53,6 @@ class RunRecord:
             ledger.close(earlier.id)
         self.journal.put("roster", roster)
         ledger.add(run)
-
-    def keep_first_look(self, state: AgentState, watch: Watch) -> None:
-        sections: list[dict[str, Any]] = []
-
-        def put(section: dict[str, Any]) -> str:
-            sections.append(section)
-            return str(len(sections) - 1)
-
-        # A process's pattern may hold a secret.
-        content = {"agent": codec.encode_agent(state, put), "watch": encoded(replace(watch, processes={}))}
-        data = gzip.compress(json.dumps(content | {"sections": sections}).encode(), compresslevel=1, mtime=0)
-        new, path = (
-            shell.quote(f"{self.path}/before.") + "$fd_session",
-            shell.quote(f"{self.path}/before.json.gz"),
-        )
-        script = f"""fd_leave; cat <&4 >{new} || return
-case $($fd_sha <{new}) in {hashlib.sha256(data).hexdigest()}*) ;;
-  *) echo 'it arrived incomplete' >&2; return 1;;
-esac
-fd_enter && mv -f {new} {path}"""
-        self.folder.flush(script, data)
-
-    def first_look(self, agent: str) -> tuple[AgentState, Watch]:
-        """The snapshot from before the run, and what it watched."""
-        (data,) = self.folder.read(f"runs/{self.id}/before.json.gz")
-        what = f"the first snapshot of run {self.id}"
-        try:
-            text = zlib.decompressobj(wbits=31).decompress(data, _LARGEST_SNAPSHOT)
-            if len(text) == _LARGEST_SNAPSHOT or sum(map(text.count, b",[{")) > _MOST_VALUES:
-                raise RecordError(f"{what} is too large to read")
-            content = json.loads(text)
-            state = codec.decode_agent(agent, content["agent"], lambda at: content["sections"][int(at)])
-            watch = decoded(content["watch"], Watch, what)
-            soundness.check(state)
-            soundness.check(watch)
-            return state, watch
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error) as error:
-            raise RecordError(f"{what} is {'damaged' if data else 'gone'}") from error
 
     @property
     def begun(self) -> dict[str, Progress]:

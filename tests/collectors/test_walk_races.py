@@ -1,5 +1,6 @@
 """What happens on the agent in the middle of a look."""
 
+import hashlib
 import os
 
 import pytest
@@ -55,6 +56,23 @@ def test_odd_names_and_hard_links_are_known_by_their_stamps(home):
 
     assert listed(home, first) == listed(home, later) == listed(home, Stamps(later.now))
     assert first.now == later.now
+
+
+@pytest.mark.parametrize("openssl", [None, "exit 1", "printf 00; kill -9 $$"])
+def test_each_file_gets_its_own_digest_whatever_openssl_does(tmp_path, monkeypatch, openssl):
+    (tmp_path / "w").mkdir()
+    names = ("plain", "a\nb", "a\\nb", "a\\n\nb", "a\n\nb", "*star")
+    for name in names:
+        (tmp_path / "w" / name).write_text(name)
+    if openssl:
+        (tmp_path / "openssl").write_text(f"#!/bin/sh\n{openssl}\n")
+        (tmp_path / "openssl").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    files = listed(Home(tmp_path), Stamps())
+
+    expected = [Redactor(b"key").digest(hashlib.sha256(name.encode()).hexdigest()) for name in names]
+    assert [files[f"w/{name}"][0]["digest"] for name in names] == expected
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to give files away")

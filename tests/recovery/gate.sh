@@ -21,7 +21,7 @@ case $at:$fault in
   "$number:late") hold until-recovered; run >/dev/null 2>&1; true >"$gate/$agent/ran-late";;
   "$number:unanswered") run >/dev/null 2>&1; hold until-recovered;;
   0:stalled) case $SSH_ORIGINAL_COMMAND:$(wc -l <"$gate/$agent/writes") in
-    *dd*:[4-9]) { head -c -3; hold until-recovered; } | run; true >"$gate/$agent/ran-late";;
+    *dd*:[3-9]) { head -c -3; hold until-recovered; } | run; true >"$gate/$agent/ran-late";;
     *) run;;
   esac;;
   0:?*)

@@ -24,15 +24,13 @@ STEPS = [
     {"service": {"name": "web-{{ agent.name }}", "enabled": True}},
     {"service": {"name": "web-{{ agent.name }}", "action": "restart", "when_changed": "app/app.conf"}},
 ]
-# Lock, announcement with the first snapshot, backup; the steps' nine; the verdict; the release.
-WRITES = 14
+# The lock; the announcement, first snapshot and backup; the steps' nine; the verdict; the release.
+WRITES = 13
 HOWS = ("late", "unanswered")
 # All agents pass these writes together, so one that is held there holds up the rest. Each list is one run.
 # At the first two it matters that no other agent has got further.
-BARRIERS = [[f"{number} {how}"] for number in (1, 2) for how in HOWS] + [
-    [f"{number} {how}" for how in HOWS] for number in (3, WRITES)
-]
-OTHER_FAULTS = [f"{number} {how}" for number in range(4, WRITES) for how in HOWS] + [
+BARRIERS = [[f"{number} {how}"] for number in (1, 2) for how in HOWS] + [[f"{WRITES} {how}" for how in HOWS]]
+OTHER_FAULTS = [f"{number} {how}" for number in range(3, WRITES) for how in HOWS] + [
     "0 stalled",
     "0 mv*/app/notes",
     "0 mv*/site/b.html",

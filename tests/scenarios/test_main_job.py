@@ -101,14 +101,16 @@ def test_the_plan_and_snapshots_write_nothing_on_an_agent(project, hosts):
 
 
 @pytest.mark.installed
-def test_lint_refuses_before_any_connection(project, hosts):
+def test_lint_refuses_with_nothing_written_and_waits_for_no_agent(project, lab, hosts):
+    project.ssh(lab, lab.silent_host("mute"))
+    lab.configure("mute", ConnectTimeout=600)
     project.write("templates/pull.sh.j2", "#!/bin/sh\nssh -i /config/.ssh/id_ed25519 {{ agent.name }}\n")
     project.inventory(DROPS_A_JOB)
 
     run = project.run("phase", "sync", "--apply", status=1)
 
     assert "templates/pull.sh.j2:2:8: error" in run.stdout
-    assert all("Accepted" not in host.log() for host in hosts)
+    assert not any(host.path(".fleetdeploy").exists() for host in hosts)
 
 
 def test_a_host_that_is_down_stops_the_rollout_before_it_starts(project, lab, hosts):

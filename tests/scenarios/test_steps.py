@@ -263,3 +263,33 @@ def test_file_steps_that_share_a_script_still_fail_one_by_one(project, host):
     phase("five", "same/five", "six")
     project.apply()
     assert host.run("cat five six") == "2\n3\n"
+
+
+def test_a_rename_that_fails_stops_those_after_it(project, lab):
+    host = project.ssh(lab, lab.host("a"))
+    host.run("mkdir app; cd app; echo old | tee a b c d e; touch /tmp/other")
+    host.run(f"mount -n --bind /tmp/other {host.home}/app/c; chown deploy {host.home}/app/c", user="root")
+    project.phase(*({"copy": {"content": "new", "dest": f"app/{name}"}} for name in "abcde"))
+
+    run = project.apply("--no-lint", status=1)
+
+    assert run.steps() == [("changed",), ("changed",), ("failed",), ("not run",), ("not run",)]
+    assert host.run("cd app; ls -A; cat a b d e").split() == [*"abcde", "newnewold", "old"]
+
+
+def test_a_phase_of_plain_files_takes_few_scripts_and_its_rollback_sees_a_later_edit(project, lab):
+    host = project.ssh(lab, lab.host("a"))
+    host.run("mkdir real; ln -s real app; cd app; echo old | tee a b c d; printf new >e; chmod 640 b")
+    host.run("crontab -", stdin="0 7 * * * digest\n")
+    project.phase(*({"copy": {"content": "new", "dest": f"app/{name}"}} for name in "abcde"))
+    earlier = host.log().count("Starting session: ")
+
+    run = project.apply("--no-lint")
+
+    # More on a machine so slow that the first snapshot is no longer fresh.
+    assert host.log().count("Starting session: ") - earlier in (9, 10)
+    assert run.steps() == [("changed",)] * 4 + [("unchanged",)]
+    assert host.run("stat -c %a real/b; echo edited >real/c").strip() == "640"
+    assert "real/c" in project.run("rollback", "--apply", status=1).stdout
+    project.run("rollback", "--apply", "--overwrite", "real/c")
+    assert host.run("cd app; cat a b c d e").split() == ["old"] * 4 + ["new"]
