@@ -20,6 +20,7 @@ test: .venv/.dev-installed
 test-hosts: .venv/.dev-installed
 	sh tests/hosts/install-packages.sh
 	sh tests/hosts/unpack-managers.sh pm2 containers
+	command -v rpmbuild >/dev/null || { apt-get -qq update && apt-get -qq install -y --no-install-recommends rpm; }
 	$(BIN)/pytest --every-host tests/platforms/test_*.py tests/platforms/slow_*.py
 
 # The service managers that are too slow to fetch or to run for every change.

@@ -52,7 +52,8 @@ fd_system() {
   if [ -f /lib/apk/db/installed ]; then echo apk; grep -E '^([PV]:|$)' /lib/apk/db/installed
   elif fd_has dpkg-query && [ -s /var/lib/dpkg/status ]; then
     echo dpkg; dpkg-query -W -f '${db:Status-Status}\t${binary:Package}\t${Version}\n'
-  elif fd_has rpm; then echo rpm; rpm -qa --qf 'installed\t%{NAME}\t%{EPOCH}:%{VERSION}-%{RELEASE}\n'
+  elif fd_has rpm; then
+    echo "rpm $(uname -m)"; rpm -qa --qf 'installed\t%{NAME}.%{ARCH}\t%{EPOCH}:%{VERSION}-%{RELEASE}\n'
   else echo 'there is no dpkg, rpm or apk' >&2; return 2; fi
 }
 """
@@ -91,9 +92,10 @@ def _section(look: Look, source: str, frame: Frame) -> Section:
         section = replace(
             section_of(read_virtualenv(files), source, look.redactor), platform=_platform(files, machine)
         )
+    elif layout == "node_modules":
+        section = section_of(read_node_modules(files), source, look.redactor)
     else:
-        lock = read_node_modules(files) if layout == "node_modules" else read_system(layout, text)
-        section = section_of(lock, source, look.redactor)
+        section = section_of(read_system(layout, text, "".join(machine)), source, look.redactor)
     return replace(section, is_installed=True)
 
 

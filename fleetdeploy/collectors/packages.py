@@ -53,6 +53,8 @@ def _fields(copies: Sequence[Package], lock: Lock, mask: Callable[[str], str], r
         fields["direct"] = any(copy.direct for copy in copies)
     if any(copy.dev is not None for copy in copies):
         fields["dev"] = all(copy.dev for copy in copies)
+    if all(copy.optional for copy in copies):
+        fields["optional"] = True
     if any(mask(source) != source for source in sources):
         fields["_digest"] = redactor.digest(repr(sources))
     distinct = dict.fromkeys(replace(copy, line=None, direct=None) for copy in copies)

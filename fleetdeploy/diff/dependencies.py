@@ -13,7 +13,7 @@ from fleetdeploy.model.change import Move
 from fleetdeploy.model.snapshot import AgentState, Fields, Section
 
 # What one format tells and another doesn't is compared only within a format.
-_WITHIN_A_FORMAT = ("extras", "markers", "dev")
+_WITHIN_A_FORMAT = ("extras", "markers", "dev", "optional")
 
 
 def compare_packages(old: Section, new: Section) -> Iterator[Difference]:

@@ -119,8 +119,12 @@ def _json(path: str, text: str) -> dict[str, Any]:
     return told
 
 
-def read_system(manager: str, text: str) -> Lock:
+def read_system(manager: str, text: str, machine: str = "") -> Lock:
     packages = tuple(_apk(text) if manager == "apk" else _columns(text))
+    if manager == "rpm":
+        # A build for another architecture, such as glibc.i686, is a package of its own.
+        native = re.compile(rf"\.(?:noarch|\(none\)|{re.escape(machine)})\Z")
+        packages = tuple(replace(package, name=native.sub("", package.name)) for package in packages)
     if not packages:
         raise FormatError(f"{manager} lists no packages")
     return Lock(manager, "system", packages)

@@ -20,7 +20,7 @@ _OF_A_RECORD: Mapping[str, Any] = {
     **dict.fromkeys(("size", "count"), _Count),
     **dict.fromkeys(("every", "_ends"), _Seconds),
     **dict.fromkeys(("_variables", "_parts"), dict[str, str]),
-    **dict.fromkeys(("direct", "dev", "_named"), bool),
+    **dict.fromkeys(("direct", "dev", "optional", "_named"), bool),
     "_lines": list[Annotated[list[str], Field(min_length=1)]],
     "_builds": list[dict[str, Any]],
 }

@@ -117,10 +117,11 @@ def test_every_version_that_came_or_went_is_in_exactly_one_move(before, after):
 
 def test_system_lists():
     def listed(manager, text):
-        return [(package.name, package.version) for package in read_system(manager, text).packages]
+        return [(package.name, package.version) for package in read_system(manager, text, "x86_64").packages]
 
     assert listed("dpkg", "installed\ta:amd64\t1-1\nconfig-files\tb\t2\n") == [("a:amd64", "1-1")]
-    assert listed("rpm", "installed\ta\t(none):1-1\ninstalled\tb\t2:1-1\n") == [("a", "1-1"), ("b", "2:1-1")]
+    rpms = "installed\ta.x86_64\t(none):1-1\ninstalled\ta.i686\t(none):1-1\ninstalled\tb.noarch\t2:1-1\n"
+    assert listed("rpm", rpms) == [("a", "1-1"), ("a.i686", "1-1"), ("b", "2:1-1")]
     assert listed("apk", "P:musl\nV:1.2.4-r2\n\nP:b\nV:1-r0\n\n") == [("musl", "1.2.4-r2"), ("b", "1-r0")]
 
 
@@ -178,6 +179,14 @@ def test_no_other_content_slips_in(lock_format, before, after, expected):
     ecosystem = {"uv.lock": "python", "go.mod": "go"}.get(lock_format, "npm")
 
     assert sorted(changes(before, after, ecosystem, lock_format)) == sorted(expected)
+
+
+@pytest.mark.parametrize(("later_format", "expected"), [("poetry.lock", [("optional",)]), ("uv.lock", [])])
+def test_an_optional_package_that_became_required_is_a_change_within_a_format(later_format, expected):
+    old = section_of(Lock("poetry.lock", "python", (release(optional=True),)), "lock", Redactor())
+    new = section_of(Lock(later_format, "python", (release(),)), "lock", Redactor())
+
+    assert [each.fields for each in compare_packages(old, new)] == expected
 
 
 @pytest.mark.parametrize(
