@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from fleetdeploy.cli.main import cli
+from fleetdeploy.cli.group import cli
 from fleetdeploy.inventory.load import load_inventory
 
 ROOT = Path(__file__).parent.parent

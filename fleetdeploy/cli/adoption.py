@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from fleetdeploy.cli.completion import SHELLS, script_for
-from fleetdeploy.cli.options import fleet_options, invocation
+from fleetdeploy.cli.options import fleet_options, invocation, seconds_or_zero, shared_options
+from fleetdeploy.cli.streams import write_out
 from fleetdeploy.errors import Exit
 from fleetdeploy.resources import INVENTORY_NAME, bundled
 
@@ -24,14 +25,14 @@ from fleetdeploy.resources import INVENTORY_NAME, bundled
 @click.option(
     "--wait",
     "pause",
-    type=click.IntRange(0, 86400),
-    default=3,
-    metavar="SECONDS",
-    help="Between the two looks that show what moves by itself. Default: 3.",
+    default="3s",
+    callback=seconds_or_zero,
+    metavar="TIME",
+    help="Between the two looks that show what moves by itself. Default: 3s.",
 )
 @fleet_options
 def init(
-    hosts: tuple[str, ...], ssh_config: Path | None, port: int | None, pause: int, **shared: Any
+    hosts: tuple[str, ...], ssh_config: Path | None, port: int | None, pause: float, **shared: Any
 ) -> Exit:
     """Look at hosts, read-only, and write a first inventory.
 
@@ -80,8 +81,7 @@ def schema(of: str) -> Exit:
     """
     from fleetdeploy.inventory.json_schema import schema_text
 
-    click.echo(schema_text() if of == "inventory" else bundled("output.schema.json").read_text(), nl=False)
-    return Exit.CLEAN
+    return write_out(schema_text() if of == "inventory" else bundled("output.schema.json").read_text())
 
 
 @click.command()
@@ -95,8 +95,46 @@ def completion(shell: str) -> Exit:
       eval "$(fleetdeploy completion zsh)"     in ~/.zshrc, after compinit
       fleetdeploy completion fish > ~/.config/fish/completions/fleetdeploy.fish
     """
-    click.echo(script_for(shell, click.get_current_context().find_root().command))
-    return Exit.CLEAN
+    return write_out(script_for(shell, click.get_current_context().find_root().command) + "\n")
 
 
-COMMANDS = (init, compare, schema, completion)
+@click.command()
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder. Default: a temporary one.",
+)
+def demo(folder: Path | None) -> Exit:
+    """Roll the example out on five local agents in a scratch folder.
+
+    It connects to nothing, and leaves your own crontab and services alone.
+
+    \b
+    Examples:
+      fleetdeploy demo
+      fleetdeploy demo --dir scratch
+    """
+    from fleetdeploy.demo.tour import tour
+    from fleetdeploy.lint import semgrep
+
+    return tour(folder, can_lint=semgrep.is_usable())
+
+
+@click.command()
+@shared_options
+def agents(**shared: Any) -> Exit:
+    """List the agents, contacting none.
+
+    \b
+    Examples:
+      fleetdeploy agents
+      fleetdeploy agents --limit 'workers,!bob' --format json
+    """
+    from fleetdeploy.cli.commands.agents import agents
+
+    return agents(invocation(shared))
+
+
+COMMANDS = (demo, agents, init, compare, schema, completion)

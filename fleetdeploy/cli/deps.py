@@ -21,7 +21,7 @@ _exclude = click.option(
 def deps() -> None:
     """Report on dependencies: locked in git, locked on agents, and installed.
 
-    Only `fleet` needs an inventory or SSH. All four also have the format markdown.
+    Only `fleet` needs an inventory or SSH.
 
     \b
     Examples:
@@ -69,8 +69,6 @@ def diff(
 ) -> Exit:
     """Show what changed between two locks, two folders, or a branch and its base.
 
-    It also has the format github.
-
     \b
     Examples:
       fleetdeploy deps diff poetry.lock uv.lock
@@ -96,8 +94,6 @@ def diff(
 @shared_options
 def check(folder: Path, environments: tuple[Path, ...], exclude: tuple[str, ...], **shared: Any) -> Exit:
     """Check that every manifest has a lock, and that the lock still fits it.
-
-    It also has the formats github and sarif.
 
     \b
     Examples:

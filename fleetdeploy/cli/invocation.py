@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetdeploy.cli.progress import progress_display
-from fleetdeploy.cli.streams import complain, warn
+from fleetdeploy.cli.streams import complain, warn, write_out
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import Report, Verdict, overall_verdict
-from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports
+from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports, formats_of
 from fleetdeploy.resources import INVENTORY_NAME, nearest_inventory
 from fleetdeploy.store.store import Store, agent_key
 
@@ -63,9 +63,7 @@ class Invocation:
 
     @property
     def _formats(self) -> dict[str, Format]:
-        return {
-            name: each for name, each in FORMATS.items() if not each.only_for or self.command in each.only_for
-        }
+        return formats_of(self.command)
 
     def _format_of(self, path: Path) -> Format:
         by_extension = {extension: each for each in self._formats.values() for extension in each.extensions}
@@ -210,17 +208,9 @@ class Invocation:
             )
             if isinstance(result, Reports) and sys.stdout.isatty():
                 result = replace(result, columns=max(shutil.get_terminal_size().columns, 40))
-            _write_out(FORMATS[self.format_name].for_a_log(result, colour))
+            delivery = write_out(FORMATS[self.format_name].for_a_log(result, colour))
+            code = code or delivery
         return code
-
-
-def _write_out(text: str) -> None:
-    try:
-        sys.stdout.write(text)
-        sys.stdout.flush()
-    except OSError:
-        # As after `| head`. The verdict stands, and Python must not complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -21,6 +21,10 @@ def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> f
         raise click.BadParameter(str(error)) from error
 
 
+def seconds_or_zero(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    return 0 if text in ("0", "0s") else _seconds(context, parameter, text)
+
+
 class _OutputOption(click.Option):
     """Its help names the formats, or the extensions, of the command that it is shown for."""
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from fleetdeploy.compare.peer import MOST_TEXT_BYTES, Peer
 from fleetdeploy.compare.rows import Held, Row
+from fleetdeploy.formats.durations import exactly
 from fleetdeploy.masking import MASK, is_secret_name
 from fleetdeploy.model.snapshot import Fields
 from fleetdeploy.text import from_bytes
@@ -27,7 +28,6 @@ _NOT_COMPARED = frozenset(
     }
 )
 MASKED_PART = "masked part"
-_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 @dataclass(frozen=True)
@@ -149,8 +149,7 @@ def _text(value: object) -> str:
 
 def _when(fields: Fields) -> str:
     if not fields.get("schedule") and (seconds := fields.get("every")):
-        unit, scale = next((each for each in _UNITS if seconds % each[1] == 0), _UNITS[-1])
-        return f"every {seconds / scale:.10g}{unit}"
+        return f"every {exactly(seconds)}"
     return str(
         fields.get("schedule") or fields.get("event") or (f"at {fields['at']}" if "at" in fields else "")
     )

@@ -17,7 +17,7 @@ from fleetdeploy.inventory.inventory import Phase
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.declared import Effect
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
-from fleetdeploy.model.standing import Lock, Stage, Standing, Status
+from fleetdeploy.model.standing import Lock, PhaseOnAgent, Stage, Status
 from fleetdeploy.records.entries import Run
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.ledger import Ledger
@@ -36,7 +36,7 @@ _LAPSED = "no longer as it left them"
 def status(session: Session, phases: Sequence[Phase], view_with: ViewWith) -> Status:
     """The agents must have been surveyed. `view_with` gives the inventory under a run's --var."""
     fleet, result = session.fleet, Status()
-    standings: dict[tuple[str, str], Standing] = {}
+    standings: dict[tuple[str, str], PhaseOnAgent] = {}
     applied: dict[str, list[tuple[Run, AgentWork]]] = {name: [] for name in fleet.members}
     for phase in phases:
         for member in (
@@ -103,9 +103,9 @@ def _telling_run(ledger: Ledger, phase: str) -> Run | None:
     return unsettled[-1] if unsettled else ledger.latest(phase)
 
 
-def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | None) -> Standing:
+def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | None) -> PhaseOnAgent:
     if member.unreachable:
-        return Standing(phase, member.name, "unknown")
+        return PhaseOnAgent(phase, member.name, "unknown")
     waiting = folder.ledger.open_run
     detail = (
         f"waiting in run {waiting.id}"
@@ -113,7 +113,7 @@ def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | N
         else ""
     )
     if run is None:
-        return Standing(phase, member.name, "untouched", detail)
+        return PhaseOnAgent(phase, member.name, "untouched", detail)
     earlier = folder.ledger.in_force(phase)
     stages: dict[str, tuple[Stage, str]] = {
         "started": ("in flight", ""),
@@ -126,12 +126,12 @@ def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | N
         if run.undercut_by
         else ("done", detail),
     }
-    return Standing(phase, member.name, *stages.get(run.state, ("failed", detail)), run.id, run.owner.by)
+    return PhaseOnAgent(phase, member.name, *stages.get(run.state, ("failed", detail)), run.id, run.owner.by)
 
 
 def _by_the_plan(
-    standing: Standing, run: Run, member: Member, view_with: ViewWith
-) -> tuple[Standing, AgentWork | None]:
+    standing: PhaseOnAgent, run: Run, member: Member, view_with: ViewWith
+) -> tuple[PhaseOnAgent, AgentWork | None]:
     """And the phase as it was applied, if it can be rendered so."""
     view = view_with({name: value for name, value in run.variables.items() if MASK not in value})
     phase, mistakes = view.inventory.phases[run.phase], view.inventory.mistakes()

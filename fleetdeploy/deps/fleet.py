@@ -9,7 +9,7 @@ from fleetdeploy.collectors.packages import KIND
 from fleetdeploy.deps.agreement import disagreements, locks_for
 from fleetdeploy.deps.states import locks_in
 from fleetdeploy.diff.dependencies import compare_packages
-from fleetdeploy.model.dependencies import Disagreement, FleetDependencies, Standing
+from fleetdeploy.model.dependencies import AgentVersions, Disagreement, FleetDependencies
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap, Section
 
 
@@ -128,7 +128,7 @@ def _rows(project: str, reference: Section | None, copies: list[_Copy]) -> list[
             name,
             _versions(reference, name),
             [
-                Standing(
+                AgentVersions(
                     copy.agent,
                     _versions(copy.lock, name),
                     _versions(copy.environment, name),

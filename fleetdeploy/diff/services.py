@@ -6,14 +6,14 @@ from dataclasses import replace
 from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.snapshot import Section
-from fleetdeploy.model.watch import SERVICE_MANAGERS
+from fleetdeploy.model.watch import SYSTEMD_MANAGERS
 
 # What a service's or a timer's files decide.
 _DEFINED = frozenset({"definition", "schedule", "every", "first", "command", "user", "_digest"})
 
 
 def is_from_a_manager(section: Section) -> bool:
-    is_timers = section.kind == "cron" and section.source in SERVICE_MANAGERS and not section.origin
+    is_timers = section.kind == "cron" and section.source in SYSTEMD_MANAGERS and not section.origin
     return section.kind == "service" or is_timers
 
 
@@ -45,7 +45,7 @@ def defining_files(difference: Difference) -> tuple[str, ...]:
 
 def state_fields(change: Change) -> tuple[str, ...]:
     """The changed fields that no edit of a file accounts for."""
-    is_managed = change.kind == "service" or (change.source in SERVICE_MANAGERS and "_files" in change.record)
+    is_managed = change.kind == "service" or (change.source in SYSTEMD_MANAGERS and "_files" in change.record)
     return tuple(name for name in change.fields if is_managed and name not in _DEFINED)
 
 

@@ -18,6 +18,13 @@ def parse_seconds(text: object) -> float:
     return float(seconds)
 
 
+def exactly(seconds: float) -> str:
+    """In the largest unit that loses nothing, such as `90m`."""
+    whole = (each for each in reversed(_SECONDS.items()) if seconds and seconds % each[1] == 0)
+    unit, length = next(whole, ("s", 1))
+    return f"{seconds / length:.10g}{unit}"
+
+
 def spoken(seconds: float) -> str:
     """The two largest units, such as `1h30m`."""
     parts: list[str] = []

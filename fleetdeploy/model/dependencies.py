@@ -6,7 +6,7 @@ from fleetdeploy.model.snapshot import Gap
 
 
 @dataclass(frozen=True)
-class Standing:
+class AgentVersions:
     """Versions are None where there is no lock or environment, and empty where it lacks the package."""
 
     agent: str
@@ -20,7 +20,7 @@ class Disagreement:
     project: str
     package: str
     repository: list[str] | None
-    agents: list[Standing]
+    agents: list[AgentVersions]
 
 
 @dataclass

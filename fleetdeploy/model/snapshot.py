@@ -141,10 +141,6 @@ class AgentState:
         """What the agent owns, by its runtimes and by the inventory's patterns, which have the last word."""
         return PathPatterns((*self.agent_owned, *patterns), self.home or "/")
 
-    def owns(self, path: str, patterns: Iterable[str], is_folder: bool = False) -> bool:
-        """Whether a path, absolute or a record's key, is agent-owned."""
-        return self.owned_paths(patterns).matches(paths.path_of(path, self.home or "/"), is_folder)
-
 
 @dataclass(frozen=True)
 class Snapshot:

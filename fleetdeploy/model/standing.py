@@ -11,7 +11,7 @@ Stage = Literal["done", "changed", "failed", "in flight", "rolled back", "untouc
 
 
 @dataclass(frozen=True)
-class Standing:
+class PhaseOnAgent:
     phase: str
     agent: str
     state: Stage
@@ -31,7 +31,7 @@ class Lock:
 
 @dataclass
 class Status:
-    phases: list[Standing] = field(default_factory=list)
+    phases: list[PhaseOnAgent] = field(default_factory=list)
     locks: list[Lock] = field(default_factory=list)
     restarts_owed: list[tuple[str, str]] = field(default_factory=list)  # agent and service
     unknown: list[Gap] = field(default_factory=list)

@@ -19,7 +19,7 @@ BUILT_IN_SECRET = (
 )  # fmt: skip
 
 SYSTEM_PACKAGES = "system"  # among the environments, which are otherwise absolute paths
-SERVICE_MANAGERS = ("systemd-user", "systemd")
+SYSTEMD_MANAGERS = ("systemd-user", "systemd")
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import json
 
+from fleetdeploy.formats.durations import exactly
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.change import Change, Move
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
-_TIME_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _MOST_LINES, _WIDEST_LINE = 4, 100  # of a line diff
 
 
@@ -62,13 +62,8 @@ def _when(fields: Fields) -> str | None:
     if fields.get("schedule"):
         return str(fields["schedule"])
     if "every" in fields:
-        return f"every {_length_of_time(fields['every'])}"
+        return f"every {exactly(fields['every'])}"
     return f"at {fields['at']}" if "at" in fields else fields.get("event")
-
-
-def _length_of_time(seconds: float) -> str:
-    unit, scale = next((each for each in _TIME_UNITS if seconds and seconds % each[1] == 0), ("s", 1))
-    return f"{seconds / scale:.10g}{unit}"
 
 
 def summary(change: Change) -> str:
@@ -180,6 +175,7 @@ def _edit(name: str, before: Fields, after: Fields) -> str:
         "definition": "definition",
         "moved_past": f"moved past {new}, so it runs with another value",
         "_digest": "a masked value",
+        "optional": "now optional" if after.get(name) else "no longer optional",
     }
     if name in fixed:
         return fixed[name]
@@ -191,7 +187,7 @@ def _edit(name: str, before: Fields, after: Fields) -> str:
     if name not in before and name not in after:
         return f"{name} changed"
     if name.endswith("every"):
-        old, new = (_length_of_time(each[name]) if name in each else "none" for each in (before, after))
+        old, new = (exactly(each[name]) if name in each else "none" for each in (before, after))
     if old == new:
         return f"{name} changed" if "_id" in after else f"a masked part of: {new}"
     label = "" if name in ("schedule", "command", "value", "versions", "active", "enabled") else f"{name} "

@@ -30,7 +30,7 @@ def tally(report: Report) -> str:
     elif not result.unknown:
         parts.append(f"no change in {counted(report.sources, 'lock')}")
     if result.unknown:
-        parts.append(f"{counted(len({gap.source for gap in result.unknown}), 'lock')} UNKNOWN")
+        parts.append(f"{counted(len({gap.source for gap in result.unknown}), 'path')} UNKNOWN")
     if result.not_covered:
         parts.append(f"{counted(len(result.not_covered), 'changed path')} not covered")
     return "; ".join(parts)

@@ -30,8 +30,8 @@ def test_every_profile_is_found_and_read(home):
     (job,) = state.sections["cron", "hermes:work"].records["disk"]
     assert (job["every"], job["enabled"], job["_last_status"]) == (1800, "enabled", "error")
     assert state.sections["dependency", "hermes:work"].records == {"hermes-agent": [{"versions": ["0.19.0"]}]}
-    assert state.owns(".hermes/profiles/work/memories/USER.md", [])
-    assert not state.owns(".hermes/SOUL.md", [])
+    assert state.owned_paths([]).matches(f"{state.home}/.hermes/profiles/work/memories/USER.md", False)
+    assert not state.owned_paths([]).matches(f"{state.home}/.hermes/SOUL.md", False)
 
 
 def test_a_days_run_state_and_finished_jobs_are_no_findings(home):

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from fleetdeploy.cli.main import cli
+from fleetdeploy.cli.group import cli
 from tests.hosts.host import wait_until
 
 COMMANDS = ("agents", "snapshot", "show", "diff", "phase", "wrap", "lint", "demo", "deps")
@@ -306,6 +306,18 @@ def test_a_file_that_a_step_newly_names_is_seen_to_come_and_go_with_its_folder(p
             ("w/new/deep",),
             ("w/new/deep/file",),
         ]
+
+
+@pytest.mark.installed
+@pytest.mark.parametrize("command", ["agents", "completion bash"])
+def test_a_result_that_meets_a_full_disk_is_not_clean(project, command):
+    project.local("a")
+    project.inventory()
+
+    with open("/dev/full", "w") as full:
+        run = project.finish(project.start(*command.split(), stdout=full), 3)
+
+    assert "cannot write the result to standard output: No space left" in run.stderr
 
 
 @pytest.mark.installed

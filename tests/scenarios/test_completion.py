@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from click.shell_completion import BashComplete
 
-from fleetdeploy.cli.main import cli
+from fleetdeploy.cli.group import cli
 from tests.project import COMMAND, PATIENCE_SECONDS
 
 INVENTORY = """

@@ -8,7 +8,7 @@ from fleetdeploy.cli.commands.lint import gate
 from fleetdeploy.cli.invocation import Invocation
 from fleetdeploy.deploy.guards import Overrides
 from fleetdeploy.deploy.plan import plan
-from fleetdeploy.deploy.rollout import roll_out
+from fleetdeploy.deploy.sequence import roll_out
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.status import lapses
 from fleetdeploy.deploy.whole import still_to_do, whole_diff

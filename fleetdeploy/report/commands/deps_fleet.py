@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
-from fleetdeploy.model.dependencies import Disagreement, FleetDependencies, Standing
+from fleetdeploy.model.dependencies import AgentVersions, Disagreement, FleetDependencies
 from fleetdeploy.model.result import Verdict
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.json_report import dump, gap_json
@@ -100,7 +100,7 @@ def _opening(row: Disagreement) -> list[str]:
     return [row.project, row.package, "" if row.repository is None else ", ".join(row.repository) or "none"]
 
 
-def _cell(standing: Standing) -> str:
+def _cell(standing: AgentVersions) -> str:
     sides = {"locked": standing.locked, "installed": standing.installed}
     told = {side: ", ".join(versions) or "none" for side, versions in sides.items() if versions is not None}
     is_one = len(set(told.values())) == 1

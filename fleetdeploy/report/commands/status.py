@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 from fleetdeploy.model.snapshot import Gap
-from fleetdeploy.model.standing import PastRun, Sighting, Standing, Status
+from fleetdeploy.model.standing import PastRun, PhaseOnAgent, Sighting, Status
 from fleetdeploy.report import describe
 from fleetdeploy.report.gaps import add_unknown
 from fleetdeploy.report.json_report import dump, gap_json
@@ -23,7 +23,7 @@ class StatusListing:
         status, page = self.status, Page(colour=colour)
         page.line(f"status: {self._headline()}", VERDICT_COLOURS[status.verdict])
         page.gap()
-        groups: dict[Standing, list[str]] = defaultdict(list)
+        groups: dict[PhaseOnAgent, list[str]] = defaultdict(list)
         for standing in status.phases:
             groups[replace(standing, agent="")].append(standing.agent)
         rows = [

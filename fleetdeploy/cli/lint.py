@@ -1,0 +1,53 @@
+"""The declaration of `lint`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.options import invocation, shared_options
+from fleetdeploy.cli.streams import write_out
+from fleetdeploy.errors import Exit
+
+
+@click.command()
+@click.argument("paths", metavar="[PATH...]", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--fix", is_flag=True, help="Put variables in place of the literals that the inventory knows.")
+@click.option("--diff", is_flag=True, help="Show what --fix would do, and change nothing.")
+@click.option("--explain", metavar="RULE", help="Print why a rule exists and how to satisfy it.")
+@click.option(
+    "--rules",
+    "rule_folders",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Also run the semgrep rules in DIR. Repeatable.",
+)
+@click.option(
+    "--baseline",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Default: .fleetdeploy-lint-baseline.json beside the inventory, or here.",
+)
+@click.option("--write-baseline", is_flag=True, help="Accept today's findings, so that only new ones fail.")
+@shared_options
+def lint(explain: str | None, **options: Any) -> Exit:
+    """Reject literals that fit only one agent. It contacts none, and runs nothing of yours.
+
+    With no PATH it checks the inventory and all that it ships, or with no inventory the working
+    folder.
+
+    \b
+    Examples:
+      fleetdeploy lint
+      fleetdeploy lint --fix --diff
+      fleetdeploy lint scripts/ --format github --report lint.sarif
+      fleetdeploy lint --explain home-path
+    """
+    from fleetdeploy.cli.commands.lint import LintOptions, lint
+    from fleetdeploy.lint.explanations import explanation
+
+    if explain is not None:
+        return write_out(explanation(explain))
+    own = {name: options.pop(name) for name in LintOptions.__annotations__}
+    return lint(invocation(options), LintOptions(**own))

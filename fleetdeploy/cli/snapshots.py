@@ -1,0 +1,86 @@
+"""The declarations of the commands that take, show and compare snapshots."""
+
+from typing import Any
+
+import click
+
+from fleetdeploy.cli.options import fleet_options, invocation, shared_options
+from fleetdeploy.errors import Exit
+
+
+@click.command()
+@click.option("--name", metavar="NAME", help="A name to use in place of the snapshot's id.")
+@fleet_options
+def snapshot(name: str | None, **shared: Any) -> Exit:
+    """Store what is on the agents now. It changes nothing there.
+
+    \b
+    Examples:
+      fleetdeploy snapshot --name before-upgrade
+      fleetdeploy snapshot --limit workers
+    """
+    from fleetdeploy.cli.commands.snapshots import snapshot
+
+    return snapshot(invocation(shared), name)
+
+
+@click.command()
+@click.argument("reference", metavar="[SNAPSHOT]", default="latest")
+@shared_options
+def show(reference: str, **shared: Any) -> Exit:
+    """Print a stored snapshot, by name or id; by default the latest.
+
+    \b
+    Examples:
+      fleetdeploy show before-upgrade --limit bob
+      fleetdeploy show --format json
+    """
+    from fleetdeploy.cli.commands.snapshots import show
+
+    return show(invocation(shared), reference)
+
+
+@click.command()
+@click.argument("first", metavar="[A", required=False)
+@click.argument("second", metavar="[B]]", required=False)
+@fleet_options
+def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
+    """Show what changed between snapshots, or since one.
+
+    \b
+    Examples:
+      fleetdeploy diff                   the last two snapshots
+      fleetdeploy diff before-upgrade    that one against the fleet now
+      fleetdeploy diff monday friday
+    """
+    from fleetdeploy.cli.commands.snapshots import diff
+
+    return diff(invocation(shared), first, second)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["unexpected", "losses", "never"]),
+    default="losses",
+    help="Which undeclared changes fail. Default: losses (removed, disabled, stopped, changed type).",
+)
+@click.option(
+    "--expect", multiple=True, metavar="RULE", help="A change to allow, written as in a phase's `expect`."
+)
+@fleet_options
+def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shared: Any) -> Exit:
+    """Run another tool's deploy between two snapshots.
+
+    \b
+    Examples:
+      fleetdeploy wrap -- ansible-playbook site.yml
+      fleetdeploy wrap --fail-on unexpected --expect '{kind: file, match: "app/**"}' -- ./deploy.sh
+    """
+    from fleetdeploy.cli.commands.wrap import wrap
+
+    return wrap(invocation(shared), command, fail_on, expect)
+
+
+COMMANDS = (snapshot, show, diff, wrap)
