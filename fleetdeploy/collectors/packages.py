@@ -57,9 +57,15 @@ def _fields(copies: Sequence[Package], lock: Lock, mask: Callable[[str], str], r
         fields["optional"] = True
     if any(mask(source) != source for source in sources):
         fields["_digest"] = redactor.digest(repr(sources))
-    distinct = dict.fromkeys(replace(copy, line=None, direct=None) for copy in copies)
-    fields["_builds"] = sorted((_build(copy, mask) for copy in distinct), key=repr)
+    fields["_builds"] = _builds(copies, mask)
     return fields
+
+
+def _builds(copies: Sequence[Package], mask: Callable[[str], str]) -> list[Fields]:
+    if len(copies) == 1:  # as most are; the rest of this would double the time
+        return [_build(copies[0], mask)]
+    distinct = dict.fromkeys(replace(copy, line=None, direct=None) for copy in copies)
+    return sorted((_build(copy, mask) for copy in distinct), key=repr)
 
 
 def _build(package: Package, mask: Callable[[str], str]) -> Fields:

@@ -1,6 +1,7 @@
 """A file of JSON lines that is only ever appended to. The last line for a key holds its value."""
 
 import json
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from fleetdeploy.errors import CannotLookError
 T = TypeVar("T")
 
 _SPARE_LINES = 100
+_BUILDING = threading.Lock()
+_built: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class RecordError(CannotLookError):
@@ -23,7 +26,10 @@ class RecordError(CannotLookError):
         self.is_out_of_sight = is_out_of_sight  # the link failed, and not the agent
 
 
-adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+def adapter(shape: Any) -> TypeAdapter[Any]:
+    """Building one is slow, and every agent's thread wants the same one at the same moment."""
+    with _BUILDING:
+        return _built(shape)
 
 
 def encoded(value: Any) -> Any:
