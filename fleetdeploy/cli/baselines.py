@@ -68,6 +68,7 @@ def accept(
       fleetdeploy accept bin/sync.sh --reason "hotfix, see the chat"
       fleetdeploy accept 'workspace/skills/**' --reason reviewed
       fleetdeploy accept '*' --limit bob --reason "OS upgrade"
+      fleetdeploy accept bob --reason retired    once bob has left the inventory
     """
     from fleetdeploy.cli.commands.drift import accept
 

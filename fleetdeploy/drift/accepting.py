@@ -40,3 +40,8 @@ def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) ->
         changes=[replace(change, reason=reason) for change in taken],
         notes=[f"still open: {counted(len(still), 'other change')}"] if still else [],
     )
+
+
+def accept_departure(baselines: Baselines, agent: str) -> AgentResult:
+    baselines.forget(agent)
+    return AgentResult(agent, compared=True, notes=["it has left the inventory, and its baseline is dropped"])

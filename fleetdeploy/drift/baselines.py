@@ -1,14 +1,16 @@
 """Each agent's baseline, and what the last `drift` saw of it, in the state folder."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState, Fields
 from fleetdeploy.records.log import RecordError, decoded, encoded
-from fleetdeploy.store.disk import alone
+from fleetdeploy.store.disk import StoreError, alone
 from fleetdeploy.store.documents import damaged
 from fleetdeploy.store.shelf import BASELINES, LAST_LOOKS, Shelf
 from fleetdeploy.store.store import Store
@@ -47,8 +49,9 @@ class LastLook:
 
 
 class Baselines:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, inventory: Path) -> None:
         self._store = store
+        self._inventory = os.path.relpath(inventory.resolve(), store.folder.resolve())
         self._baselines, self._looks = Shelf(store, BASELINES), Shelf(store, LAST_LOOKS)
 
     def __contains__(self, agent: str) -> bool:
@@ -94,7 +97,20 @@ class Baselines:
             self._store.objects.put_agent(look.state),
             self._store.objects.put(encoded(look.findings)),
         )
-        self._looks.put(look.state.name, {"state": state, "findings": findings})
+        self._looks.put(look.state.name, {"state": state, "findings": findings, "inventory": self._inventory})
+
+    def departed(self, agents: Container[str]) -> list[str]:
+        """Those that the inventory had and has lost. Another inventory may share the state folder."""
+        return [name for name in self._baselines if name not in agents and not self._is_anothers(name)]
+
+    def forget(self, agent: str) -> None:
+        self._baselines.remove(agent)
+        self._looks.remove(agent)
+
+    def _is_anothers(self, agent: str) -> bool:
+        with contextlib.suppress(StoreError):
+            return bool((self._looks.get(agent) or {}).get("inventory", self._inventory) != self._inventory)
+        return False
 
     @contextlib.contextmanager
     def _reading(self, shelf: Shelf, agent: str) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.diff.verdict import judge
@@ -22,7 +23,7 @@ NO_BASELINE = "it has no baseline; set one with `fleetdeploy baseline`"
 
 class Watcher:
     def __init__(self, session: Session) -> None:
-        self._session, self.baselines = session, Baselines(session.store)
+        self._session, self.baselines = session, Baselines(session.store, session.fleet.view.inventory.path)
         self.has_credited = False
 
     def compare(self, member: Member, result: AgentResult) -> AgentState | None:
@@ -60,6 +61,13 @@ class Watcher:
             result.compared = True
             return now
         return None
+
+    def departures(self) -> Iterator[AgentResult]:
+        """A host that an inventory script has dropped must not fall silent."""
+        for name in self.baselines.departed(self._session.fleet.view.inventory.agents):
+            command = f"fleetdeploy accept {shell.quote(name)} --reason WHY"
+            reason = f"it has a baseline, and has left the inventory; if that is meant, run `{command}`"
+            yield AgentResult(name, unknown=[Gap(name, WHOLE_AGENT, reason)])
 
     def credit_runs(self, members: Sequence[Member]) -> None:
         """After runs of our own, under their locks. If this fails, the next `drift` does it."""

@@ -61,6 +61,43 @@ def test_a_stray_edit_is_new_then_open_then_accepted_or_resolved(project, any_ho
     assert re.search(r"accept a hotfix", project.run("log").stdout)
 
 
+def test_an_agent_that_leaves_the_inventory_is_unknown_until_it_is_back_or_accepted(project, home):
+    project.local("b")
+    project.inventory(WATCH)
+    project.run("baseline")
+    both, project.agents = project.agents, {"b": project.agents["b"]}
+    project.inventory(WATCH)
+
+    told = project.run("drift", "--quiet", status=3).stdout
+    assert told.startswith("drift: UNKNOWN on a; clean on 1 other; 1 new")
+    assert "`fleetdeploy accept a --reason WHY`" in told
+    assert [each["novelty"] for each in project.report("drift", status=3).json["unknown"]] == ["open"]
+    project.run("drift", "--limit", "b")
+    project.run("accept", "*", "--reason", "r", status=2)
+
+    only_b, project.agents = project.agents, both
+    project.inventory(WATCH)
+    assert [each["agent"] for each in project.report("drift").json["resolved"]] == ["a"]
+
+    project.agents = only_b
+    project.inventory(WATCH)
+    assert "a no longer watched; sold" in project.run("accept", "a", "--reason", "sold").stdout
+    assert project.run("drift", "--quiet").stdout == ""
+
+
+def test_two_inventories_may_share_a_state_folder(project, home):
+    (project.folder / "inventory.yaml").rename(project.folder / "first.yaml")
+    project.run("drift", "-i", "first.yaml")
+    project.agents.clear()
+    project.local("b")
+    project.inventory(WATCH)
+    project.run("baseline")
+
+    for inventory in ("inventory.yaml", "first.yaml"):
+        assert project.run("drift", "--quiet", "-i", inventory).stdout == ""
+    project.run("accept", "a", "--reason", "not ours to drop", status=2)
+
+
 def test_accept_takes_only_what_the_last_drift_showed(project, home):
     project.write("a/bin/sync", "2\n")
     assert "showed no change" in project.run("accept", "*", "--reason", "r", status=2).stderr

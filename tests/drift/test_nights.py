@@ -32,8 +32,9 @@ class Nights:
         self.store.create()
         home.link.open()
         folders = {"a": AgentFolder(home.link, f"{home.folder}/records")}
+        fleet = SimpleNamespace(view=SimpleNamespace(inventory=SimpleNamespace(path=folder / "inventory")))
         self.watcher = Watcher(
-            SimpleNamespace(store=self.store, folders=folders, owner=SimpleNamespace(by="me"))
+            SimpleNamespace(store=self.store, fleet=fleet, folders=folders, owner=SimpleNamespace(by="me"))
         )
         self.member = SimpleNamespace(
             name="a", unreachable=None, redactor=Redactor(), declared=Declared(), look=self._look

@@ -21,6 +21,10 @@ def state(number):
     return AgentState("a", "/home/a", sections={("config", "app.json"): section})
 
 
+def baselines_of(store):
+    return Baselines(store, store.folder.parent / "inventory.yaml")
+
+
 def save(store, number, name=None):
     store.put_snapshot(f"2000-{number}", name, {"a": store.objects.put_agent(state(number))})
 
@@ -31,8 +35,8 @@ def every_kind_of_write(folder):
         store.remember(["a-long-secret"])
         for number in (1, 2):
             save(store, number)
-            Baselines(store).put(Baseline(state(number), "then", "me", Credits()))
-            Baselines(store).put_last_look(LastLook(state(number), AgentResult("a")))
+            baselines_of(store).put(Baseline(state(number), "then", "me", Credits()))
+            baselines_of(store).put_last_look(LastLook(state(number), AgentResult("a")))
             store.journal.record({"event": "noted"})
         prune(store, keep=1, days=0)
 
@@ -42,7 +46,7 @@ def assert_whole(folder):
         store.remembered()
         for snapshot in store.snapshot_ids():
             assert store.load(snapshot, ["a"]).agents["a"] == state(int(snapshot[5:]))
-        for kept in filter(None, [Baselines(store).get("a"), Baselines(store).last_look("a")]):
+        for kept in filter(None, [baselines_of(store).get("a"), baselines_of(store).last_look("a")]):
             assert kept.state in (state(1), state(2))
 
 

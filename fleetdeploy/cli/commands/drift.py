@@ -50,6 +50,7 @@ def drift(invocation: Invocation, stamp: Path | None) -> Exit:
     with _alone(invocation):
         with _watching(invocation, report) as (session, watcher):
             states = _looked_at(session, watcher, report)
+        report.agents += [] if invocation.limit else watcher.departures()
         looks = _marked(watcher.baselines, report, states)
         has_news = any(each.novelty == "new" for agent in report.agents for each in novelty.findings(agent))
         has_recovered = any(agent.resolved for agent in report.agents)
@@ -79,12 +80,17 @@ def accept(
 ) -> Exit:
     if not reason.strip():
         raise InputError(Problem("the reason is empty", "--reason", "say why the change is right"))
-    agents, baselines = invocation.view.limited(invocation.limit), Baselines(invocation.store)
-    if not any(agent.name in baselines for agent in agents):
+    inventory, agents = invocation.view.inventory, invocation.view.limited(invocation.limit)
+    baselines = Baselines(invocation.store, inventory.path)
+    # Only by its very name, or a glob for files could cost an agent its baseline.
+    is_narrowed = kind or source or invocation.limit
+    departed = [name for name in baselines.departed(inventory.agents) if name in patterns and not is_narrowed]
+    if not (departed or any(agent.name in baselines for agent in agents)):
         raise InputError(Problem("these agents have no baseline", hint="set one with `fleetdeploy baseline`"))
     report = Report("accept", invocation.redactor.mask(reason), fail_on="never")
-    wanted = [Rule(kind, match=pattern, source=source) for pattern in patterns]
+    wanted = [Rule(kind, match=pattern, source=source) for pattern in patterns if pattern not in departed]
     with _alone(invocation), baselines.editing():
+        report.agents += [accepting.accept_departure(baselines, name) for name in departed]
         for agent in agents:
             try:
                 if result := accepting.accept(baselines, agent.name, wanted, report.subject):
