@@ -22,7 +22,7 @@ from fleetdeploy.lint.rewriting import rewritten
 from fleetdeploy.lint.shipment import Shipment, Shipped
 from fleetdeploy.model.finding import Fix
 from fleetdeploy.render.renderer import RenderError
-from fleetdeploy.text import joined, to_bytes
+from fleetdeploy.text import decode_file, joined, to_bytes
 
 
 class _UnfixableError(Exception):
@@ -36,7 +36,7 @@ class Fixer:
         self._shipment, self._inventory = shipment, shipment.fleet.inventory
         self._redactor = shipment.redactor
         self._document = self._inventory.document
-        self._writes: list[tuple[Path, Path, str]] = []  # from, to, and the new text
+        self._writes: list[tuple[Path, Path, bytes]] = []  # from, to, and the new content
         self.fixes: list[Fix] = []
         by_text: dict[Text, list[Hit]] = defaultdict(list)
         for hit in hits:
@@ -53,8 +53,8 @@ class Fixer:
     def write(self) -> None:
         """New files, then the inventory, then the old files go: stopping anywhere loses nothing."""
         try:
-            for old, new, text in self._writes:
-                _replace(new, to_bytes(text), like=old)
+            for old, new, content in self._writes:
+                _replace(new, content, like=old)
             if self._document.text != self._inventory.document.text:
                 path = self._inventory.path.resolve()
                 _replace(path, _encoded_like(self._document.text, path.read_bytes()), like=path)
@@ -79,8 +79,9 @@ class Fixer:
             self.fixes.append(Fix(shipped.text.source.path, why, possible=False))
 
     def _fix(self, shipped: Shipped, hits: list[Hit]) -> None:
-        old, shown = shipped.text.text, shipped.text.source.path
-        if to_bytes(old) != shipped.text.source.content:
+        old, shown, content = shipped.text.text, shipped.text.source.path, shipped.text.source.content
+        # Rendering drops a BOM and CRs, so only a file that is rendered already may have them.
+        if (_saved_like(old, content) if shipped.is_template and shipped.path else to_bytes(old)) != content:
             raise _UnfixableError(
                 "a template would not keep its bytes; save it as UTF-8 with LF line ends and no BOM"
             )
@@ -99,10 +100,10 @@ class Fixer:
         if shipped.is_template and entries:
             raise _UnfixableError("one step renders it and another copies it")
         if shipped.is_template:
-            self._writes.append((shipped.path.resolve(), shipped.path.resolve(), new))
+            self._writes.append((shipped.path.resolve(), shipped.path.resolve(), _saved_like(new, content)))
             self.fixes.append(Fix(shown, what, diff=self._diff(shipped.text, shown, new)))
         else:
-            self._writes.append((shipped.path, self._make_template(shipped.path, entries), new))
+            self._writes.append((shipped.path, self._make_template(shipped.path, entries), to_bytes(new)))
             self.fixes.append(
                 Fix(
                     shown, f"is now {shown}.j2, and {what}", diff=self._diff(shipped.text, f"{shown}.j2", new)
@@ -204,6 +205,11 @@ def _encoded_like(text: str, original: bytes) -> bytes:
     marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     mark = next((mark for mark in marks if original.startswith(mark)), b"")
     return mark + text.encode(marks.get(mark, "utf-8"))
+
+
+def _saved_like(text: str, original: bytes) -> bytes:
+    has_crlf = "\r\n" in decode_file(original, "replace")
+    return _encoded_like(text.replace("\n", "\r\n") if has_crlf else text, original)
 
 
 def _replace(path: Path, content: bytes, like: Path) -> None:

@@ -271,10 +271,27 @@ def test_fix_makes_a_template_that_gives_the_owner_the_same_bytes(project):
 
 
 @pytest.mark.parametrize(
+    ("mark", "encoding", "line_end"),
+    [("", "utf-8", "\r\n"), ("\ufeff", "utf-8", "\n"), ("\ufeff", "utf-16-le", "\r\n")],
+)
+def test_fix_keeps_the_way_that_a_template_was_saved(project, mark, encoding, line_end):
+    def saved(folder):
+        return f"{mark}# é\nls {folder}\n".replace("\n", line_end).encode(encoding)
+
+    ships(project, "- template: {src: a.j2, dest: a}")
+    source = project.write("templates/a.j2", saved("/srv/notes-7"))
+
+    project.run("lint", "--fix")
+
+    assert source.read_bytes() == saved("{{ notes }}")
+
+
+@pytest.mark.parametrize(
     ("step", "name", "content", "why"),
     [
         ("copy: {src: a.sh, dest: a}", "a.sh", "/srv/notes-7 /srv/notes-8", "holds values of sophia and bob"),
         ("copy: {src: a.sh, dest: a}", "a.sh", "ls /srv/notes-7\r\n", "would not keep its bytes"),
+        ("template: {src: a.j2, dest: a}", "a.j2", "ls /srv/notes-7\r\nls\n", "would not keep its bytes"),
         ("copy: {src: a.sh, dest: a}", "a.sh", "scp x hub:/srv/notes-7", "about another machine"),
         ("copy: {src: a.sh, dest: a, agents: li}", "a.sh", "ls /srv/notes-7", "doesn't go to sophia"),
         ("copy: {src: a.sh, dest: a}", "a.sh", "ls /srv/notes-7 {{ region }}", "already holds Jinja"),
