@@ -35,6 +35,7 @@ def test_a_deputy_finishes_from_a_fresh_clone_against_the_original_snapshot(proj
     assert (run.touched, any_host.run("cat first began conf")) == (["a"], "\n\n2")
     assert "-secret" not in run.stdout + deputy.stored_text()
     assert states(deputy, status=1) == {("go", "a"): "failed", ("go", "b"): "untouched"}
+    assert re.search(r"(?s)unfinished .* --from-agents tells", project.run("log").stdout)
     assert clone(project, "third").report("rollback", "--apply", status=1).changes("key") == [(".env",)]
 
 

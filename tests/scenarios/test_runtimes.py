@@ -100,6 +100,28 @@ def test_a_step_declares_the_keys_of_what_it_writes_and_not_the_jobs_that_this_s
     assert (".hermes/config.yaml:voice.speed", "expected") in run.changes("key", "status")
 
 
+def test_a_rollback_proves_a_runtimes_jobs_and_skills_restored_or_names_what_is_not(project):
+    hermes = Hermes(project.local("a"))
+    hermes.skill(".hermes/skills/tides")
+    OpenClaw(hermes.folder)
+    planted = secrets_in(hermes.folder)
+    damage = "rm -r .hermes/skills/tides; echo '{\"jobs\": []}' >.hermes/cron/jobs.json"
+    damage += "; sed -i s/9.6/9.7/ .npm-global/lib/node_modules/openclaw/package.json"
+    project.phase(
+        {"run": damage},
+        backup=[".hermes/cron", ".hermes/skills"],
+        top="watch: {runtimes: [hermes, openclaw]}",
+    )
+
+    failed = project.apply("--no-lint", status=1)
+    undone = project.report("rollback", "--apply", status=1)
+
+    assert {"digest", "pinned", "tides", "openclaw"} <= {key for (key,) in failed.changes("key")}
+    assert undone.changes("key") == [("openclaw",)]
+    assert planted - secrets_in(hermes.folder) == {b'{"name": "openclaw", "version": "2026.9.6"}'}
+    assert "CANARY" not in project.stored_text() + failed.stdout + undone.stdout
+
+
 def test_mistakes_in_the_inventory_say_what_to_write(project):
     project.local("a")
     project.inventory("watch: {runtimes: [hermse]}")

@@ -56,7 +56,8 @@ def log(invocation: Invocation, run: str | None, *, from_agents: bool) -> Exit:
             invocation.limit, {*inventory.agents, *(name for each in runs for name in each.agents)}, inventory
         )
         runs = [each for each in runs if set(chosen).intersection(each.agents)]
-    return invocation.emit(RunListing(runs, gaps), "unknown" if gaps else "clean", is_the_point=True)
+    listing = RunListing(runs, gaps, is_from_the_store=not from_agents)
+    return invocation.emit(listing, "unknown" if gaps else "clean", is_the_point=True)
 
 
 def path_log(invocation: Invocation, pattern: str) -> Exit:

@@ -101,6 +101,7 @@ class StatusListing:
 class RunListing:
     runs: Sequence[PastRun]  # oldest first
     unknown: Sequence[Gap]
+    is_from_the_store: bool = False
 
     def text(self, colour: bool) -> str:
         page, runs = Page(colour=colour), self.runs[::-1]
@@ -117,6 +118,9 @@ class RunListing:
         page.table(rows, [_COLOURS.get(each.outcome, "yellow") for each in runs], indent="")
         if not runs:
             page.line("no runs are recorded; --from-agents also finds other people's")
+        elif self.is_from_the_store and any(each.outcome in ("unfinished", "interrupted") for each in runs):
+            page.gap()
+            page.line("someone else may have finished a run since; --from-agents tells")
         add_unknown(page, self.unknown)
         page.legend()
         return page.text()
