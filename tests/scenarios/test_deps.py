@@ -64,6 +64,14 @@ def test_list_masks_sources_and_names_a_broken_file(project):
     assert "uv.lock:2: unresolved merge conflict" in deps(project, "list", "uv.lock", status=2).stderr
 
 
+def test_list_orders_a_packages_copies_by_version(project):
+    project.write("requirements.txt", "a==10.0; os_name=='nt'\na==9.0; os_name=='posix'\n")
+
+    listed = deps(project, "list", "requirements.txt").json["packages"]
+
+    assert [each["version"] for each in listed] == ["9.0", "10.0"]
+
+
 @pytest.mark.usefixtures("branch")
 def test_base_is_the_merge_base_and_includes_and_new_locks_count(project):
     run = deps(project, "diff", "--base", "main", status=1, cwd=project.folder / "app")

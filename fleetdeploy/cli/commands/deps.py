@@ -12,6 +12,7 @@ from fleetdeploy.deps.policy import Policy
 from fleetdeploy.deps.states import REDACTOR, state_of, state_of_lock
 from fleetdeploy.errors import Exit, FormatError, InputError, Problem
 from fleetdeploy.formats.locks import is_lock_path, read_lock
+from fleetdeploy.formats.versions import sort_key
 from fleetdeploy.model.package import Lock
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report, Verdict
@@ -32,7 +33,9 @@ def list_packages(invocation: Invocation, file: Path) -> Exit:
             for name, text in (("source", package.source), ("requirement", package.requirement))
         }
         | {"hashes": [{"artifact": artifact or None, "hash": text} for artifact, text in package.hashes]}
-        for package in sorted(lock.packages, key=lambda package: package.name)
+        for package in sorted(
+            lock.packages, key=lambda each: (each.name, sort_key(lock.ecosystem, each.version or ""))
+        )
     ]
     return invocation.emit(
         PackageList(packages, [REDACTOR.mask(each) for each in lock.unread]), "clean", is_the_point=True
