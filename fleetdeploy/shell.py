@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 # Where printf is no builtin, each call has to fit the kernel's limit on one argument.
 _PRINTF_CHUNK = 16_000
-_NOT_PLAIN = re.compile(rb"[^\n -$&(-,.-\[\]-~]")
+_NOT_PLAIN = re.compile(rb"\A-|[^\n -$&(-\[\]-~]")  # a first `-` would be an option
 
 
 def quote(text: str) -> str:

@@ -10,6 +10,7 @@ from fleetdeploy.text import from_bytes, printable
 @settings(max_examples=40)
 @given(st.binary(max_size=60))
 @example(bytes(range(256)) * 200)
+@example(b"-" * 40_000)
 @example(b"-n %s \\c '")
 def test_emit_prints_exactly_its_bytes(data):
     assert subprocess.run(["sh"], input=shell.emit(data).encode(), capture_output=True).stdout == data

@@ -166,15 +166,19 @@ class Rollout:
     def _apply_to(self, agents: Sequence[AgentRun]) -> None:
         if not agents:
             return
-        self.each(agents, lambda agent: self._recording.add("before", agent.before))
+        self.each(agents, self._begin)
         self._recording.commit("before")
-        self.each(agents, AgentRun.begin)
         if agents[0].has_begun or not self._must_stop():
             agents = self._sound(agents)
             self._queued = {agent.member.name for agent in agents[self._fleet.settings.jobs :]}
             self.each(agents, self._apply)
             self._recording.commit("after")
             self._roll_back_failures()
+
+    def _begin(self, agent: AgentRun) -> None:
+        """One agent's snapshot is stored while the others are backing up."""
+        agent.begin()
+        self._recording.add("before", agent.before)
 
     def _apply(self, agent: AgentRun) -> None:
         name, ledger = agent.member.name, agent.record.folder.ledger

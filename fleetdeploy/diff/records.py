@@ -26,12 +26,12 @@ class Difference:
 def changed_fields(before: Fields, after: Fields) -> tuple[str, ...]:
     if before == after:
         return ()
-    from deepdiff import DeepDiff  # 0.15 s to import
+    from deepdiff import DeepDiff  # slow to import
 
+    equal = {name for name in before.keys() & after.keys() if before[name] == after[name]}
+    old, new = ({name: each[name] for name in each if name not in equal} for each in (before, after))
     # By default deepdiff drops `__` keys, and merges dicts that share few keys into one change.
-    tree = DeepDiff(
-        dict(before), dict(after), view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0
-    )
+    tree = DeepDiff(old, new, view="tree", ignore_private_variables=False, threshold_to_diff_deeper=0)
     names = {level.path(output_format="list")[0] for levels in tree.values() for level in levels}
     return tuple(name for name in {**before, **after} if name in names)
 

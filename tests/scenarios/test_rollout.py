@@ -409,3 +409,19 @@ def test_a_signal_between_two_phases_keeps_the_first_report_and_starts_no_second
 
     assert project.finish(process, 130).json["runs"][0]["not_started"] == ["two"]
     assert not (home / "two").exists()
+
+
+def test_a_first_snapshot_that_cannot_be_stored_stops_the_run_before_any_step(project):
+    homes = [project.local("a", "b"), project.folder / "b"]
+    project.phase({"copy": {"dest": "conf", "content": "new"}}, batches=["100%"])
+    project.run("snapshot")
+    objects = project.folder / ".fleetdeploy/objects"
+    objects.rename(project.folder / "objects")
+    objects.touch()
+
+    assert "cannot write" in project.run("phase", "go", "--apply", "--no-lint", status=2).stderr
+
+    assert not any((home / "conf").exists() for home in homes)
+    objects.unlink()
+    assert "0 of 1 phase done\n" in project.run("status").stdout
+    assert project.apply("--no-lint").touched == ["a", "b"]
