@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from fleetdeploy.transport.ssh import attempt
 from fleetdeploy.transport.ssh.public_keys import PublicKey, strings
 from tests.hosts.host import make_key, wait_until
 from tests.transport.support import fingerprint, keygen, patient, script
@@ -206,6 +207,7 @@ def test_closed_connections_leave_no_threads_or_descriptors(lab, ssh, web, key_a
     key_agent.add(web.key)
     lab.host("bastion")
     lab.configure("web", IdentityAgent=key_agent.path, ForwardAgent="yes", ProxyJump="bastion")
+    wait_until(lambda: not attempt._idle)  # a spare thread of an earlier test could hide a stuck call
     threads, descriptors = set(threading.enumerate()), len(os.listdir("/proc/self/fd"))
     assert ssh.run("web", "ssh-add -l")
     wait_until(lambda: set(threading.enumerate()) <= threads, lambda: str(threading.enumerate()))

@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 from fleetdeploy.transport.base import POLL_SECONDS
@@ -18,16 +18,23 @@ from fleetdeploy.transport.ssh.failures import LINK_ERRORS, CancelledError, NoAn
 
 T = TypeVar("T")
 
+_IDLE_SECONDS = 1
 _idle: list[SimpleQueue[Callable[[], None]]] = []  # the inboxes of threads that have finished a call
 
 
 def _in_a_thread(call: Callable[[], None]) -> None:
-    """Threads are used again, as starting one is slow. An executor's would not be daemons."""
+    """Threads wait a moment for more, as starting one is slow. An executor's would not be daemons."""
 
     def serve(inbox: SimpleQueue[Callable[[], None]]) -> None:
         while True:
-            inbox.get()()
-            _idle.append(inbox)
+            try:
+                inbox.get(timeout=_IDLE_SECONDS)()
+            except Empty:
+                with contextlib.suppress(ValueError):  # a caller has just taken it, so work is on its way
+                    _idle.remove(inbox)
+                    return
+            else:
+                _idle.append(inbox)
 
     try:
         inbox = _idle.pop()
