@@ -56,6 +56,7 @@ class Crontab:
     jobs: list[Job] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)  # of its jobs
 
 
 def excess_of(text: str) -> str | None:
@@ -91,6 +92,7 @@ def parse_crontab(text: str, *, has_user_column: bool = False) -> Crontab:
         else:
             crontab.invalid.append(line)
     _name_marked_jobs(crontab)
+    crontab.names = {job.name for job in crontab.jobs if job.name}
     return crontab
 
 
@@ -110,14 +112,19 @@ def _name_marked_jobs(crontab: Crontab) -> None:
 
 def essence(command: str) -> str:
     """The command less the spacing and trailing comment that the shell ignores."""
-    percent = _UNESCAPED_PERCENT.search(command)
-    split = percent.end() - 1 if percent else len(command)
+    text, its_input = split_at_input(command)
 
     def tidy(piece: re.Match[str]) -> str:
         return "" if piece["comment"] else " " if piece["space"] else piece[0]
 
-    # What follows a `%` is the command's input, in which every byte counts.
-    return _SHELL_PIECE.sub(tidy, command[:split]) + command[split:]
+    return _SHELL_PIECE.sub(tidy, text) + its_input
+
+
+def split_at_input(command: str) -> tuple[str, str]:
+    """What follows a `%` is the command's input, in which every byte counts."""
+    percent = _UNESCAPED_PERCENT.search(command)
+    split = percent.end() - 1 if percent else len(command)
+    return command[:split], command[split:]
 
 
 def has_unescaped_percent(command: str) -> bool:

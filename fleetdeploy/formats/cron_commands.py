@@ -1,0 +1,80 @@
+"""What a job's command does, however it spells the home, its quotes and its spaces."""
+
+import posixpath
+import re
+
+from fleetdeploy import shell
+from fleetdeploy.formats.crontab import essence, split_at_input
+
+_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
+_WORD = rf"""(?:{_QUOTED}|[^\s;&|<>()'"\\])+"""
+_TOKEN = re.compile(rf"(?P<joint>&&|\|\||[;&|(])|(?P<sign>\d?[<>]+&?|\))|(?P<word>{_WORD})|\S", re.DOTALL)
+_PIECE = re.compile(rf"""{_QUOTED}|[^'"\\]+""", re.DOTALL)
+_EXPORT = re.compile(rf"export HOME=(?P<home>{_WORD}) ?; ?", re.DOTALL)
+_HOME_VARIABLE = re.compile(r"(?<!\\)(?:\$HOME(?!\w)|\$\{HOME\})")
+_OPTION_OR_NAME = re.compile(r"[\w-]+=")
+
+Meaning = tuple[tuple[str, str], ...]
+
+
+def uses_home(command: str) -> bool:
+    return bool(re.search(r"~|\bHOME\b", command))
+
+
+def with_home(command: str, home: str) -> str:
+    return f"export HOME={shell.quote(home)}; ".replace("%", "\\%") + command
+
+
+def exported_home(command: str) -> str | None:
+    """The one that `with_home` gave it."""
+    found = _EXPORT.match(essence(command))
+    return _expanded(found["home"].replace("\\%", "%"), "~") if found else None
+
+
+def meaning(command: str, start: str, home: str | None = None) -> Meaning:
+    """Equal for commands that do the same. cron starts them in `start`, which is their home by default."""
+    text, its_input = split_at_input(essence(command))
+    text, home, folder = text.replace("\\%", "%"), home or start, start
+    if exported := _EXPORT.match(text):
+        text, home = text[exported.end() :], _expanded(exported["home"], home)
+    told: list[tuple[str, str]] = []
+    simple: list[tuple[str, str]] = []
+    for token in _TOKEN.finditer(f"{text} ;"):
+        if token["word"]:
+            simple.append(("word", _placed(_expanded(token[0], home), folder, is_program=not simple)))
+        elif not token["joint"]:
+            simple.append(("sign", token[0]))
+        elif token[0] in (";", "&&") and simple[:1] == [("word", "cd")] and len(simple) <= 2:
+            to = posixpath.normpath(posixpath.join(folder, simple[1][1] if simple[1:] else home))
+            told += [("cd", to)] if to != folder else []
+            folder, simple = to, []
+        elif simple or token[0] != ";":
+            told += [*simple, ("joint", token[0])]
+            simple = []
+    return (*told, ("input", its_input))
+
+
+def _expanded(word: str, home: str) -> str:
+    """Without its quotes. What they kept from the shell is escaped instead."""
+
+    def unquoted(found: re.Match[str]) -> str:
+        piece = found[0]
+        if piece[0] in "'\\":
+            return re.sub(r"[$`*?\[\\]", r"\\\g<0>", piece[1:-1] if piece[0] == "'" else piece[1:])
+        if piece[0] == '"':
+            piece = re.sub(r"[*?\[]", r"\\\g<0>", piece[1:-1].replace('\\"', '"'))
+        return _HOME_VARIABLE.sub(lambda _: home, piece)
+
+    return _PIECE.sub(unquoted, re.sub(r"^(\w+=)?~(?=/|$)", r"\1${HOME}", word))
+
+
+def _placed(word: str, folder: str, *, is_program: bool) -> str:
+    """A path as seen from the folder. A program with no slash is sought in PATH, and so is another one."""
+    if is_program and "/" not in word:
+        return word
+    lead = named[0] if (named := _OPTION_OR_NAME.match(word)) else ""
+    path = re.sub(r"(?<!:)/(?:\.?/)+", "/", word[len(lead) :])
+    if path.startswith("/") and f"{path}/".startswith(inside := folder.rstrip("/") + "/"):
+        path = path[len(inside) :] or "./" * path.endswith("/") or "."
+    path = path.removeprefix("./") or path
+    return lead + (f"./{path}" if is_program and not lead and not path.startswith("/") else path)
