@@ -21,6 +21,7 @@ from fleetdeploy.inventory.agent_view import AgentView, placeholder_home
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.inventory import Agent
 from fleetdeploy.inventory.mistakes import Mistakes
+from fleetdeploy.inventory.shared_crontabs import SharedCrontabs
 from fleetdeploy.masking import Redactor, Remembered
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Declared
@@ -107,6 +108,7 @@ class Fleet:
         self.cancel = settings.cancel
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
+        self._crontabs = SharedCrontabs(view)
         self.members = {agent.name: Member(agent, self._link(agent), settings.stamps) for agent in agents}
 
     def __enter__(self) -> Self:
@@ -175,6 +177,8 @@ class Fleet:
         member.redactor = Redactor(key, view.secret_values(), self.settings.remembered)
         member.crontab_file = view.crontab_file()
         member.watch, member.declared, member.unwatched = view.watch(), view.declared(), view.unwatched
+        users = self._crontabs.users(member.agent, member.home, member.link.login_home)
+        member.watch = replace(member.watch, crontab_users=users)
         ours = [posixpath.dirname(member.records)] if member.agent.options.state_dir else []
         state_folder = os.path.abspath(self.settings.state_folder)
         if member.agent.is_local and any(paths.is_under(state_folder, root) for root in member.watch.files):

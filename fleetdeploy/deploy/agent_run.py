@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from fleetdeploy.deploy import guards, managed
+from fleetdeploy.deploy.beside import with_others
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.leftovers import add_leftovers
 from fleetdeploy.deploy.looks import look_again, watching_as_then
@@ -157,6 +158,7 @@ class AgentRun:
         declared = replace(
             self.work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
         )
+        declared = with_others(declared, self.work, self._phase)
         judge(before, after, declared).report_to(result, member.redactor)
         recording.add("after", after)
         is_excused = self.record.roster.allow_leftovers or self.work.phase.recovers

@@ -12,7 +12,8 @@ from fleetdeploy.model.watch import Watch
 def watching_as_then(member: Member, recorded: Watch) -> None:
     """An inventory that has changed since must not narrow the diff."""
     secret = tuple(dict.fromkeys([*recorded.secret, *member.watch.secret]))
-    member.watch = replace(recorded, processes=member.watch.processes, secret=secret)
+    users = member.watch.crontab_users
+    member.watch = replace(recorded, processes=member.watch.processes, secret=secret, crontab_users=users)
 
 
 def look_again(member: Member, before: AgentState, cancel: threading.Event) -> AgentState:

@@ -12,6 +12,7 @@ from fleetdeploy.diff.config_files import with_files_of_declared_keys, with_keys
 from fleetdeploy.diff.effects import Promises, is_plain_new_folder
 from fleetdeploy.diff.runtimes import with_finished_jobs, with_gateways_of_declared_units
 from fleetdeploy.diff.services import state_fields
+from fleetdeploy.diff.shared_crontabs import with_jobs_of_others
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.declared import Declared, Rule
@@ -27,6 +28,7 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     changes = [declare(_guarding_crontab(change, declared, home)) for change in result.changes]
     owned = after.owned_paths([*before.agent_owned, *declared.agent_owned])
     changes = _with_reviews(changes, owned, home)
+    changes = with_jobs_of_others(changes, after, declared)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
     changes = with_files_of_declared_keys(changes)

@@ -46,3 +46,8 @@ class Declared:
     tolerate: tuple[Rule, ...] = ()
     agent_owned: tuple[str, ...] = ()
     all_steps_ran: bool = True  # if not, what is missing is no news
+    # Where agents share a crontab:
+    ran_commands: bool = False  # so a loss of the others' jobs may be this one's doing
+    jobs_beside: frozenset[tuple[str, str]] = (
+        frozenset()
+    )  # the keys and states that their steps set meanwhile

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from fleetdeploy.model.crontab_users import CrontabUsers
 from fleetdeploy.model.paths import is_within
 
 # Built-in patterns come first, so that a user's `!pattern` overrides them.
@@ -89,6 +90,7 @@ class Watch:
     secret: tuple[str, ...] = BUILT_IN_SECRET
     cron: tuple[CronSource, ...] = ()
     timers: bool = False
+    crontab_users: CrontabUsers = field(default_factory=CrontabUsers)
     services: tuple[str, ...] | None = None  # None: the managers that answer
     processes: Mapping[str, str] = field(default_factory=dict)
     locks: tuple[str, ...] = ()

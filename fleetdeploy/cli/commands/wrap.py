@@ -3,6 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from fleetdeploy.cli import upkeep
@@ -34,7 +35,7 @@ def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect
     report = Report("wrap", subject, fail_on=fail_on, variables=invocation.masked_variables)
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
         views = {name: fleet.agent_view(member, mistakes) for name, member in fleet.members.items()}
-        declared = {name: view.declared(rules) for name, view in views.items()}
+        declared = {name: replace(view.declared(rules), ran_commands=True) for name, view in views.items()}
         checks = {name: PhaseChecks.of_the_fleet(fleet.view.inventory, view) for name, view in views.items()}
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
