@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.formats.cron_dialects import busybox_problem, folder_name_problem
+from fleetdeploy.formats.cron_owners import name_for, owner_of
 from fleetdeploy.formats.crontab import Job, essence, excess_of, parse_crontab
 from fleetdeploy.formats.frames import LOGIN_ONLY, Frame, Frames
 from fleetdeploy.masking import Redactor, is_secret
 from fleetdeploy.model import paths
+from fleetdeploy.model.crontab_users import CrontabUsers
 from fleetdeploy.model.snapshot import CRONTAB, Fields, Section
 from fleetdeploy.model.watch import CronSource
 
@@ -96,6 +98,7 @@ def _add_user_crontab(look: Look, source: CronSource, frame: Frame, *, is_busybo
             look.redactor,
             has_user_column=False,
             problem_of=lambda job: busybox_problem(job.schedule, job.command) if is_busybox else None,
+            users=look.watch.crontab_users,
         )
         look.state.add(Section(KIND, CRONTAB, records, absent=bool(frame.status), origin=origin))
         if not (frame.status or source.path):
@@ -136,12 +139,12 @@ def command_digest(command: str, redactor: Redactor) -> str:
     return redactor.digest(essence(command))
 
 
-def job_key(job: Job, redactor: Redactor) -> str:
-    return redactor.mask(job.name or job.command)
-
-
 def _records(
-    text: str, redactor: Redactor, has_user_column: bool, problem_of: Callable[[Job], str | None]
+    text: str,
+    redactor: Redactor,
+    has_user_column: bool,
+    problem_of: Callable[[Job], str | None],
+    users: CrontabUsers | None = None,
 ) -> dict[str, list[Fields]]:
     crontab = parse_crontab(text, has_user_column=has_user_column)
     records: dict[str, list[Fields]] = defaultdict(list)
@@ -165,7 +168,10 @@ def _records(
             fields["problem"] = "the file has no final newline, so cron may skip it"
         elif problem := problem_of(job):
             fields["problem"] = problem
-        records[job_key(job, redactor)].append(fields)
+        if users and job.name and (owner := owner_of(job, users)) in users.others:
+            fields |= {"_agent": owner, "_start": users.cron_home}
+        name = name_for(job, users, crontab.names) if users else job.name
+        records[redactor.mask(name or job.command)].append(fields)
     for variable in crontab.variables:
         value = redactor.mask_value(variable.name, variable.value)
         fields = {"variable": variable.name, "value": value, "_digest": redactor.digest(variable.value)}
