@@ -57,6 +57,7 @@ class AboutJobs(Kind):
             for key, records in section.records.items()
             for fields in records
             if "variable" not in fields and "invalid" not in fields and not fields.get("_has_ended")
+            if "_agent" not in fields  # another's, in a crontab that they share
         )
         return [job for job in found if any(map(job.answers_to, self.match))]
 

@@ -77,6 +77,7 @@ def _still_there(
         effects=tuple(effect for step in steps for effect in step.effects),
         expect=(*declared.expect, *(rule for step in steps for rule in step.side_effects)),
         all_steps_ran=False,
+        ran_commands=any(step.is_command for step in steps),
     )
     judged = AgentResult(member.name)
     judge(before, after, declared).report_to(judged, member.redactor)

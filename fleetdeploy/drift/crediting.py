@@ -8,6 +8,7 @@ from typing import Any
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy.service_states import is_only_restarted
 from fleetdeploy.diff.compare import compare
+from fleetdeploy.diff.shared_crontabs import is_anothers
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.drift.advancing import advance, take_back
 from fleetdeploy.drift.baselines import Baseline, Credits
@@ -72,6 +73,8 @@ def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentSt
             if keys := list(dict.fromkeys(each.key for each in done)):
                 notes.append(f"credited to {about}: {joined(keys, 5)}")
         book.seen[run.id] = run.state
+    if member.watch.crontab_users.others:  # their own baselines answer for their jobs
+        advance(state, filter(is_anothers, judge(state, now, Declared()).changes), now)
     book.seen = {run: seen for run, seen in book.seen.items() if run in folder.ledger.runs}
     book.advances = dict(list(book.advances.items())[-KEPT_BACKUPS:])
     return notes

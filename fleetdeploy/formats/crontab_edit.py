@@ -4,11 +4,20 @@ from collections.abc import Sequence
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.crontab import CLOSING_MARK, OPENING_MARK, Crontab, Job, essence
+from fleetdeploy.text import joined
 
 
-def with_job(crontab: Crontab, name: str, schedule: str, command: str, spellings: Sequence[str] = ()) -> str:
-    """`spellings` are other commands that stand for this one."""
-    own = _own_jobs(crontab, name, [command, *spellings])
+def with_job(crontab: Crontab, name: str, schedule: str, command: str, same: Sequence[Job] = ()) -> str:
+    """`same` are jobs that it takes over: unmarked ones that run the command, and its own by another name."""
+    unmarked = [job for job in same if not job.is_marked and job.name != name]
+    if len(unmarked) > 1:
+        places = joined([str(job.index + 1) for job in unmarked], 6)
+        raise FormatError(
+            f"has several unmarked jobs that run this command, on lines {places}, so we can't tell which is "
+            f"`{name}`; delete the extra ones, or put the marks of its own name around each"
+        )
+    own = _own_jobs(crontab, name, unmarked)
+    own += [job for job in same if job not in own]
 
     def is_right(job: Job) -> bool:
         return (job.schedule, essence(job.command), job.has_cr) == (schedule, essence(command), False)
@@ -16,9 +25,9 @@ def with_job(crontab: Crontab, name: str, schedule: str, command: str, spellings
     if len(own) == 1 and own[0].name == name and is_right(own[0]):
         return "".join(crontab.lines)
     # An existing job keeps its place, and so the variables set above it.
-    candidates = [*filter(is_right, own), *_unmarked(crontab, schedule, [command, *spellings]), *own]
+    candidates = [*filter(is_right, own), *unmarked, *own]
     kept = candidates[0] if candidates else None
-    lines = _lines_without(crontab, name, [job for job in own if job is not kept])
+    lines = _lines_without(crontab, name, own, kept)
     line = _ended(lines[kept.index]) if kept and is_right(kept) else f"{schedule} {command}\n"
     opening, closing = f"{OPENING_MARK}{name}\n", f"{CLOSING_MARK}{name}\n"
     if kept is None:
@@ -30,25 +39,14 @@ def with_job(crontab: Crontab, name: str, schedule: str, command: str, spellings
     return _ended("".join(lines))
 
 
-def without_job(
-    crontab: Crontab, name: str, schedule: str | None = None, commands: Sequence[str] = ()
-) -> str:
-    """Also removes the unmarked jobs that run one of the commands, at that schedule if one is given."""
-    jobs = _own_jobs(crontab, name, commands) + _unmarked(crontab, schedule, commands)
-    lines = _lines_without(crontab, name, jobs)
+def without_job(crontab: Crontab, name: str, same: Sequence[Job] = ()) -> str:
+    """`same` go with it."""
+    own = _own_jobs(crontab, name, [job for job in same if not job.is_marked])
+    lines = _lines_without(crontab, name, [*own, *same])
     return "".join(lines) if lines == crontab.lines else _ended("".join(lines))
 
 
-def _unmarked(crontab: Crontab, schedule: str | None, commands: Sequence[str]) -> list[Job]:
-    wanted = set(map(essence, commands))
-    return [
-        job
-        for job in crontab.jobs
-        if not job.is_marked and schedule in (None, job.schedule) and essence(job.command) in wanted
-    ]
-
-
-def _own_jobs(crontab: Crontab, name: str, commands: Sequence[str]) -> list[Job]:
+def _own_jobs(crontab: Crontab, name: str, by_command: Sequence[Job]) -> list[Job]:
     """The jobs of this name. Where its marks are damaged, only the command can tell."""
     named = [job for job in crontab.jobs if job.name == name]
     lines = [line.strip() for line in crontab.lines]
@@ -58,17 +56,17 @@ def _own_jobs(crontab: Crontab, name: str, commands: Sequence[str]) -> list[Job]
     marks = (index for index, line in enumerate(lines) if line.startswith((OPENING_MARK, CLOSING_MARK)))
     closed = next((index for index in marks if index > opened), len(lines))
     suspects = [job for job in crontab.jobs if opened < job.index < closed]
-    by_command = _unmarked(crontab, None, commands)
     if suspects and not by_command:
         what = f"the comments that name `{name}` no longer enclose one job, so we can't tell which is meant"
         raise FormatError(f"{what}; mend or delete them", opened + 1)
-    return [job for job in by_command if job in suspects][:1] or by_command[:1]
+    return []
 
 
-def _lines_without(crontab: Crontab, name: str, jobs: list[Job]) -> list[str]:
-    """The lines, with this name's marks and these jobs left as empty strings."""
-    dropped = {index for job in jobs for index in (job.index, job.other_tools_mark)}
-    marks = (OPENING_MARK + name, CLOSING_MARK + name)
+def _lines_without(crontab: Crontab, name: str, jobs: list[Job], kept: Job | None = None) -> list[str]:
+    """The lines, with empty strings for this name's marks, these jobs' marks, and all of them but one."""
+    dropped = {index for job in jobs if job is not kept for index in (job.index, job.other_tools_mark)}
+    names = {name, *(job.name for job in jobs if job.is_marked and job.name)}
+    marks = {mark + each for mark in (OPENING_MARK, CLOSING_MARK) for each in names}
     return [
         "" if index in dropped or line.strip() in marks else line for index, line in enumerate(crontab.lines)
     ]

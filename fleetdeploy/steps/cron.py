@@ -1,7 +1,7 @@
 """`cron`: adds, updates or removes one named job in the user's crontab."""
 
 import hashlib
-import re
+import threading
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
@@ -11,16 +11,17 @@ from fleetdeploy import shell
 from fleetdeploy.collectors.cron import (
     IS_BUSYBOX,
     command_digest,
-    job_key,
     user_crontab_call,
     user_crontab_problem,
 )
 from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.cron_commands import meaning, uses_home, with_home
 from fleetdeploy.formats.cron_dialects import busybox_problem
-from fleetdeploy.formats.crontab import Crontab, checked_schedule, parse_crontab
+from fleetdeploy.formats.cron_owners import name_for, owner_of, with_owner, without_owner
+from fleetdeploy.formats.crontab import OPENING_MARK, Crontab, Job, checked_schedule, parse_crontab
 from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.options import Line
-from fleetdeploy.masking import Redactor
+from fleetdeploy.model.crontab_users import CrontabUsers
 from fleetdeploy.model.declared import Effect
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
@@ -32,8 +33,20 @@ from fleetdeploy.steps.target import StepFailedError, Target
 from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_name
 from fleetdeploy.text import to_bytes
 
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 _EDITED_MEANWHILE = "edited meanwhile"
+
+# Two controllers must not both find the crontab unchanged and then both write it. It ends with the shell.
+HOLD_CRONTAB = """if fd_has flock && { command exec 9<"$HOME"; } 2>/dev/null; then
+    for fd_try in 1 2 3 4 5; do flock -n 9 2>/dev/null; [ $? = 1 ] || break; sleep 1; done
+  fi"""
+
+_turns: dict[frozenset[str], threading.Lock] = {}
+
+
+def turn_at_crontab(users: CrontabUsers) -> threading.Lock:
+    """Agents that share a crontab read and write it one at a time."""
+    return _turns.setdefault(frozenset(users.homes), threading.Lock())
 
 
 def _schedule(text: str) -> str:
@@ -76,55 +89,86 @@ class Cron(Step):
         stand_in = next(source.path for source in target.watch.cron if source.what == "user")
         if not stand_in:
             target.act_as_login()
+        users, command = target.watch.crontab_users, self.command
         # cron takes HOME from the account, which may not be the home that the inventory declares.
-        commands = [self.command] if self.command else []
-        if (
-            not stand_in
-            and target.home != target.machine.login_home
-            and re.search(r"~|\bHOME\b", self.command or "")
-        ):
-            commands.insert(0, f"export HOME={shell.quote(target.home)}; ".replace("%", "\\%") + commands[0])
-        unfit = self.state == "present" and busybox_problem(self.schedule or "", commands[0])
+        if command and users.home != users.cron_home and uses_home(command):
+            command = with_home(command, users.home)
+        unfit = self.state == "present" and busybox_problem(self.schedule or "", command or "")
         if unfit and IS_BUSYBOX in target.look(user_crontab_call(stand_in)):
             raise StepFailedError(unfit)
-        for _ in range(_ATTEMPTS):
-            old = _read(target, stand_in)
-            before = parse_crontab(old)
-            new = self._edited(before, commands)
-            after = parse_crontab(new)
-            target.effects += self._effects(target.redactor, before, after, commands)
-            if new == old:
-                return
-            if _write(target, stand_in, old, new):
-                target.edits.append(self._edit(target, before, after))
-                return
+        with turn_at_crontab(users):
+            for _ in range(_ATTEMPTS):
+                old = _read(target, stand_in)
+                before = parse_crontab(old)
+                new = self._edited(before, command, users)
+                after = parse_crontab(new)
+                target.effects += self._effects(target, before, after, command)
+                if new == old:
+                    return
+                if _write(target, stand_in, old, new):
+                    target.edits.append(self._edit(target, before, after))
+                    return
         raise StepFailedError("something else keeps editing the crontab, so it was not written; try again")
 
-    def _edited(self, crontab: Crontab, commands: list[str]) -> str:
+    def _edited(self, crontab: Crontab, command: str | None, users: CrontabUsers) -> str:
+        own = self._own_jobs(crontab, command, users)
+        same = own + [
+            job
+            for job in crontab.jobs
+            if not (job.is_marked or job in own) and _runs(job, command, users, in_any_home=not users.others)
+            if self.state == "present" or self.schedule in (None, job.schedule)
+        ]
+        name = self._name_in_marks(crontab, own, users)
         try:
-            if self.state == "present" and self.schedule:
-                return with_job(crontab, self.name, self.schedule, commands[0], commands[1:])
-            return without_job(crontab, self.name, self.schedule, commands)
+            if self.state == "present" and self.schedule and command:
+                return with_job(crontab, name, self.schedule, command, same)
+            return without_job(crontab, name, same)
         except FormatError as error:
             raise StepFailedError(f"crontab {error}") from error
 
+    def _own_jobs(self, crontab: Crontab, command: str | None, users: CrontabUsers) -> list[Job]:
+        """Those of its name that are this agent's, whether or not their marks say so."""
+        name = with_owner(self.name, users.agent)
+        if marked := [job for job in crontab.jobs if job.name == name]:
+            return marked
+        own = []
+        for job in crontab.jobs:
+            owner, is_same = owner_of(job, users), _runs(job, command, users)
+            if job.name != self.name:
+                is_namesake = without_owner(job.name or "") == self.name
+                own += [job] if is_namesake and is_same and owner not in users.others else []  # renamed since
+            elif is_same or owner == users.agent:
+                own.append(job)
+            elif owner is None:
+                raise StepFailedError(
+                    f"the job `{self.name}` on line {job.index + 1} of the crontab may be another agent's, "
+                    f"as they share it; write `{with_owner(self.name, 'NAME')}` in the comments around it"
+                )
+        return own
+
+    def _name_in_marks(self, crontab: Crontab, own: list[Job], users: CrontabUsers) -> str:
+        """It has the agent's name too, wherever another agent may come to use the crontab."""
+        name, lines = with_owner(self.name, users.agent), {line.strip() for line in crontab.lines}
+        bare = [job for job in crontab.jobs if job.name == self.name]
+        is_disputed = any(job not in own or owner_of(job, users) != users.agent for job in bare)
+        if users.others or is_disputed or OPENING_MARK + name in lines:
+            return name
+        return (
+            self.name if bare or OPENING_MARK + self.name in lines or users.home == users.cron_home else name
+        )
+
     def _effects(
-        self, redactor: Redactor, before: Crontab, after: Crontab, commands: list[str]
+        self, target: Target, before: Crontab, after: Crontab, command: str | None
     ) -> Iterator[Effect]:
-        want = None
-        if self.state == "present":
-            want = {
-                "schedule": self.schedule,
-                "_digest": command_digest(commands[0], redactor),
-                "problem": None,
-            }
+        redactor, users, want = target.redactor, target.watch.crontab_users, None
+        if self.state == "present" and command:
+            want = {"schedule": self.schedule, "_digest": command_digest(command, redactor), "problem": None}
         key = redactor.mask(self.name)
         yield Effect("cron", CRONTAB, key, want, may_change=frozenset({"command"}), only={"_named": True})
-        left = {(job.schedule, job.command) for job in after.jobs}
-        for job in before.jobs:
-            if job.name != self.name and (job.schedule, job.command) not in left:
+        for job in _gone(before, after):
+            if (name := name_for(job, users, before.names)) != self.name:
                 only = {"schedule": job.schedule, "_digest": command_digest(job.command, redactor)}
-                yield Effect("cron", CRONTAB, job_key(job, redactor), None, only=only)
+                yield Effect("cron", CRONTAB, redactor.mask(name or job.command), None, only=only)
 
     def _edit(self, target: Target, before: Crontab, after: Crontab) -> Edit:
         old, new = (
@@ -138,7 +182,26 @@ class Cron(Step):
             return Edit("cron", "removed", name, "", diff)
         if old == new:
             return Edit("cron", "changed", name, "adopts the identical job that is already there")
-        return Edit("cron", "added" if len(after.jobs) > len(before.jobs) else "changed", name, "", diff)
+        taken = [job for job in _gone(before, after) if without_owner(job.name or "") != self.name]
+        summary = f"takes over the unmarked job on line {taken[0].index + 1}" if taken else ""
+        namesakes = [job for job in after.jobs if without_owner(job.name or "") == self.name]
+        if not (summary or target.watch.crontab_users.others) and len(namesakes) > 1:
+            summary = "beside a job of that name that was written for another agent or home"
+        return Edit("cron", "added" if len(after.jobs) > len(before.jobs) else "changed", name, summary, diff)
+
+
+def _runs(job: Job, command: str | None, users: CrontabUsers, *, in_any_home: bool = False) -> bool:
+    """`in_any_home` also takes the job's `~` for the agent's home, as whoever wrote it may have done."""
+    start = job.variables.get("HOME") or users.cron_home
+    homes = (start, users.home) if in_any_home else (start,)
+    return command is not None and meaning(command, start) in {
+        meaning(job.command, start, at) for at in homes
+    }
+
+
+def _gone(before: Crontab, after: Crontab) -> list[Job]:
+    left = {(job.name, job.schedule, job.command) for job in after.jobs}
+    return [job for job in before.jobs if (job.name, job.schedule, job.command) not in left]
 
 
 def _read(target: Target, stand_in: str | None) -> str:
@@ -170,6 +233,7 @@ def _write(target: Target, stand_in: str | None, old: str, new: str) -> bool:
     script = f"""{RENAME_FUNCTION}
 fd_new() {shell.emit(to_bytes(new))}
 fd_change() {{
+  {"" if stand_in else HOLD_CRONTAB}
   case $({read} 2>/dev/null | $fd_sha) in
     {hashlib.sha256(to_bytes(old)).hexdigest()}*) ;; *) echo {_EDITED_MEANWHILE}; return;;
   esac

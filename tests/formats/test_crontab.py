@@ -52,7 +52,9 @@ def test_a_name_never_passes_to_the_next_job():
 def test_with_damaged_marks_only_the_command_tells_the_job(text):
     crontab = parse_crontab(text)
 
-    assert with_job(crontab, "mail", "0 8 * * *", "send") == MARKED.replace("0 7", "0 8") + "@daily other\n"
+    edited = with_job(crontab, "mail", "0 8 * * *", "send", crontab.jobs[:1])
+
+    assert edited == MARKED.replace("0 7", "0 8") + "@daily other\n"
     with pytest.raises(FormatError, match=r"line 1: .* no longer enclose one job"):
         with_job(crontab, "mail", "0 8 * * *", "something else")
     with pytest.raises(FormatError):
@@ -65,14 +67,10 @@ def test_a_duplicated_named_job_becomes_one():
     assert with_job(parse_crontab(doubled), "mail", "0 7 * * *", "send") == MARKED
 
 
-def test_another_steps_job_is_not_adopted():
-    edited = with_job(parse_crontab(MARKED), "copy", "0 7 * * *", "send")
-
-    assert [job[0] for job in jobs(edited)] == ["mail", "copy"]
-
-
 def test_ansibles_mark_stays_right_above_its_job():
-    edited = with_job(parse_crontab("#Ansible: theirs\n0 7 * * * send\n"), "mail", "0 7 * * *", "send")
+    crontab = parse_crontab("#Ansible: theirs\n0 7 * * * send\n")
+
+    edited = with_job(crontab, "mail", "0 7 * * *", "send", crontab.jobs)
 
     assert edited == MARKED.replace("0 7", "#Ansible: theirs\n0 7")
 
