@@ -70,6 +70,9 @@ class CheckResult:
     optional: bool = False
     excused: bool = False  # it is shown and doesn't count: it is optional, or the run didn't cause it
     can_recover: bool = False
+    is_across: bool = False  # it compares agents
+    broken_by: str | None = None  # the earlier run since which it fails
+    detail_before: str = ""  # how it failed before that run, if it did
     novelty: Novelty | None = None
 
     @property
