@@ -24,13 +24,16 @@ class Across(AboutKeys):
     def rivals(self, own: Reading, peers: Sequence[Reading]) -> Sequence[Reading]:
         return peers
 
-    def without_conflict(self, own: Reading, peers: Sequence[Reading]) -> Outcome:
+    def doubt(self, own: Reading, peers: Sequence[Reading]) -> str | None:
+        """Why there may be conflicts that can't be seen."""
         unseen = [peer for peer in self.rivals(own, peers) if peer.doubt]
-        if own.doubt:
-            return Outcome(None, own.doubt)
-        if unseen:
-            names = joined([peer.agent for peer in unseen], 4)
-            return Outcome(None, f"not compared with {names} ({unseen[0].doubt})")
+        if own.doubt or not unseen:
+            return own.doubt
+        return f"not compared with {joined([peer.agent for peer in unseen], 4)} ({unseen[0].doubt})"
+
+    def without_conflict(self, own: Reading, peers: Sequence[Reading]) -> Outcome:
+        if doubt := self.doubt(own, peers):
+            return Outcome(None, doubt)
         if not any(each.values for each in (own, *peers)):
             return Outcome(None, f"no agent has a value for {self.sought}")
         others = sum(len(each.values) for each in (own, *self.rivals(own, peers))) - 1

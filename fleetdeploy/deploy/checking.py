@@ -52,6 +52,7 @@ def _check(
     when: When,
     cancel: threading.Event,
     peers: Peers,
+    before: Mapping[str, CheckResult] = {},
 ) -> list[CheckResult]:
     """`state` is a snapshot that was just taken, if there is one."""
     if not checks:
@@ -67,7 +68,10 @@ def _check(
     )
     alone = iter(run_checks([ready.check for ready in checks if not ready.check.across], subject, when))
     results = [
-        peers.check(member, ready, state, when) if ready.check.across else next(alone) for ready in checks
+        peers.check(member, ready, state, when, before.get(member.redactor.mask(ready.check.name)))
+        if ready.check.across
+        else next(alone)
+        for ready in checks
     ]
     return [
         replace(result, excused=True) if result.optional and not result.passed else result
@@ -123,7 +127,7 @@ class PhaseChecks:
         before = {
             each.name: each for each in earlier if each.when == "before" and names.count(each.name) == 1
         }
-        results = _check(member, self.everything, state, "after", cancel, peers)
+        results = _check(member, self.everything, state, "after", cancel, peers, before)
         return [
             replace(result, excused=self._is_excused(ready, result, before.get(result.name)))
             for ready, result in zip(self.everything, results, strict=True)
@@ -139,10 +143,7 @@ class PhaseChecks:
         if not any(ready is each for each in self.shared):
             return result.optional
         if ready.check.across:
-            # A conflict with one more agent is news. After a `resume`, only the words are left to tell.
-            return result.excused or bool(
-                before and before.passed is False and before.detail == result.detail
-            )
+            return result.excused
         return result.excused or bool(before and before.passed is False and result.passed is False)
 
     def _early(self, *, only_required: bool) -> list[ReadyCheck]:

@@ -54,8 +54,15 @@ class Peers:
             for route, readings in self._latest.items()
         }
 
-    def check(self, member: Member, ready: ReadyCheck, state: AgentState | None, when: When) -> CheckResult:
-        """After a run, it is `excused` if the run is not the cause."""
+    def check(
+        self,
+        member: Member,
+        ready: ReadyCheck,
+        state: AgentState | None,
+        when: When,
+        earlier: CheckResult | None,
+    ) -> CheckResult:
+        """After a run, it is `excused` if the run is not the cause, and every agent was seen."""
         kind, route, name = ready.check.across, ready.entry.route, member.name
         assert kind
         with self._lock:
@@ -77,11 +84,21 @@ class Peers:
             outcome = _among_the_rest(kind, own, peers, waiting)
         if when == "before":
             self._before[route, name] = own, set(conflicts)
-        result = result_of(ready.check, outcome, member.redactor, when)
-        return replace(result, excused=when == "after" and self._is_old(route, own, conflicts, outcome))
+        result = replace(result_of(ready.check, outcome, member.redactor, when), is_across=True)
+        if when != "after" or outcome.passed:
+            return result
+        # A conflict with one more agent is news. After a `resume`, only the words are left to tell.
+        is_old = self._is_old(route, own, conflicts, outcome) or bool(
+            earlier and earlier.passed is False and earlier.detail == result.detail
+        )
+        if is_old and (doubt := kind.doubt(own, peers)):
+            return replace(
+                result_of(ready.check, Outcome(None, doubt), member.redactor, when), is_across=True
+            )
+        return replace(result, excused=is_old)
 
     def _is_old(self, route: Route, own: Reading, conflicts: list[Conflict], outcome: Outcome) -> bool:
-        if outcome.passed or (route, own.agent) not in self._before:
+        if (route, own.agent) not in self._before:
             return False
         was, old = self._before[route, own.agent]
         if outcome.passed is None:
