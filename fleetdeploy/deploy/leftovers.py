@@ -4,56 +4,66 @@ A second run finds that damage done already. Without this, it would pass the can
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
-from fleetdeploy.capture.fleet import Member
+from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.looks import look_again
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.change import Change, FailOn
 from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState
+from fleetdeploy.records.entries import Run
 from fleetdeploy.records.first_look import first_look
+from fleetdeploy.records.ledger import Ledger
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.text import joined
 
 
 def add_leftovers(
+    fleet: Fleet,
     record: RunRecord,
     member: Member,
     after: AgentState,
     declared: Declared,
     result: AgentResult,
     fail_on: FailOn,
-    cancel: threading.Event,
 ) -> None:
     """`result` is that of the run in `record`, just judged on `after` and `declared`. Raises RecordError."""
-    told = {change.identity for change in result.changes}
     promised = {(effect.kind, effect.key) for effect in declared.effects}
-    for run in record.folder.ledger.unsettled(record.run.phase):
+    for run in _unsettled(record.folder.ledger, record.run.phase, fleet.view.inventory.all_phases):
         if run.id == record.id:
             continue
         try:
-            found = list(_still_there(RunRecord(record.folder, run.id), member, after, declared, cancel))
+            found = list(
+                _still_there(RunRecord(record.folder, run.id), member, after, declared, fleet.cancel)
+            )
         except (RecordError, AttributeError, LookupError, TypeError) as error:  # a record may hold anything
             what = f"what run {run.id} left can't be told: {error}"
             raise RecordError(f"{what}; --allow-leftovers goes on without that") from error
-        left = [
-            replace(change, reason=f"left by run {run.id}")
-            for change in found
-            if change.fails(fail_on)
-            and change.identity not in told
-            and (change.kind, change.key) not in promised
-        ]
-        if left:
-            told |= {change.identity for change in left}
-            result.changes += left
-            result.notes.append(
-                f"run {run.id} left {_some(left)}, and was never undone: "
-                f"`fleetdeploy rollback {run.id} --apply`, or go on with --allow-leftovers"
-            )
+        found = [change for change in found if (change.kind, change.key) not in promised]
+        add_left(result, run.id, found, fail_on, f"`fleetdeploy rollback {run.id} --apply`")
+
+
+def add_left(result: AgentResult, run: str, found: Sequence[Change], fail_on: FailOn, cure: str) -> None:
+    told = {change.identity for change in result.changes}
+    left = [change for change in found if change.fails(fail_on) and change.identity not in told]
+    if left:
+        result.changes += [replace(change, reason=f"left by run {run}") for change in left]
+        result.notes.append(
+            f"run {run} left {_some(left)}, and was never undone: {cure}, or go on with --allow-leftovers"
+        )
+
+
+def _unsettled(ledger: Ledger, phase: str, phases: Container[str]) -> list[Run]:
+    """Oldest first. A phase that has left the inventory since it failed may be this one, renamed."""
+    since_clean = takewhile(lambda run: run.state != "done", reversed(ledger.runs.values()))
+    ids = {run.id for run in since_clean if run.phase not in phases and run.has_touched and not run.is_undone}
+    ids |= {run.id for run in ledger.unsettled(phase)}
+    return [run for run in ledger.runs.values() if run.id in ids]
 
 
 def _some(changes: list[Change]) -> str:
@@ -89,12 +99,12 @@ def _still_there(
         if (
             (suspects is None or change.identity in suspects)
             and change.identity not in meant
-            and not _is_past(change)
+            and not is_past(change)
         ):
             yield change
 
 
-def _is_past(change: Change) -> bool:
+def is_past(change: Change) -> bool:
     """A restart or a crash that is over leaves nothing to undo."""
     return (
         change.kind == "service"
