@@ -40,9 +40,7 @@ _overwrite = click.option(
 @click.option(
     "--allow-older", is_flag=True, help="Deploy though an agent last got a commit that this checkout lacks."
 )
-@click.option(
-    "--allow-leftovers", is_flag=True, help="Accept what the phase's failed runs changed undeclared."
-)
+@click.option("--allow-leftovers", is_flag=True, help="Accept what failed runs broke or changed undeclared.")
 @fleet_options
 def phase(
     names: tuple[str, ...],

@@ -69,8 +69,13 @@ def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
 @click.option(
     "--expect", multiple=True, metavar="RULE", help="A change to allow, written as in a phase's `expect`."
 )
+@click.option(
+    "--allow-leftovers", is_flag=True, help="Accept what earlier runs of this command lost or broke."
+)
 @fleet_options
-def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shared: Any) -> Exit:
+def wrap(
+    command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], allow_leftovers: bool, **shared: Any
+) -> Exit:
     """Run another tool's deploy between two snapshots.
 
     \b
@@ -80,7 +85,7 @@ def wrap(command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], **shar
     """
     from fleetdeploy.cli.commands.wrap import wrap
 
-    return wrap(invocation(shared), command, fail_on, expect)
+    return wrap(invocation(shared), command, fail_on, expect, allow_leftovers=allow_leftovers)
 
 
 COMMANDS = (snapshot, show, diff, wrap)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
-from fleetdeploy.deploy import managed
+from fleetdeploy.deploy import broken_checks, managed
 from fleetdeploy.deploy.looks import watching_as_then
 from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.proof import earlier_run_notes, prove, settle
@@ -86,6 +86,7 @@ class AgentRollback:
             third = prove(self._fleet, member, record, before, result)
             earlier = (record.journal.get("checked", AgentResult) or result).checks
             result.checks = [] if self._fleet.cancel.is_set() else self._checks.after(member, third, earlier)
+            broken_checks.note_rollback(record, result.checks)
             self._order.recording.add("before", before)
             self._order.recording.add("after", third)
             managed.forget(record, third, member.redactor)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetdeploy.deploy import guards, managed
+from fleetdeploy.deploy import broken_checks, guards, managed
 from fleetdeploy.deploy.beside import with_others
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.leftovers import add_leftovers
@@ -68,6 +68,8 @@ class AgentRun:
             result.unknown, result.not_covered = list(state.unknown), list(state.not_covered)
             with self.noting_errors():
                 result.refusals = guards.refusals(self._session, self.work, state, overrides)
+                if is_next:
+                    result.checks = broken_checks.traced_on_agent(self.record, result.checks)
         self.before = state if is_next else None
         self._fleet.progress.finished(member.name)
 
@@ -165,10 +167,12 @@ class AgentRun:
         if not (is_excused or cancel.is_set() or after.is_hidden(WHOLE_AGENT, "")):
             with self.noting_errors():
                 add_leftovers(
-                    self.record, member, after, declared, result, self._phase.report.fail_on, cancel
+                    self._fleet, self.record, member, after, declared, result, self._phase.report.fail_on
                 )
         if all_steps_ran and not cancel.is_set():
             result.checks += self.work.checks.after(member, after, result.checks, cancel, self._peers)
+            if not is_excused:
+                broken_checks.hold_against(result)
         managed.remember(self.record, member.redactor, runner.effects, result.steps, result.changes, after)
         if self._is_settled:
             self.record.keep_verdict(result)

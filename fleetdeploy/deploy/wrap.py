@@ -11,6 +11,7 @@ from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
+from fleetdeploy.deploy.wrap_leftovers import EarlierWraps
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
 from fleetdeploy.model.declared import Declared
@@ -29,10 +30,13 @@ def wrap(
     declared: Mapping[str, Declared],
     checks: Mapping[str, PhaseChecks],
     command: Callable[[], int],
+    *,
+    allow_leftovers: bool,
 ) -> None:
     members = list(fleet.members.values())
     results = {member.name: AgentResult(member.name, member.home) for member in members}
     report.agents = list(results.values())
+    earlier = None if allow_leftovers else EarlierWraps(store, report)
     recording, before = Recording(store, report), {}
     peers = Peers(fleet, members, (ready for each in checks.values() for ready in each.everything))
 
@@ -48,6 +52,8 @@ def wrap(
         judge(before[member.name], after, declared[member.name]).report_to(result, member.redactor)
         recording.add("after", after)
         result.checks += checks[member.name].after(member, after, result.checks, fleet.cancel, peers)
+        if earlier:
+            earlier.hold_against(member, after, declared[member.name], result)
         fleet.progress.finished(member.name)
 
     fleet.progress.stage(f"looking at {counted(len(members), 'agent')}")

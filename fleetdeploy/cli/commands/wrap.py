@@ -21,7 +21,14 @@ from fleetdeploy.model.result import Report
 from fleetdeploy.text import to_bytes
 
 
-def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect: Sequence[str]) -> Exit:
+def wrap(
+    invocation: Invocation,
+    command: Sequence[str],
+    fail_on: FailOn,
+    expect: Sequence[str],
+    *,
+    allow_leftovers: bool,
+) -> Exit:
     agents = invocation.view.limited(invocation.limit)
     if not shutil.which(command[0]):
         hint = "for a pipeline or a script, write: fleetdeploy wrap -- sh -c '...'"
@@ -39,7 +46,7 @@ def wrap(invocation: Invocation, command: Sequence[str], fail_on: FailOn, expect
         checks = {name: PhaseChecks.of_the_fleet(fleet.view.inventory, view) for name, view in views.items()}
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
-        wrapping.wrap(fleet, invocation.store, report, declared, checks, run)
+        wrapping.wrap(fleet, invocation.store, report, declared, checks, run, allow_leftovers=allow_leftovers)
     return upkeep.finish_run(invocation, [report])
 
 
