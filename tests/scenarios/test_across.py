@@ -124,6 +124,8 @@ def test_two_that_get_one_token_at_once_are_caught_and_an_old_conflict_passes(pr
     project.apply("--no-lint", status=1)
 
     project.phase({"run": "true"}, top=TOKEN)
+    project.apply("--no-lint", status=1)
+    project.apply("--no-lint", "--allow-leftovers")
     assert "already failing" in project.run("phase", "go", "--apply", "--no-lint").stdout
 
     project.write("a/app.json", '{"token": "own"}')
@@ -138,11 +140,29 @@ def test_an_agent_that_cannot_be_seen_is_never_a_pass(project):
     assert (passed, detail[:44]) == (None, "not compared with b (could not read app.json")
 
     (project.folder / "b").rename(project.folder / "away")
-    unrelated = project.run("phase", "go", "--apply", "--no-lint", "--limit", "a")
-    assert "could not run: not compared with b" in unrelated.stdout
-
-    project.phase(writes(token="new"), top=TOKEN)
+    assert (
+        "UNKNOWN: not compared with b" in project.run("wrap", "--limit", "a", "--", "true", status=3).stdout
+    )
     project.apply("--no-lint", "--limit", "a", status=3)
+    project.run("resume", "--apply", status=3)
+    assert "not compared" in project.run("rollback", "--apply", "--limit", "a", status=3).stdout
+    project.run("baseline", "--limit", "a")
+    project.run("drift", "--limit", "a", status=3)
+
+    project.phase({"run": "true"}, top="checks: [{name: token, unique: 'app.json:token', optional: true}]")
+    project.apply("--no-lint", "--limit", "a")
+
+
+@pytest.mark.parametrize("top", [TOKEN, DIMS])
+def test_an_old_conflict_is_no_excuse_for_an_unseen_agent(project, top):
+    fleet(project, a={"token": "one", "dims": 1}, b={"token": "one", "dims": 2}, c={})
+    project.write("c/app.json", "{broken")
+    project.phase({"run": "true"}, top=top, agents=["a", "b"])
+    assert project.apply("--no-lint", status=3).touched == ["a"]
+    project.run("resume", "--apply", status=3)
+
+    project.write("c/app.json", '{"dims": 2}' if top == TOKEN else '{"dims": 1}')
+    assert project.report("resume", "--apply").touched == ["a", "b"]
 
 
 def test_same_lets_the_canary_go_ahead_of_the_rest(project):

@@ -18,6 +18,8 @@ def test_a_newly_failing_check_stops_the_rollout_and_an_old_failure_does_not(pro
         [("a", "healthy", "before", True), ("a", "healthy", "after", False)],
         ["a"],
     )
+    assert project.apply(status=1).touched == ["a"]
+    project.apply("--allow-leftovers")
     assert "a,b  check  healthy  already failing" in project.run("phase", "go", "--apply").stdout
     project.phase({"run": "touch ok"}, top=HEALTHY)
     assert "a,b  check  healthy  passes now" in project.run("phase", "go", "--apply").stdout
