@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import takewhile
 from typing import Any
 
 from fleetdeploy.capture.fleet import Member
@@ -10,8 +12,8 @@ from fleetdeploy.deploy.service_states import is_only_restarted
 from fleetdeploy.diff.compare import compare
 from fleetdeploy.diff.shared_crontabs import is_anothers
 from fleetdeploy.diff.verdict import judge
-from fleetdeploy.drift.advancing import advance, take_back
-from fleetdeploy.drift.baselines import Baseline, Credits
+from fleetdeploy.drift.advancing import advance, lasting, take_back
+from fleetdeploy.drift.baselines import Advance, Baseline, Credits
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.declared import Declared, Effect
 from fleetdeploy.model.snapshot import AgentState
@@ -43,7 +45,11 @@ def unaccounted(baseline: Baseline, ledger: Ledger) -> list[Run]:
 def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentState) -> list[str]:
     """The baseline must be widened to `now`. Returns what there is to say. Raises RecordError."""
     notes, state, book = [], baseline.state, baseline.credits
-    translations: dict[str, Mapping[str, str]] = {member.redactor.key.hex(): {}}
+
+    @cache
+    def translation(key: str) -> Mapping[str, str]:
+        return {} if key == member.redactor.key.hex() else _translation(member, bytes.fromhex(key), now)
+
     runs = unaccounted(baseline, folder.ledger)
     # Rollbacks go newest first, as they were made.
     for run in [
@@ -51,9 +57,7 @@ def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentSt
         *(run for run in runs if run.state == "done"),
     ]:
         record, about = RunRecord(folder, run.id), f"run {run.id} of phase {run.phase}, by {run.owner.by}"
-        if run.key not in translations:
-            translations[run.key] = _translation(member, bytes.fromhex(run.key), now)
-        changes, effects = _declared_by(record, translations[run.key])
+        changes, effects = _declared_by(record, translation(run.key))
         if run.state == "rolled back":
             notes += (
                 [f"the baseline takes back {about}"] if run.id in {*book.advances, *book.included} else []
@@ -62,13 +66,19 @@ def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentSt
         elif record.verdict is None:
             notes.append(f"{about} can't be credited, as its record has been pruned")
         else:
+            # The mended phase finds the work of its failed runs done, and so declares none of it itself.
+            attempts = [
+                _attempt(RunRecord(folder, each.id), translation(each.key))
+                for each in _failed_before(run, folder.ledger)
+                if each.id not in book.seen
+            ]
+            notes += _credit_attempts(baseline, attempts, changes, now)
             done = advance(state, [each for each in changes if each.is_declared], now)
             # What a step vouches for is accepted whatever was there, also if it had nothing to do.
             vouched = [
                 each for each in effects if each.kind != "service" or each.step.startswith("after_success")
             ]
-            left = judge(state, now, Declared(tuple(vouched), all_steps_ran=False)).changes
-            done += advance(state, [each for each in left if each.is_declared], now)
+            done += _vouch(state, [*(each for tried in attempts for each in tried.effects), *vouched], now)
             book.advances[run.id] = done
             if keys := list(dict.fromkeys(each.key for each in done)):
                 notes.append(f"credited to {about}: {joined(keys, 5)}")
@@ -78,6 +88,65 @@ def credit(baseline: Baseline, member: Member, folder: AgentFolder, now: AgentSt
     book.seen = {run: seen for run, seen in book.seen.items() if run in folder.ledger.runs}
     book.advances = dict(list(book.advances.items())[-KEPT_BACKUPS:])
     return notes
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """What the steps of a failed run did as declared."""
+
+    run: Run
+    changes: list[Change]
+    effects: list[Effect]
+
+
+def _failed_before(run: Run, ledger: Ledger) -> list[Run]:
+    """Its phase's runs since the last clean one that have not been rolled back, oldest first."""
+    earlier = list(takewhile(lambda each: each.id != run.id, ledger.runs.values()))
+    own = (each for each in reversed(earlier) if each.phase == run.phase and each.has_touched)
+    return [
+        each for each in takewhile(lambda each: each.state != "done", own) if each.state != "rolled back"
+    ][::-1]
+
+
+def _attempt(record: RunRecord, translation: Mapping[str, str]) -> _Attempt:
+    changes, effects = _declared_by(record, translation)
+    acted = {name for name, step in record.begun.items() if step.has_acted}
+    # A verdict tells better what it did to a service than a promise, which a later restart fits as well.
+    effects = [
+        each for each in effects if each.step in acted and not (each.kind == "service" and record.verdict)
+    ]
+    return _Attempt(record.run, [each for each in changes if each.is_declared], effects)
+
+
+def _credit_attempts(
+    baseline: Baseline, attempts: Sequence[_Attempt], mending: Sequence[Change], now: AgentState
+) -> Iterator[str]:
+    """With what still holds, or was carried on by a later run. Each by itself, for its own rollback."""
+    for number, tried in enumerate(attempts, 1):
+        later = [*(each for other in attempts[number:] for each in other.changes), *mending]
+        held = [each for each in tried.changes if _held(each, later, now)]
+        done = advance(baseline.state, held, now) + _vouch(baseline.state, tried.effects, now)
+        baseline.credits.advances[tried.run.id], baseline.credits.seen[tried.run.id] = done, tried.run.state
+        if keys := list(dict.fromkeys(each.key for each in done)):
+            yield f"credited to run {tried.run.id}, which failed and was mended: {joined(keys, 5)}"
+
+
+def _held(change: Change, later: Sequence[Change], now: AgentState) -> bool:
+    """Until the next run that changed the record, or else until now."""
+    if following := next((each for each in later if each.identity == change.identity), None):
+        lines = [following.before] if following.before else []
+    else:
+        section = now.sections.get((change.kind, change.source))
+        lines = section.records.get(change.key, []) if section else []
+    if change.after is None:
+        return lasting(change.record) not in map(lasting, lines)
+    names = [name for name in change.fields or lasting(change.after) if name != "moved_past"]
+    return any(all(line.get(name) == change.after.get(name) for name in names) for line in lines)
+
+
+def _vouch(state: AgentState, effects: Sequence[Effect], now: AgentState) -> list[Advance]:
+    left = judge(state, now, Declared(tuple(effects), all_steps_ran=False)).changes
+    return advance(state, [each for each in left if each.is_declared], now)
 
 
 def _take_back(
