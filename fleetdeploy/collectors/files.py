@@ -160,7 +160,9 @@ class Files:
             if paths.key_of(root, look.home) not in rows and root not in unreadable:
                 why = "does not exist" if root in roots.watched else "is both watched and ignored"
                 look.not_covered(KIND, f"{paths.key_of(root, look.home)} {why}", FILES)
-        scope = FileScope(look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links)
+        scope = FileScope(
+            look.home, tuple(roots.trees), tuple(roots.exact), look.watch.ignore, links, look.watch.files
+        )
         look.state.add(Section(KIND, FILES, FileRecords(rows), scope=scope))
 
 

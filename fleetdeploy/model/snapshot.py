@@ -49,6 +49,7 @@ class FileScope:
     exact: tuple[str, ...]
     ignore: tuple[str, ...]
     links: Mapping[str, str] = field(compare=False)  # watched paths that lead somewhere else
+    asked: tuple[str, ...] = field(default=(), compare=False)  # the trees that `watch.files` names
 
     @cached_property
     def _ignored(self) -> PathPatterns:

@@ -58,6 +58,7 @@ def decode_section(data: dict[str, Any]) -> Section:
             tuple(scope["exact"]),
             tuple(scope["ignore"]),
             scope["links"],
+            tuple(scope.get("asked", ())),
         ),
     )
 
