@@ -5,6 +5,7 @@ from dataclasses import replace
 from fleetdeploy.diff.compare import ONLY_EARLIER
 from fleetdeploy.diff.dependencies import with_moved_locks
 from fleetdeploy.diff.files import FileSight
+from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import AgentState, Fields, Gap, Section
 from fleetdeploy.report.drift import NOT_WATCHED_NOW
 from fleetdeploy.store.objects import LOST_OBJECT
@@ -36,11 +37,11 @@ def widened(baseline: AgentState, now: AgentState) -> AgentState:
     sections = dict(baseline.sections)
     for identity, seen in now.sections.items():
         if old := sections.get(identity):
-            beyond = _beyond(old, seen)
+            unseen = beyond(old, seen)
             sections[identity] = replace(
                 old,
-                records={key: old.records[key] for key in old.records if key not in beyond}
-                if beyond
+                records={key: old.records[key] for key in old.records if key not in unseen}
+                if unseen
                 else old.records,
                 scope=seen.scope,
                 only=seen.only,
@@ -62,8 +63,10 @@ def to_keep(original: AgentState, advanced: AgentState, now: AgentState) -> Agen
         if not all(watched_then(original, seen, key, seen.records[key][0]) for key in added):
             section = replace(section, scope=old.scope if old else None)
             section = replace(section, only=old.only if old else tuple(section.records))
-        if old and (beyond := _beyond(old, seen)):
-            section = replace(section, records={**beyond, **section.records})
+        if old and (unseen := beyond(old, seen)):
+            section = replace(section, records={**unseen, **section.records})
+        if old and section.scope and (dropped := dropped_trees(old, section)):
+            section = replace(section, scope=replace(section.scope, asked=(*section.scope.asked, *dropped)))
         sections[identity] = section
     return replace(advanced, sections=sections)
 
@@ -76,10 +79,10 @@ def with_unwatched(not_covered: list[Gap], baseline: AgentState, now: AgentState
     ]
     return sources + [
         Gap(
-            now.name, old.kind, f"the baseline has {joined(sorted(beyond), 3)}, {NOT_WATCHED_NOW}", old.source
+            now.name, old.kind, f"the baseline has {joined(sorted(unseen), 3)}, {NOT_WATCHED_NOW}", old.source
         )
         for identity, old in baseline.sections.items()
-        if identity in now.sections and (beyond := _beyond(old, now.sections[identity]))
+        if identity in now.sections and (unseen := beyond(old, now.sections[identity]))
     ]
 
 
@@ -100,7 +103,14 @@ def with_unseen(now: AgentState, earlier: AgentState) -> AgentState:
     return replace(now, sections=sections)
 
 
-def _beyond(old: Section, seen: Section) -> dict[str, list[Fields]]:
+def dropped_trees(old: Section, seen: Section | None) -> list[str]:
+    """The files and folders that `watch.files` named for `old`, and that `seen` doesn't walk."""
+    trees = (*seen.scope.trees, *seen.scope.asked) if seen and seen.scope else ()
+    roots = old.scope.asked if old.scope else ()
+    return [root for root in roots if not any(paths.is_within(root, tree) for tree in trees)]
+
+
+def beyond(old: Section, seen: Section) -> dict[str, list[Fields]]:
     """The records of which `seen` can say nothing, as it doesn't watch them."""
     return {
         key: old.records[key]

@@ -8,7 +8,7 @@ from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.diff.verdict import judge
-from fleetdeploy.drift import crediting, history, sight
+from fleetdeploy.drift import crediting, history, narrowing, sight
 from fleetdeploy.drift.baselines import Baseline, Baselines, LastLook
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
@@ -97,6 +97,7 @@ class Watcher:
         """Returns the baseline."""
         baseline, result.notes = self._credited(member, now)
         judge(sight.widened(baseline, now), now, member.declared).report_to(result, member.redactor)
+        result.unknown += narrowing.unknown(result.not_covered, baseline, now)
         result.not_covered = sight.with_unwatched(result.not_covered, baseline, now)
         newly = []
         for index, change in enumerate(result.changes):
