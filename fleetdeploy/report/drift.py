@@ -49,7 +49,7 @@ def baseline_headline(report: Report) -> list[str]:
 def accept_headline(report: Report) -> list[str]:
     count = sum(len(agent.changes) for agent in report.agents)
     done = [each.name for each in report.agents if each.changes]
-    departed = [each.name for each in report.agents if each.compared and not each.changes]
+    departed = [each.name for each in report.agents if each.compared and not (each.changes or each.home)]
     unknown = [each.name for each in report.agents if not each.compared]
     parts = [f"{counted(count, 'change')} on {joined(done)}"] if done else []
     parts += [f"{joined(departed)} no longer watched"] if departed else []

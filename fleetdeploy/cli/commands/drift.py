@@ -12,7 +12,7 @@ from fleetdeploy.cli.streams import complain
 from fleetdeploy.deploy.checking import check_agents
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.session import Session
-from fleetdeploy.drift import accepting, history, novelty
+from fleetdeploy.drift import accepting, history, narrowing, novelty
 from fleetdeploy.drift.baselines import Baselines, LastLook
 from fleetdeploy.drift.watching import Watcher
 from fleetdeploy.errors import Exit, InputError, LockedError, Problem
@@ -93,7 +93,8 @@ def accept(
         report.agents += [accepting.accept_departure(baselines, name) for name in departed]
         for agent in agents:
             try:
-                if result := accepting.accept(baselines, agent.name, wanted, report.subject):
+                result = accepting.accept(baselines, agent.name, wanted, report.subject)
+                if result := narrowing.accept(baselines, agent.name, patterns, result):
                     report.agents.append(result)
             except StoreError as error:  # what was accepted on the others must still be recorded
                 report.agents.append(
