@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.hosts.host import wait_until
 from tests.project import COMMAND
-from tests.recovery.support import WAITS, clone, under_way
+from tests.recovery.support import WAITS, clone, kill_at, under_way
 from tests.test_docs import ROOT, blocks
 
 WATCH = "watch: {files: [bin, w], agent_owned: [w/], configs: [bin/app.json]}"
@@ -361,9 +362,57 @@ def test_a_source_that_is_no_longer_watched_is_told_and_its_change_shows_later(p
     project.write("a/jobs", "")
     project.inventory()
 
-    headline, *rest = project.run("drift").stdout.splitlines()
-
-    assert headline == "drift: clean on 1 agent; part of the baseline is not watched on a"
-    assert "jobs: the baseline has it, not watched now" in rest[-1]
+    assert "fleetdeploy accept jobs --reason WHY" in project.run("drift", "--quiet", status=3).stdout
     project.inventory("watch: {cron: [user, {file: jobs}]}")
     assert drifted(project) == [("tidy", "unexpected")]
+
+    project.inventory()
+    project.run("drift", status=3)
+    project.run("accept", "*", "--reason", "a glob drops nothing", status=2)
+    project.run("accept", "jobs", "--reason", "retired")
+    project.run("drift")
+
+
+def test_a_folder_that_is_no_longer_watched_is_unknown_but_one_that_is_ignored_is_not(project, home):
+    project.inventory("watch: {files: [bin], ignore: [sync]}")
+    project.run("drift")
+
+    project.phase(write("bin/new"))
+    project.apply("--no-lint")
+    assert "fleetdeploy accept bin --reason WHY" in project.run("drift", status=3).stdout
+    project.run("accept", "bin", "--reason", "retired")
+    project.run("drift")
+
+
+def test_a_folder_that_only_a_step_named_may_be_left_behind(project, home):
+    project.write("templates/app/main", "")
+    for release in "12":
+        project.phase({"copy": {"src": "app", "dest": f"release-{release}"}}, top=WATCH)
+        project.apply("--no-lint")
+        project.run("drift")
+
+
+def test_what_the_failed_runs_of_a_mended_phase_declared_is_credited_and_nothing_else(project, home):
+    first = [
+        write("bin/kb/map", if_absent=True),
+        {"cron": {"name": "job", "schedule": "@daily", "command": "job"}},
+        write("bin/dropped"),
+        {"run": "echo more >>bin/sync; touch bin/stray"},
+    ]
+    options = {"top": WATCH, "expect": {"kind": "file", "match": "bin/sync"}}
+    project.phase(*first, {"run": "false"}, **options)
+    failed = project.apply("--no-lint", status=1).json["run"]
+    (home / "bin/dropped").unlink()
+    project.phase(write("bin/second"), WAITS, **options)
+    kill_at(project, home / "began")
+    project.write("a/go", "")
+    wait_until(lambda: len(list(home.glob(".fleetdeploy/**/status"))) == 3)
+    project.run("resume", "--abandon", "--apply")
+    project.phase(first[0], first[-1], **options)
+    project.apply("--no-lint", "--allow-leftovers")
+
+    assert drifted(project) == [("bin/stray", "unexpected")]
+
+    project.run("rollback", failed, "--apply", status=1)
+    assert not (home / "bin/kb").exists()
+    assert "bin/kb/map" not in dict(drifted(project))
