@@ -1,5 +1,6 @@
 """What every collector is, and what it is told."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -73,9 +74,14 @@ def read_call(frame_name: str, path: str) -> str:
     return f"fd_frame {shell.quote(frame_name)} fd_read {shell.quote(path)}\n"
 
 
+def reason_in(errors: str) -> str:
+    """The system's words at the end of a tool's complaint. uutils adds their number."""
+    return re.sub(r" \(os error \d+\)$", "", errors.rstrip().rpartition(": ")[2])
+
+
 def is_absent(frame: Frame) -> bool:
     """Whether a read failed because the file doesn't exist, and not because a tool is missing."""
-    return frame.status == 1 and frame.errors.rstrip().endswith(ABSENT_ERRORS)
+    return frame.status == 1 and reason_in(frame.errors).endswith(ABSENT_ERRORS)
 
 
 def read_problem(frame: Frame) -> str | None:

@@ -1,41 +1,77 @@
 """Lists files with `find`, `stat` and `sha256sum`, in a way that any legal name survives.
 
 A name can't hold `//`, so every path is given the prefix `.//./` and every record ends in `//`.
+Tools respell odd names, each in its own way, so the shell prints those, and answers go by position.
 """
 
 import codecs
 import re
 import stat
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
-from fleetdeploy.collectors.base import ABSENT_ERRORS
+from fleetdeploy.collectors.base import ABSENT_ERRORS, reason_in
 from fleetdeploy.formats.frames import Frame, Frames
 from fleetdeploy.text import from_bytes, to_bytes
 
 PREFIX = ".//./"
 _PATHS_PER_CALL = 400
 
+# These run under `find -exec`. This one takes the `stat` command as $0, with a format that ends in the name.
+_STATS = r"""case $* in *[!\ -~]*) ;; *) exec $0 "$@";; esac
+set -f; nameless=${0%????} count=$#
+is_whole() { [ $# = $count ]; }
+if lines=$($nameless "$@" 2>/dev/null) && (IFS="
+"; is_whole $lines); then IFS="
+"; for line in $lines; do printf "%s%s//\n" "$line" "$1"; shift; done; exit; fi
+status=0
+for file do line=$($nameless "$file") && printf "%s%s//\n" "$line" "$file" || status=1; done
+exit $status"""
+# Each entry that is reached gives \0PATH\0ANSWER\0COMPLAINT\0. Only `touching` it can prove that it is gone.
+_EACH = r"""for file do printf "\0%s\0" "$file"; why=
+  is_answered || reading 2>/dev/null || { why=$(touching 2>&1 >/dev/null) && reading; }
+  printf "\0%s\0" "$why"
+done"""
+_TARGETS = f"""is_answered() {{ false; }}
+reading() {{ readlink "$file" 2>/dev/null; }}; touching() {{ ls -d "$file"; }}
+{_EACH}"""
+# These take the hashing tool as $0.
+_HASHES = f"""is_answered() {{ case $sums in *" $file
+"*) ;; *) false;; esac; }}
+reading() {{ $0 <"$file"; }}; touching() {{ head -c 1 "$file"; }}
+{_EACH}"""
+_PLAIN_HASHES = r"""sums=$($0 "$@" 2>/dev/null); status=$?; sums=${sums:+"$sums
+"}; printf %s "$sums"
+[ $status != 0 ] || { printf "\0%s\0\0\0" "$@"; exit; }
+"""
+
+# BusyBox never runs an `-exec +` that stands in brackets.
 # fd_list NAME FOLDER STAT_OPTION FIND_ARGUMENTS...
-# One pass prints hashes and links' targets. Only a link's record holds NULs: \0PATH\0TARGET\n\0
-FUNCTIONS = r"""
+FUNCTIONS = rf"""
 if [ -n "$fd_stat_takes_c" ] || stat -c %f / >/dev/null 2>&1 || ! stat -f %Xp / >/dev/null 2>&1
 then fd_stat='-c %f:%s:%u:%g:%U:%G:%n//'; else fd_stat='-f %Xp:%z:%u:%g:%Su:%Sg:%N//'; fi
-fd_find() { cd "$1" || exit 99; shift; exec find "$@"; }
-fd_targets='for link do printf "\0%s\0" "$link"; readlink "$link"; printf "\0"; done'
-fd_contents() { fd_find "$@" -type f -exec $fd_sha {} + -o -type l -exec sh -c "$fd_targets" sh {} +; }
-fd_list() {
+fd_stats='{_STATS}' fd_targets='{_TARGETS}' fd_hashes='{_HASHES}' fd_plain_hashes='{_PLAIN_HASHES}'
+fd_find() {{ cd "$1" || exit 99; shift; exec find "$@"; }}
+fd_find_stats() {{ fd_format=$1; shift; fd_find "$@" -exec sh -c "$fd_stats" "$fd_format" {{}} +; }}
+fd_contents() {{
+  fd_find "$@" -type l -exec sh -c "$fd_targets" sh {{}} + \
+    -o -type f -path '*[!A-Za-z0-9./_@+-]*' -exec sh -c "sums=; $fd_hashes" "$fd_sha" {{}} + \
+    -o -type f -exec sh -c "$fd_plain_hashes$fd_hashes" "$fd_sha" {{}} +
+}}
+fd_list() {{
   fd_name=$1 fd_folder=$2 fd_option=$3; shift 3
-  fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_option $fd_stat {} +
+  fd_frame "$fd_name stat" fd_find_stats "stat $fd_option $fd_stat" "$fd_folder" "$@"
   fd_frame "$fd_name contents" fd_contents "$fd_folder" "$@"
-}
+}}
 """
 
 _STAT = re.compile(
     r"([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}):(\d{1,12}):([^:\n]*):([^:\n]*):\.//\./(.*)", re.DOTALL
 )
-_HASH = re.compile(r"\n(\\?)([0-9a-f]{64}) [ *]?\.//\./")
+_HASH = re.compile(r"\n\\?([0-9a-f]{64}) [ *]?\.//\./")
+_HASH_OF_INPUT = re.compile(r"([0-9a-f]{64})(?: .*)?\n")
+_RESPELT = re.compile(r"[\\\ufffd]")
 _ERROR = re.compile(
     r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*?)(?: \(os error \d+\))?(?:\n(?P<next>.*))?", re.DOTALL
 )
@@ -71,6 +107,26 @@ class Listing:
 
     entries: dict[str, Entry] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the pass that reads contents said of one entry that it reached."""
+
+    output: str = ""
+    complaint: str = ""
+
+    @property
+    def sha256(self) -> str | None:
+        found = _HASH_OF_INPUT.fullmatch(self.output)
+        return found[1] if found else None
+
+    @property
+    def target(self) -> str | None:
+        return self.output.removesuffix("\n") or None
+
+
+_UNANSWERED = Answer()
 
 
 def type_of(mode: int) -> str:
@@ -129,20 +185,25 @@ def _parse(name: str, frames: Frames, asked: Sequence[str]) -> Listing:
         listing.entries = dict(entries_in(stats.text))
     except ValueError:
         return Listing(unreadable={"": "`stat` printed something that we can't read"})
-    hashes, targets = parted(contents.output)
-    if hashes and not _HASH.match(f"\n{from_bytes(hashes)}"):  # or every file would seem to have vanished
-        listing.unreadable[""] = "the hashing tool printed something that we can't read"
-    for path, sha256 in hashes_in(from_bytes(hashes)).items():
-        if (entry := listing.entries.get(path)) and entry.type == "file":
-            entry.sha256 = sha256
-    for path, target in targets.items():
-        if (entry := listing.entries.get(path)) and entry.type == "symlink":
-            entry.target = target
+    if asked and listing.entries.keys() - asked:
+        listing.unreadable[""] = "`stat` named a file that we didn't ask about"
+    lines, reached = parted(contents.output)
+    try:
+        hashes = hashes_in(from_bytes(lines))
+    except ValueError as error:
+        hashes, listing.unreadable[""] = {}, str(error)
+    for path, entry in listing.entries.items():
+        answer = reached.get(path, _UNANSWERED)
+        if entry.type == "file":
+            entry.sha256 = answer.sha256 or hashes.get(path)
+        elif entry.type == "symlink":
+            entry.target = answer.target
     known = {*listing.entries, *asked}
     for frame in (stats, contents):
         for path, reason in failures_in(frame, known):
             listing.unreadable.setdefault(path, reason)
-    _drop_vanished(listing)
+    # `find` complains of each path that it is given and doesn't meet.
+    _settle_the_unread(listing, reached, may_have_missed=not asked or bool(contents.errors))
     return listing
 
 
@@ -152,11 +213,16 @@ def _lacks_content(entry: Entry) -> bool:
     )
 
 
-def _drop_vanished(listing: Listing) -> None:
-    """An entry that a later pass neither read nor failed on was deleted in between."""
-    for path in [path for path, entry in listing.entries.items() if _lacks_content(entry)]:
-        if not any(above in listing.unreadable for above in lineage(path)):
+def _settle_the_unread(listing: Listing, reached: Mapping[str, Answer], *, may_have_missed: bool) -> None:
+    """One is gone if the system says so, or if a `find` that failed nowhere above it no longer met it."""
+    for path, entry in [each for each in listing.entries.items() if _lacks_content(each[1])]:
+        blame = next(filter(None, map(listing.unreadable.get, lineage(path))), None)
+        reason = reason_in(reached.get(path, _UNANSWERED).complaint)
+        if reason in ABSENT_ERRORS or (may_have_missed and not blame and path not in reached):
             del listing.entries[path]
+        else:
+            silence = "no hash of it came back" if entry.type == "file" else "its target can't be read"
+            listing.unreadable[path] = reason.lower() or blame or silence
 
 
 def lineage(path: str) -> Iterator[str]:
@@ -183,23 +249,25 @@ def entries_in(text: str) -> Iterator[tuple[str, Entry]]:
         )
 
 
-def parted(contents: bytes) -> tuple[bytes, dict[str, str]]:
-    """The lines of hashes, and each link's target."""
+def parted(contents: bytes) -> tuple[bytes, dict[str, Answer]]:
+    """The lines of hashes, and the answers by position."""
     fields = contents.split(b"\0")
-    targets = {
-        from_bytes(path).removeprefix(PREFIX): from_bytes(target).removesuffix("\n")
-        for path, target, _ in zip(fields[1::3], fields[2::3], fields[3::3], strict=False)
-        if target
+    answers = {
+        from_bytes(path).removeprefix(PREFIX): Answer(from_bytes(output), from_bytes(complaint))
+        for path, output, complaint, _ in zip(*(fields[start::4] for start in range(1, 5)), strict=False)
     }
-    return b"".join(fields[0::3]), targets
+    return b"".join(fields[0::4]), answers
 
 
 def hashes_in(text: str) -> dict[str, str]:
+    """By name, less the names that a tool may have made of another. Raises ValueError."""
     parts = _HASH.split("\n" + text.removesuffix("\n"))
-    escapes, hashes, paths = parts[1::3], parts[2::3], parts[3::3]
-    if any(escapes):
-        paths = [_unescaped(path) if escape else path for escape, path in zip(escapes, paths, strict=True)]
-    return dict(zip(paths, hashes, strict=True))
+    if text and len(parts) == 1:
+        raise ValueError("the hashing tool printed something that we can't read")
+    hashes = dict(zip(parts[2::2], parts[1::2], strict=True))
+    if "\\" in text or "\ufffd" in text:
+        return {path: sha256 for path, sha256 in hashes.items() if not _RESPELT.search(path)}
+    return hashes
 
 
 def _unescaped(text: str) -> str:

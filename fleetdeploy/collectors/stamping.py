@@ -53,7 +53,7 @@ def inode_of(stamp: str) -> list[str]:
 def stamps_call(absolute_paths: Sequence[str]) -> str:
     """It must follow the reading of these files."""
     return "".join(
-        f"fd_frame 'stamps {start}' fd_find / {shell.words(batch)} -prune -exec stat $fd_stamp {{}} +\n"
+        f"fd_frame 'stamps {start}' fd_find_stats \"stat $fd_stamp\" / {shell.words(batch)} -prune\n"
         for start, batch in listing.prefixed_batches(absolute_paths)
     )
 

@@ -22,6 +22,7 @@ _PARSING = threading.Lock()
 # Owners' names are left out, as looking them up for each file takes three times as long as all the rest.
 # openssl hashes twice as fast as sha256sum, but its versions differ in how they tell of errors and of line
 # breaks in names; so those are left to sha256sum.
+# A file whose name the tool respells gets no hash here, and is then asked for alone.
 # sha256sum writes line by line, and a packet for each line would take most of the controller's time.
 # fd_walk NAME FOLDER READ_ALL FIND_ARGUMENTS...
 FUNCTIONS = r"""
@@ -36,18 +37,19 @@ fd_in_blocks() {
   { fd_ended=$({ { ("$@"); echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
   return "${fd_ended:-97}"
 }
+fd_named_contents() { fd_find "$@" -type f -exec $fd_sha {} + -o -type l -exec sh -c "$fd_targets" sh {} +; }
 fd_all_contents() {
-  fd_has openssl || { fd_in_blocks fd_contents "$@"; return; }
-  fd_contents "$@" -type f ! -path '*
+  fd_has openssl || { fd_in_blocks fd_named_contents "$@"; return; }
+  fd_named_contents "$@" -type f ! -path '*
 *' -exec sh -c "openssl dgst -sha256 -r \"\$@\" 2>/dev/null || $fd_sha \"\$@\"" sh {} + -o
 }
 fd_walk() {
   fd_name=$1 fd_folder=$2 fd_all=$3; shift 3
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
-  fd_frame "$fd_name stat" fd_find "$fd_folder" "$@" -exec stat $fd_stamp {} +
+  fd_frame "$fd_name stat" fd_find_stats "stat $fd_stamp" "$fd_folder" "$@"
   [ -n "$fd_all" ] || return 0
   fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@"
-  fd_frame "$fd_name folders" fd_find "$fd_folder" "$@" -type d -exec stat $fd_stamp {} +
+  fd_frame "$fd_name folders" fd_find_stats "stat $fd_stamp" "$fd_folder" "$@" -type d
   fd_frame "$fd_name root" fd_identity "$fd_folder"
 }
 """
@@ -201,14 +203,12 @@ class Walk:
         """Each file's keyed digest and each link's target, if all were read."""
         if not self._reads_all:
             return {}
-        hashes, targets = listing.parted(frames.take_output(f"{self._name} contents"))
+        hashes, links = listing.parted(frames.take_output(f"{self._name} contents"))
         contents: dict[str, str] = {}
         for chunk in chunks_of(hashes, _HASH_BOUNDARY):
             found = listing.hashes_in(chunk)
             contents.update(zip(found, self._look.redactor.digests(found.values()), strict=True))
-        if hashes and not contents:
-            raise ValueError("the hashing tool printed something that we can't read")
-        contents.update(targets)
+        contents.update((path, link.target) for path, link in links.items() if link.target)
         return contents
 
 

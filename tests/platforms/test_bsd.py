@@ -46,6 +46,11 @@ def test_hashes_in_an_unknown_form_do_not_make_files_vanish():
     assert "/a" in listed(b"SHA256 (.//./a) = " + b"0" * 64 + b"\n").unreadable
 
 
+@pytest.mark.parametrize("hashes", [b"", b"0" * 64 + b"  .//./\\141\n"])
+def test_a_file_that_no_hash_covers_is_unknown(hashes):
+    assert "/a" in listed(hashes).unreadable
+
+
 def test_a_refusal_in_bsds_words_names_its_file():
     found = listed(b"0" * 64 + b" .//./a\n", "stat: .//./d/x: stat: Permission denied")
 
