@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fleetdeploy import shell
-from fleetdeploy.collectors.base import ABSENT_ERRORS, READ_FUNCTION, is_absent, read_problem
+from fleetdeploy.collectors.base import ABSENT_ERRORS, READ_FUNCTION, is_absent, read_problem, reason_in
 from fleetdeploy.collectors.runtimes import sqlite
 from fleetdeploy.errors import CannotLookError, FormatError
 from fleetdeploy.formats.configs import read_config
@@ -179,4 +179,6 @@ class Probe:
 
 def _is_harmless(error: str) -> bool:
     """A link that leads nowhere, or back up the tree, hides nothing."""
-    return error.endswith((*ABSENT_ERRORS, "symbolic links")) or "File system loop detected" in error
+    return (
+        reason_in(error).endswith((*ABSENT_ERRORS, "symbolic links")) or "File system loop detected" in error
+    )
