@@ -7,9 +7,11 @@ from pathlib import Path
 
 from fleetdeploy import shell
 from fleetdeploy.errors import UnreachableError
+from fleetdeploy.formats.configs.credentials import values_in
 from fleetdeploy.inventory.inventory import Inventory
 from fleetdeploy.inventory.references import strings
-from fleetdeploy.masking import Redactor, looked_up
+from fleetdeploy.masking import Redactor, is_secret, looked_up
+from fleetdeploy.masking.held import held_in
 from fleetdeploy.render.lookups import Lookup
 from fleetdeploy.render.renderer import FailedLookupError, is_template
 from fleetdeploy.text import from_bytes, to_bytes
@@ -28,7 +30,7 @@ class Lookups:
     def fetch(self, lookup: Lookup) -> str | None:
         # CI systems give a secret that they don't have as an empty variable.
         value = os.environ.get(lookup.term) or None if lookup.kind == "env" else self._output(lookup)
-        looked_up.conceal(value or "")
+        _conceal(value or "")
         return value
 
     def _output(self, lookup: Lookup) -> str:
@@ -55,6 +57,12 @@ class Lookups:
             return Reply(b"", b"", None, str(error))
 
 
+def _conceal(value: str) -> None:
+    """It may be a whole file of credentials, of which a command prints one."""
+    named = (each for each in values_in("lookup", to_bytes(value[:_MOST_BYTES])) if is_secret(*each))
+    looked_up.conceal(value, *held_in(named).anywhere)
+
+
 def _fault(reply: Reply) -> str | None:
     if reply.problem:
         return f"failed ({reply.problem})"
@@ -74,4 +82,5 @@ def conceal_named_variables(inventory: Inventory) -> None:
         if not is_template(src) and os.path.isfile(path) and os.access(path, os.R_OK):
             texts.append(from_bytes(path.read_bytes()))
     names = {name for text in texts for name in _PLAIN_ENV_LOOKUP.findall(text)}
-    looked_up.conceal(*(os.environ[name] for name in names if name in os.environ))
+    for name in names & os.environ.keys():
+        _conceal(os.environ[name])

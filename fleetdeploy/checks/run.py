@@ -10,6 +10,7 @@ from fleetdeploy.checks.base import Outcome, Subject, overall
 from fleetdeploy.checks.bounds import check_order, plain, within
 from fleetdeploy.checks.content import Content
 from fleetdeploy.checks.values import Number, searchable
+from fleetdeploy.collectors import secret_files
 from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.formats.options import Many, Text
@@ -34,6 +35,18 @@ def _environment(profile: Profile) -> dict[str, str]:
         "FLEETDEPLOY_PROFILE_HOME": profile.home,
         _HOME_VARIABLES[profile.runtime]: profile.home,
     }
+
+
+def _learn_secrets(subject: Subject) -> None:
+    """The command may have printed a token that it has just renewed."""
+    machine, watch, home = subject.machine, subject.watch, subject.home
+
+    def ask(user: str | None, script: str) -> Frames:
+        return machine.acting_as(user).ask(script)
+
+    if subject.redactor.files_learned:
+        found = ask(None, secret_files.finding(watch, home))
+        secret_files.read_found(found, watch, home, subject.redactor, ask, machine.sudo)
 
 
 class Run(Content):
@@ -79,7 +92,10 @@ class Run(Content):
     def _once(self, subject: Subject, seconds: float, environment: dict[str, str]) -> Outcome:
         result = run_command(subject.machine, self.command, seconds, {"HOME": subject.home, **environment})
         outcome = self._outcome(result, seconds)
-        return outcome if outcome.passed else replace(outcome, output=result.output)
+        if outcome.passed or not result.output:
+            return outcome
+        _learn_secrets(subject)
+        return replace(outcome, output=result.output)
 
     def _outcome(self, result: Finished, seconds: float) -> Outcome:
         if result.timed_out:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from fleetdeploy.collectors import secret_files
 from fleetdeploy.collectors.base import READ_FUNCTION, Look, is_absent, read_call, read_problem
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs import read_config
@@ -48,6 +49,9 @@ def parse(look: Look, frames: Frames) -> None:
     read: dict[ConfigFile, Leaves | None] = {}
     for config in _unread(look):
         frame, key = frames[f"config {config.path}"], paths.key_of(config.path, look.home)
+        if PathPatterns(look.watch.secret, look.home).matches(config.path):
+            secret_files.learn(look.redactor, config.path, frame.output)
+            look.redactor.files_learned.setdefault(config.path, "")
         try:
             if problem := read_problem(frame):
                 raise FormatError(problem)

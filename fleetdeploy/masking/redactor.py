@@ -4,20 +4,32 @@ import copy
 import hashlib
 import hmac
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 
 from fleetdeploy.masking import looked_up
+from fleetdeploy.masking.directives import directive_spans
+from fleetdeploy.masking.held import Held, held_in
 from fleetdeploy.masking.names import is_secret
 from fleetdeploy.masking.remembered import Remembered
-from fleetdeploy.masking.spellings import spellings_of, within_base64
-from fleetdeploy.masking.suspects import Span, dumped_variables, suspect_spans
+from fleetdeploy.masking.spellings import SHORTEST_SECRET, spellings_of, within_base64
+from fleetdeploy.masking.suspects import (
+    Span,
+    assigned_values,
+    bare_passwords,
+    dumped_variables,
+    suspect_spans,
+)
 from fleetdeploy.text import to_bytes
 
 MASK = "***"
 
 _SHORTEST_PRIVATE = 6
+_MOST_HELD = 10_000
+_MOST_SOUGHT_ONE_BY_ONE = 200
 _WORD = re.compile(r".{,7}|[A-Za-z_-]{,19}|[A-Z_]+")  # as in POSTGRES_PASSWORD=postgres, or a variable's name
 
 _BLOCK = hashlib.sha256().block_size
@@ -26,9 +38,17 @@ _KEY_LINE = r"-----{} [A-Z ]{{0,40}}PRIVATE KEY[A-Z ]{{0,10}}-----"
 _PRIVATE_KEY = re.compile(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
 
 
+# A word stands alone if it is no part of a longer name or of a path.
+_STARTS_ALONE, _ENDS_ALONE = re.compile(r"(?<![\w./-])|(?<=\s-[A-Za-z])"), re.compile(r"(?![\w/-]|\.\w)")
+
+
 @lru_cache(maxsize=256)
-def _texts_of(values: frozenset[str]) -> frozenset[str]:
-    return frozenset(spellings_of(values) | within_base64(values))
+def _texts_of(values: frozenset[str]) -> Mapping[str, list[str]]:
+    """By how they start, so that a short text is not searched for thousands."""
+    by_start = defaultdict(list)
+    for text in spellings_of(values) | within_base64(values):
+        by_start[text[:SHORTEST_SECRET]].append(text)
+    return dict(by_start)
 
 
 @dataclass
@@ -38,6 +58,8 @@ class _Learned:
     secrets: frozenset[str] = frozenset()
     private: frozenset[str] = frozenset()
     earlier: Remembered = field(default_factory=Remembered)  # private too, to an interrupted run
+    held: Held = field(default_factory=Held)  # by its secret files
+    files: dict[str, str] = field(default_factory=dict)
 
 
 class Redactor:
@@ -45,7 +67,7 @@ class Redactor:
         self, key: bytes = b"", known_values: Iterable[str] = (), remembered: Remembered | None = None
     ) -> None:
         self.key, self._values, self._remembered = key, frozenset(known_values), remembered or Remembered()
-        self._learned = _Learned()
+        self._learned, self._is_for_names = _Learned(), False
 
     @property
     def spellings(self) -> set[str]:
@@ -64,7 +86,13 @@ class Redactor:
 
     def unlearned(self) -> "Redactor":
         """One that masks alike before and after a look at the agent."""
-        return Redactor(self.key, self._values, self._remembered)
+        return Redactor(self.key, self._values, self._remembered).for_names()
+
+    def for_names(self) -> "Redactor":
+        """For what snapshots are compared by. Its `mask` doesn't depend on what the secret files hold."""
+        other = copy.copy(self)
+        other._is_for_names = True
+        return other
 
     def learn(self, secrets: Iterable[str] = (), *, private: Iterable[str] = ()) -> None:
         """What is only `private` may be an ordinary word, so it is left in the names of jobs and the like."""
@@ -72,12 +100,24 @@ class Redactor:
         self._learned.secrets |= {each for each in secrets if not _WORD.fullmatch(each)}
         self._learned.private |= {each for each in (*secrets, *private) if len(each) >= _SHORTEST_PRIVATE}
 
+    def learn_held(self, held: Held) -> None:
+        if len(self._learned.held) < _MOST_HELD:
+            self._learned.held |= held
+
+    @property
+    def files_learned(self) -> dict[str, str]:
+        """The secret files that were read, each with its digest if that is known."""
+        return self._learned.files
+
     def learned_digests(self) -> dict[int, frozenset[str]]:
-        """For `recall`. They stand only for what the agent itself holds, so it may keep them."""
-        lines = {line.strip() for text in self._learned.private for line in text.splitlines()}
-        return dict(
-            Remembered(self.key).adding(each for each in lines if len(each) >= _SHORTEST_PRIVATE).digests
-        )
+        """For `recall`. They stand only for what the agent holds or is about to, so it may keep them."""
+        return dict(Remembered(self.key).adding(self._learned_lines()).digests)
+
+    def _learned_lines(self) -> set[str]:
+        held = self._learned.held
+        texts = self._learned.private | held.anywhere | held.words | held.private
+        lines = (line.strip() for text in texts for line in text.splitlines())
+        return {line for line in lines if len(line) >= _SHORTEST_PRIVATE}
 
     def recall(self, digests: Mapping[int, frozenset[str]]) -> None:
         self._learned.earlier = Remembered(self.key, digests)
@@ -104,15 +144,16 @@ class Redactor:
 
     def mask(self, text: str) -> str:
         """The text with each credential replaced by `***`. It keeps its number of lines."""
-        return self._mask(text, self._learned.secrets)
+        return self._mask(text, self._learned.secrets) if self._is_for_names else self._mask_text(text)
 
     def mask_content(self, text: str) -> str:
         """As `mask`, for a file's lines."""
-        return self._mask(_blank(text, self._learned.earlier.spans(text)), self._learned.private)
+        return self._mask_content(text, self._learned.held)
 
     def mask_output(self, text: str) -> str:
-        """As `mask`, for what a command printed."""
-        masked = self.mask_content(text)
+        """As `mask`, for what a command printed. What `set -x` shows being assigned, it then shows in use."""
+        assigned = held_in(each for each in assigned_values(text) if is_secret(*each))
+        masked = self._mask_content(text, self._learned.held | assigned if assigned else self._learned.held)
         return _blank(masked, dumped_variables(masked))
 
     def mask_message(self, text: str) -> str:
@@ -123,26 +164,58 @@ class Redactor:
     def mask_reason(self, text: str, subject: str | None) -> str:
         """For `SUBJECT: why`. A file may be called `secrets.yaml`, and why it can't be read is no secret."""
         if subject and text.startswith(f"{subject}: "):
-            return f"{self.mask(subject)}: {self.mask(text[len(subject) + 2 :])}"
-        return self.mask(text)
+            return f"{self.for_names().mask(subject)}: {self._mask_text(text[len(subject) + 2 :])}"
+        return self._mask_text(text)
 
     def mask_value(self, name: str, value: str) -> str:
-        return MASK if is_secret(name, value) else self.mask(value)
+        return MASK if is_secret(name, value) else self._mask_text(value)
 
-    def _mask(self, text: str, learned: frozenset[str]) -> str:
+    def _mask_text(self, text: str) -> str:
+        return self._mask(text, self._learned.secrets, lambda each: _held_spans(each, self._learned.held))
+
+    def _mask_content(self, text: str, held: Held) -> str:
+        earlier = self._learned.earlier
+        earlier = earlier.without(self._learned_lines()) if earlier.digests else earlier
+
+        def more(each: str) -> Iterable[Span]:
+            return chain(
+                earlier.spans(each),
+                _held_spans(each, held),
+                _spans(each, held.private),
+                directive_spans(each),
+            )
+
+        return self._mask(text, self._learned.private, more)
+
+    def _mask(
+        self, text: str, learned: frozenset[str], more: Callable[[str], Iterable[Span]] = lambda _: ()
+    ) -> str:
         if not text:
             return text
         text = _PRIVATE_KEY.sub(lambda key: key[1] + re.sub(r"[^\r\n]+", MASK, key[2]) + key[3], text)
         known = _spans(text, self._values, looked_up.values(), learned)
-        return _blank(text, [*known, *self._remembered.spans(text), *suspect_spans(text)])
+        return _blank(text, [*known, *self._remembered.spans(text), *suspect_spans(text), *more(text)])
+
+
+def _held_spans(text: str, held: Held) -> Iterator[Span]:
+    yield from _spans(text, held.anywhere)
+    for start, end in _spans(text, held.words):
+        is_spelt_otherwise = text[start:end] not in held.words
+        if is_spelt_otherwise or (_STARTS_ALONE.match(text, start) and _ENDS_ALONE.match(text, end)):
+            yield start, end
+    yield from bare_passwords(text)
 
 
 def _spans(text: str, *groups: frozenset[str]) -> Iterator[Span]:
-    for secret in (each for values in groups for each in _texts_of(values) if each in text):
-        start = text.find(secret)
-        while start >= 0:
-            yield start, start + len(secret)
-            start = text.find(secret, start + len(secret))
+    for by_start in map(_texts_of, groups):
+        starts: Iterable[str] = by_start
+        if len(text) < len(by_start) or len(by_start) > _MOST_SOUGHT_ONE_BY_ONE:
+            starts = by_start.keys() & (text[at : at + SHORTEST_SECRET] for at in range(len(text)))
+        for secret in (each for start in starts for each in by_start[start]):
+            at = text.find(secret)
+            while at >= 0:
+                yield at, at + len(secret)
+                at = text.find(secret, at + len(secret))
 
 
 def _blank(text: str, spans: Iterable[Span]) -> str:

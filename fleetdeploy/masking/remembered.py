@@ -24,6 +24,12 @@ class Remembered:
             digests[len(secret)] = digests.get(len(secret), frozenset()) | {self._digest(secret)}
         return Remembered(self.key, digests)
 
+    def without(self, secrets: Iterable[str]) -> "Remembered":
+        """Those that are known by value need not be sought by digest, which is slow."""
+        known = {self._digest(secret) for secret in secrets} if self.digests else set()
+        left = {length: digests - known for length, digests in self.digests.items()}
+        return Remembered(self.key, {length: digests for length, digests in left.items() if digests})
+
     def spans(self, text: str) -> Iterator[Span]:
         """Tries each stretch of a known length that starts or ends where a word does."""
         edges = [edge.start() for edge in _WORD_EDGE.finditer(text)] if self.digests else []

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
@@ -24,8 +25,8 @@ def _of_value(value: str) -> frozenset[str]:
     lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST_SECRET]
     found = {each for line in lines for each in _quoted(line)}
     # `echo` adds a newline to what it gives `base64`.
-    for data in (to_bytes(value), to_bytes(value) + b"\n") if lines else ():
-        found.add(base64.b64encode(data).decode())
+    for data in map(to_bytes, [value, *lines] if lines else ()):
+        found |= {base64.b64encode(data + end).decode() for end in (b"", b"\n")}
     return frozenset(found)
 
 
@@ -44,6 +45,13 @@ def _quoted(line: str) -> set[str]:
         line.replace("'", "'\\''"),
         line.replace("'", "''"),
         html.escape(line),
+        html.escape(line, quote=False),
+        # As `set -x` prints it in bash, which spells out what its locale can't show, and in BusyBox.
+        re.sub(
+            rb"[^ -~]", lambda byte: b"\\%03o" % byte[0][0], re.sub(rb"['\\]", rb"\\\g<0>", data)
+        ).decode(),
+        re.sub("'+", lambda quotes: f"'\"{quotes[0]}\"'", line),
+        re.sub(r"[^\w@%+=:./-]", r"\\\g<0>", line),
         line.replace("%", "\\%"),
         in_shell.replace("%", "\\%"),
         line.replace("%", "%%"),
@@ -54,7 +62,8 @@ def _quoted(line: str) -> set[str]:
 def within_base64(values: Iterable[str]) -> set[str]:
     """What each becomes inside a longer encoded text, such as `user:password`, at each of three offsets."""
     found = set()
-    for data in (to_bytes(value) for value in values if len(value) >= _SHORTEST_WITHIN_BASE64):
+    texts = {text for value in values for text in (value, *value.splitlines())}
+    for data in (to_bytes(text) for text in texts if len(text) >= _SHORTEST_WITHIN_BASE64):
         for offset in range(3):
             encoded = base64.b64encode(bytes(offset) + data).decode()
             found.add(encoded[-(-offset * 4 // 3) : (offset + len(data)) * 4 // 3])

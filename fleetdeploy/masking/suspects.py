@@ -3,17 +3,19 @@
 Every repetition that could be tried from many starts is bounded, so that the time stays linear.
 """
 
+import contextlib
 import errno
 import os
 import re
+import shlex
 from collections.abc import Iterator
 
 from fleetdeploy.masking.names import is_path, is_reference, is_secret, is_secret_name
 
 Span = tuple[int, int]
 
-_QUOTED = r"""\\"[^\n]{0,4000}?\\"|"(?>[^"\\\n]|\\.){0,4000}+"|'[^'\n]{0,4000}+'"""
-_WORD = rf"""(?!\$\(|`)(?P<secret>(?>{_QUOTED}|\\.|[^\s"';&|])++|["'][^\s"']\S*)"""
+QUOTED = r"""\\"[^\n]{0,4000}?\\"|"(?>[^"\\\n]|\\.){0,4000}+"|'[^'\n]{0,4000}+'"""
+_WORD = rf"""(?!\$\(|`)(?P<secret>(?>{QUOTED}|\\.|[^\s"';&|])++|["'][^\s"']\S*)"""
 _TO_THE_QUOTE = r"""(?P<secret>[^\s"'][^\n"']*)"""
 _REST_OF_LINE = r"(?P<secret>[^\r\n]+)"
 _NAME = r"(?P<name>[\w.-]{2,80}+)"
@@ -32,9 +34,9 @@ _NAMED_VALUES = [
             r"""(?:[ \t]*(?=["'])|(?<=[ \t]=)[ \t]*)?""",
             _WORD,
         ),
-        (rf"""{_NEW_NAME}\\?["'][ \t]*:[ \t]*""", rf"(?P<secret>{_QUOTED}|\[[^\]\n]*\]|[^\s,{{}}\[\]]+)"),
-        (rf"""\(["']{_NAME}["'],[ \t]*""", rf"(?P<secret>{_QUOTED})"),
-        (rf"{_NEW_NAME}:[ \t]+", rf"""(?P<secret>{_QUOTED}|(?:(?i:bearer|basic|token|bot) +)?[^\s"']+)"""),
+        (rf"""{_NEW_NAME}\\?["'][ \t]*:[ \t]*""", rf"(?P<secret>{QUOTED}|\[[^\]\n]*\]|[^\s,{{}}\[\]]+)"),
+        (rf"""\(["']{_NAME}["'],[ \t]*""", rf"(?P<secret>{QUOTED})"),
+        (rf"{_NEW_NAME}:[ \t]+", rf"""(?P<secret>{QUOTED}|(?:(?i:bearer|basic|token|bot) +)?[^\s"']+)"""),
         (rf"""(?<=[\s=]["']){_NAME}(?::(?!//) *|=)""", _TO_THE_QUOTE),
         (r"(?<![\w-])--?(?P<name>[A-Za-z][\w-]{2,60}+)[ \t]+(?![-<>])", _WORD),
         (rf"\b(?:ENV|ARG|SetEnv|setenv)[ \t]+{_NAME}[ \t]+", _REST_OF_LINE),
@@ -93,6 +95,11 @@ _SYSTEM_ERROR = re.compile(
     r"|(?:command )?not found|not a regular file)(?=[;,)]|\r?$)"
 )
 _DUMPED_VARIABLE = re.compile(rf"{_LINE_START}[A-Z][A-Z0-9_]*=(?P<secret>[^\r\n]{{8,}})")
+_ASSIGNED = re.compile(rf"{_LINE_START}(?P<name>\w{{2,80}}+)=(?P<value>[^\r\n]+)")
+_BARE_WORD = re.compile(r"""(?<=[ \t])["']?(?P<secret>[A-Za-z][A-Za-z0-9]{7,63}+)["']?(?![^\s;|&)])""")
+_CALLS_ITSELF_ONE = re.compile(
+    r"(?i)(?:(?<!by)(?<!com)pass(?:w[o0]?r?d)?|s[e3]cr[e3]t|pwd)\d*(?<!\D\d)$|(?:passw[o0]?r?d|s[e3]cr[e3]t)\d$"
+)
 
 
 def suspect_spans(text: str) -> Iterator[Span]:
@@ -110,6 +117,20 @@ def suspect_spans(text: str) -> Iterator[Span]:
 def dumped_variables(text: str) -> Iterator[Span]:
     """What `env`, `set -x` or `cat .env` prints. In a .env file, an innocent name proves nothing."""
     return (match.span("secret") for match in _DUMPED_VARIABLE.finditer(text) if not is_path(match["secret"]))
+
+
+def assigned_values(text: str) -> Iterator[tuple[str, str]]:
+    """The names and values of lines such as `set -x` prints."""
+    for match in _ASSIGNED.finditer(text):
+        with contextlib.suppress(ValueError):
+            yield from ((match["name"], word) for word in shlex.split(match["value"][:4000])[:1])
+
+
+def bare_passwords(text: str) -> Iterator[Span]:
+    """An argument of letters and digits that ends by calling itself a password, as `secret123` does."""
+    for word in _BARE_WORD.finditer(text):
+        if not word["secret"].isalpha() and _CALLS_ITSELF_ONE.search(word["secret"]):
+            yield word.span("secret")
 
 
 def _by_name(text: str) -> Iterator[Span]:

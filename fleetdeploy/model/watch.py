@@ -16,7 +16,8 @@ BUILT_IN_SECRET = (
     ".env", ".env.*", "*.env", ".envrc", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*",
     "id_ed25519*", "*_key", ".netrc", ".pgpass", ".npmrc", ".pypirc", ".my.cnf", ".htpasswd", "shadow",
     "auth.json", "auth-profiles.json", "*credentials*", "*secret", "secret.*", "secrets*", "*token",
-    "token.*", "*password", "password.*", "**/cron/jobs.json",
+    "token.*", "*password", "password.*", "*-secrets", "*.secrets", "sasl_passwd", ".authinfo", ".s3cfg",
+    ".vault_pass*", "**/.docker/config.json", "**/.kube/config", "**/cron/jobs.json",
 )  # fmt: skip
 
 SYSTEM_PACKAGES = "system"  # among the environments, which are otherwise absolute paths

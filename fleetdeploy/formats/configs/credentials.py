@@ -1,0 +1,127 @@
+"""The values in a secret file of any format, each with its name. A file that doesn't parse still has some."""
+
+import base64
+import contextlib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from fleetdeploy.errors import FormatError
+from fleetdeploy.formats.configs import format_of, read_config
+from fleetdeploy.formats.configs.tree import OTHER_LINES, WHOLE_FILE, as_text, flatten
+from fleetdeploy.masking.directives import directive_spans
+from fleetdeploy.masking.names import is_secret_name
+from fleetdeploy.masking.suspects import suspect_spans
+from fleetdeploy.text import decode_file, to_bytes
+
+Value = tuple[str, str]
+
+# The names of values that have none of their own, by how sure we are.
+_PASSWORD, _UNNAMED = "password", "value"
+# `token.py` matches a pattern too, and most of its words are no secret.
+_PROGRAM = re.compile(
+    r".*(?:\.(?:py|[cm]?[jt]sx?|rb|php|go|rs|java|c|h|pl|lua|exs?"
+    r"|md|rst|html?|css|vue)|/jobs\.json)"
+)
+_LITERAL = re.compile(r"""([\w-]{2,80}+)["'\]]{0,2}[ \t]{0,9}(?:=>?|:|,)[ \t]{0,9}(["'])(\S{1,999}?)\2""")
+_ASSIGNMENT = re.compile(
+    r"(?:(?:export|readonly|local|declare -\w+|set -\w+|setenv)[ \t]+(?P<set>\w+)[= \t]"
+    r"""|(?:- )?["']?(?P<name>[A-Za-z_/][\w./:@-]{0,119}?)["']?[ \t]*(?:=(?!=*$)|:[ \t]))"""
+    r"[ \t]*(?P<value>.*)"
+)
+_FIELD = r"(?:\\.|[^:\\])*"
+_PGPASS = re.compile(rf"{_FIELD}:(?:\d+|\*):{_FIELD}:{_FIELD}:(.+)")
+_LOGIN = re.compile(r"[^\s:]+:([^\s:/][^\s]*)")
+_MIXED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!.*\.[a-z]+(?::\d+)?$).{8,}")
+
+
+def values_in(path: str, data: bytes) -> Iterator[Value]:
+    """The surest come first."""
+    text = decode_file(data, "replace")
+    if "\0" in text:
+        return
+    is_script = text.startswith("#!") and format_of(path) != "env"
+    if _PROGRAM.fullmatch(path):
+        yield from ((name, value) for name, _, value in _LITERAL.findall(text) if is_secret_name(name))
+        return
+    values = list(_in_tree(path, text)) or list(_in_lines(path, text))
+    for name, value in sorted(values, key=lambda each: not is_secret_name(each[0])):
+        if is_secret_name(name) or not is_script:
+            yield from _with_its_parts(name, value.strip())
+
+
+def _in_tree(path: str, text: str) -> Iterator[Value]:
+    format_name = format_of(path) or ("json" if text.lstrip().startswith("{") else None)
+    if format_name in ("json", "yaml", "toml", "plist"):
+        with contextlib.suppress(FormatError):
+            yield from _leaves(text, format_name)
+
+
+def _leaves(text: str, format_name: str) -> Iterator[Value]:
+    for route, value in flatten(read_config(to_bytes(text), format_name)):
+        # As in `{name: DB_PASSWORD, value: ...}`.
+        name = route[-2] if route[-1] == "value" and len(route) > 1 else route[-1]
+        for each in () if name == OTHER_LINES else value if isinstance(value, list) else [value]:
+            yield _PASSWORD if name == WHOLE_FILE else name, as_text(each)
+
+
+def _in_lines(path: str, text: str) -> Iterator[Value]:
+    """A .env file is read in each way, as dotenv, the shell and Docker disagree on quotes and comments."""
+    lines = [line for each in text.splitlines() if (line := each.strip())]
+    is_env = format_of(path) == "env" or posixpath.basename(path) == ".envrc"
+    if is_env:
+        with contextlib.suppress(FormatError):
+            yield from _leaves(text, "env")
+    elif len(lines) == 1 and not (re.match(r"[A-Z_]+=.|\w+(?: =|:) ", lines[0]) or format_of(path)):
+        yield _PASSWORD, lines[0]
+    if text.lstrip().startswith("<") or path.endswith("netrc"):
+        yield from ((_PASSWORD, _unquoted(text[start:end])) for start, end in directive_spans(text))
+        yield from ((_PASSWORD, _unquoted(each)) for each in re.findall(r'\bpassword\s+("[^"]*"|\S+)', text))
+        return
+    for line in lines:
+        if not line.startswith(("#", ";", "-----")):
+            yield from _in_line(line)
+
+
+def _in_line(line: str) -> Iterator[Value]:
+    if found := _ASSIGNMENT.fullmatch(line):
+        name, value = found["set"] or found["name"], found["value"]
+        yield name, _unquoted(value.rstrip(",;"))
+        with contextlib.suppress(ValueError):
+            for place, word in enumerate(shlex.split(value)):
+                further, is_assigned, its_value = word.partition("=")
+                if is_assigned and place:
+                    yield further, its_value.rstrip(";")
+                elif not place and re.fullmatch(r"""(?>"[^"]*"|'[^']*'|\S)++(?:\s+(?:#|\w+=).*)?""", value):
+                    yield name, word.rstrip(";")
+    elif found := _PGPASS.fullmatch(line):
+        yield _PASSWORD, re.sub(r"\\(.)", r"\1", found[1])
+    elif len(words := line.split()) > 1:
+        yield from ((_PASSWORD, _unquoted(line[start:end])) for start, end in directive_spans(line))
+        yield from ((_UNNAMED, _unquoted(word)) for word in words[1:] if _MIXED.fullmatch(word))
+    elif found := _LOGIN.fullmatch(line):
+        yield _UNNAMED if ":" in found[1] else _PASSWORD, found[1]
+    elif not line.startswith("["):
+        yield _UNNAMED, line
+
+
+def _with_its_parts(name: str, value: str) -> Iterator[Value]:
+    """A program may print only the password of a URL, or decode what Kubernetes and Docker encode."""
+    if "\n" in value:
+        yield from ((_UNNAMED, line.strip()) for line in value.splitlines() if "-----" not in line)
+        return
+    yield name, value
+    for part in (value[start:end] for start, end in suspect_spans(value)):
+        yield from ((_PASSWORD, each) for each in (part, unquote(part)) if each != value)
+    with contextlib.suppress(ValueError):
+        if (
+            is_secret_name(name)
+            and (plain := base64.b64decode(value, validate=True).decode("ascii")).strip().isprintable()
+        ):
+            yield _UNNAMED, plain.strip().split(":", 1)[-1]
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'" else value
