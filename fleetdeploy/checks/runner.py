@@ -49,7 +49,7 @@ def result_of(check: Check, outcome: Outcome, redactor: Redactor, when: When, tr
         detail = detail[:_LONGEST_DETAIL] + "..."
     lines = redactor.mask_output(outcome.output).split("\n")
     return CheckResult(
-        redactor.mask(check.name),
+        redactor.for_names().mask(check.name),
         when,
         outcome.passed,
         detail + (f" (after {tries} tries)" if tries > 1 else ""),

@@ -139,6 +139,10 @@ def command_digest(command: str, redactor: Redactor) -> str:
     return redactor.digest(essence(command))
 
 
+def job_key(name: str | None, job: Job, redactor: Redactor) -> str:
+    return redactor.for_names().mask(name) if name else redactor.mask(job.command)
+
+
 def _records(
     text: str,
     redactor: Redactor,
@@ -171,7 +175,7 @@ def _records(
         if users and job.name and (owner := owner_of(job, users)) in users.others:
             fields |= {"_agent": owner, "_start": users.cron_home}
         name = name_for(job, users, crontab.names) if users else job.name
-        records[redactor.mask(name or job.command)].append(fields)
+        records[job_key(name, job, redactor)].append(fields)
     for variable in crontab.variables:
         value = redactor.mask_value(variable.name, variable.value)
         fields = {"variable": variable.name, "value": value, "_digest": redactor.digest(variable.value)}

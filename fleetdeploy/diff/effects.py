@@ -51,6 +51,9 @@ class Promises:
                 self._add_file(effect)
             else:
                 self._add(effect, effect.key)
+            if effect.kind == "cron" and "_digest" in effect.only:
+                # A secret that was learned since the first look may be masked in the key.
+                self._add(effect, effect.only["_digest"])
 
     def _add(self, effect: Effect, place: str) -> None:
         effects = self._final.setdefault((effect.kind, effect.source, place), [])
@@ -83,7 +86,10 @@ class Promises:
         place = change.key
         if change.kind == "file":
             place = _real_path(self._before if change.after is None else self._after, change.key)
-        for effect in self._final.get((change.kind, change.source, place), ()):
+        places = (place, change.record.get("_digest", ""))
+        for effect in (
+            each for at in places for each in self._final.get((change.kind, change.source, at), ())
+        ):
             if _holds(effect.only, change.record) and self._explains(effect, change):
                 return effect.step
         if (change.kind, change.change) == ("file", "removed"):

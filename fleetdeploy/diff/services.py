@@ -26,6 +26,8 @@ def compare_services(old: Section, new: Section) -> Iterator[Difference]:
         if was and now:
             # When it started, and how its last run went, are no change.
             fields = tuple(name for name in difference.fields if not name.startswith("_"))
+            if "_digest" in now and "_digest" not in difference.fields:  # it is only masked otherwise
+                fields = tuple(name for name in fields if name != "command")
             if not {"command", "problem"}.intersection(fields) and "_digest" in difference.fields:
                 fields += ("_digest",)
             if fields:

@@ -11,6 +11,7 @@ from fleetdeploy import shell
 from fleetdeploy.collectors.cron import (
     IS_BUSYBOX,
     command_digest,
+    job_key,
     user_crontab_call,
     user_crontab_problem,
 )
@@ -163,12 +164,12 @@ class Cron(Step):
         redactor, users, want = target.redactor, target.watch.crontab_users, None
         if self.state == "present" and command:
             want = {"schedule": self.schedule, "_digest": command_digest(command, redactor), "problem": None}
-        key = redactor.mask(self.name)
+        key = redactor.for_names().mask(self.name)
         yield Effect("cron", CRONTAB, key, want, may_change=frozenset({"command"}), only={"_named": True})
         for job in _gone(before, after):
             if (name := name_for(job, users, before.names)) != self.name:
                 only = {"schedule": job.schedule, "_digest": command_digest(job.command, redactor)}
-                yield Effect("cron", CRONTAB, redactor.mask(name or job.command), None, only=only)
+                yield Effect("cron", CRONTAB, job_key(name, job, redactor), None, only=only)
 
     def _edit(self, target: Target, before: Crontab, after: Crontab) -> Edit:
         old, new = (
