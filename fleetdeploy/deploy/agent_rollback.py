@@ -71,6 +71,7 @@ class AgentRollback:
         before, watch = first_look(record, member.name)
         watch_now = member.watch
         watching_as_then(member, watch)
+        member.redactor.recall(record.journal.get("secrets", dict[int, frozenset[str]]) or {})
         started = claims(record.folder, record.id)
         if self._is_real:
             self._take_charge(started)

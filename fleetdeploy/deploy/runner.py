@@ -187,8 +187,9 @@ class StepRunner:
             keeper.note(target)
         else:
             self.effects += [replace(each, real_path=target.real_path(each)) for each in target.effects]
-        if target.output:  # it may hold a secret that this very step has written
-            learn_secrets(member.name, member.link, member.watch, redactor)
+        # It may have written a secret: for its own output, or for that of a step that then replaces it.
+        if target.output or (keeper and keeper.progress.is_command and redactor.files_learned):
+            learn_secrets(member.name, member.link, member.watch, redactor, target.machine.sudo)
         output, edits = redactor.mask_output(target.output), tuple(target.edits)
         return replace(blank, status=status, detail=redactor.mask(detail), output=output, edits=edits)
 

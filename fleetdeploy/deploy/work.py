@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.collectors import secret_files
 from fleetdeploy.deploy.batches import split
 from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.inventory.agent_view import AgentView, ReadyStep
@@ -18,6 +19,7 @@ from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.render.lookups import Fetch, placeholder
+from fleetdeploy.steps.placing import Placement
 from fleetdeploy.text import joined
 
 
@@ -143,6 +145,11 @@ def agent_work(
     steps, after_success = view.steps(phase.steps, "step"), view.steps(phase.after_success, "after_success")
     secrets = [value for ready in steps + after_success for value in ready.step.secret_values]
     member.redactor = member.redactor.knowing(secrets)
+    placements = [ready.action for ready in steps + after_success if isinstance(ready.action, Placement)]
+    files = {
+        name: file.content for each in placements for file in each.files for name in file.names(member.home)
+    }
+    secret_files.learn_shipped(member.watch, member.home, member.redactor, files)
     declared = view.declared(phase.options.expect, (*phase.route, "expect"))
     checks = _checks(fleet.inventory, view, phase)
     result = AgentResult(member.name, member.home)
