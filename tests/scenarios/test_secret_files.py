@@ -1,0 +1,138 @@
+"""What a watched secret file holds is masked wherever else it turns up. Each secret holds `H0rse`."""
+
+import gzip
+
+import pytest
+
+from fleetdeploy.collectors import secret_files
+from fleetdeploy.diff.services import compare_services
+from fleetdeploy.model.snapshot import Section
+from tests.diff.states import Home
+
+WATCH = "watch: {files: [app], secret: [app/vault/]}"
+
+
+def written(project, *runs):
+    """All that was printed, and stored on either side but for the copies of the files themselves."""
+    records = [
+        path for path in (project.folder / "a/.fleetdeploy").rglob("*") if path.suffix in (".jsonl", ".gz")
+    ]
+    kept = [
+        gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in records
+    ]
+    return "".join(run.stdout + run.stderr for run in runs) + project.stored_text() + b"".join(kept).decode()
+
+
+def test_in_steps_checks_jobs_diffs_and_the_undo(project):
+    project.local("a")
+    project.write("a/app/.env", "STRIPE=firstH0rse\nPORT=8080\n")
+    project.write("a/shared/key", "linkedH0rse\n")
+    (project.folder / "a/app/api-token").symlink_to("../shared/key")
+    project.write("a/app/conf", "use firstH0rse\n")
+    project.write("a/crontab", "@daily sync firstH0rse linkedH0rse 8080\n")
+    project.write("templates/.env", "STRIPE=shippedH0rse\n")
+    project.phase(
+        {"copy": {"dest": "app/conf", "content": "other\n"}},
+        {"run": {"command": "cp app/.env old", "undo": "cut -d= -f2 old; cat app/vault/new"}},
+        {"copy": {"src": ".env", "dest": "app/.env"}},
+        {"run": "mkdir app/vault; printf 'quiet%srse' H0 >app/vault/a"},
+        {"run": "cat app/vault/a; echo; rm app/vault/a; cut -d= -f2 app/.env; rm app/.env"},
+        {"run": "printf 'new%srse' H0 | tee app/vault/new; set -x; : $(cut -d= -f2 old); false"},
+        top=f"""{WATCH}\nchecks: [{{name: c, optional: true, run: "printf 'own%srse' H0 | tee app/my.key; false"}}]""",
+    )
+
+    runs = [project.run("phase", "go", "--no-lint"), project.run("check")]
+    runs.append(applied := project.apply("--no-lint", status=1))
+    runs += [project.run("show"), undone := project.report("rollback", "--apply", status=1)]
+
+    assert "-use ***" in runs[0].stdout
+    assert "sync *** *** 8080" in runs[3].stdout
+    assert applied.json["steps"][4]["output"] == "***\n***"
+    assert "***\n8080\n***" in [step["output"] for step in undone.json["steps"]]
+    assert "H0rse" not in written(project, *runs)
+
+
+def test_learning_a_value_is_no_drift(project):
+    project.local("a")
+    project.write("a/crontab", "@daily sync storeH0rse\n#Ansible: storeH0rse\n@hourly tidy\n")
+    project.write("a/app/settings.json", '{"storeH0rse": 1}')
+    project.inventory("watch: {files: [app], configs: [app/settings.json]}")
+    project.run("baseline")
+    project.write("a/app/.env", "STRIPE=storeH0rse\n")
+
+    assert project.report("drift", status=1).changes("kind", "key") == [("file", "app/.env")]
+
+
+def test_a_job_is_removed_as_declared_though_its_secret_has_just_been_learned(project):
+    project.local("a")
+    project.write("a/crontab", "@daily sync storeH0rse\n")
+    project.write("a/app/notes", "")
+    project.phase(
+        {"run": "echo STRIPE=storeH0rse | tee app/.env"},
+        {"cron": {"name": "sync", "command": "sync storeH0rse", "state": "absent"}},
+        top=WATCH,
+        expect=[{"kind": "file", "match": "app/.env"}],
+    )
+
+    assert ("cron", "removed", "expected") in project.apply("--no-lint").changes("kind", "change", "status")
+
+
+def test_a_timer_that_is_only_masked_otherwise_has_not_changed():
+    def timers(command, digest):
+        return Section("cron", "systemd", {"a.timer": [{"command": command, "_digest": digest}]})
+
+    assert list(compare_services(timers("run x", "1"), timers("run ***", "1"))) == []
+    assert [each.fields for each in compare_services(timers("run x", "1"), timers("run ***", "2"))] == [
+        ("command",)
+    ]
+
+
+def test_a_password_within_a_looked_up_file_is_masked(project):
+    project.local("a")
+    project.write("vault", "USER=bob\nDB_PASSWORD=innerH0rse\n")
+    step = {
+        "command": 'eval "$ALL"; echo "$DB_PASSWORD"',
+        "env": {"ALL": "{{ lookup('pipe', 'cat vault') }}"},
+    }
+    project.phase({"run": step})
+
+    assert project.apply("--no-lint").steps("output") == [("***",)]
+
+
+def test_on_a_host_a_file_that_a_step_writes_is_found(project, any_host):
+    any_host.run("mkdir -p app/sub")
+    project.phase({"run": "printf 'new%srse' H0 | tee 'app/sub/a b.env' app/sub/token; false"}, top=WATCH)
+
+    assert project.apply("--no-lint", status=1).steps("output") == [("***",)]
+
+
+@pytest.fixture
+def scripts(tmp_path, monkeypatch):
+    """A home, and the scripts that read its secret files."""
+    home, sent = Home(tmp_path), []
+    ask = type(home.link).ask
+
+    def spying(link, body, *arguments, **options):
+        sent.extend([body] if "fd_start_of" in body else [])
+        return ask(link, body, *arguments, **options)
+
+    monkeypatch.setattr(type(home.link), "ask", spying)
+    return home, sent
+
+
+def test_without_a_secret_file_nothing_more_is_asked(scripts):
+    home, sent = scripts
+    home.sh("mkdir w; echo 1 >w/tokenizer")
+
+    assert (home.look().not_covered, sent) == ([], [])
+
+
+def test_too_many_secret_files_are_told_of_and_the_usual_ones_are_read(scripts, monkeypatch):
+    home, sent = scripts
+    monkeypatch.setattr(secret_files, "MOST_FILES", 2)
+    home.sh("mkdir -p w/z/z; for n in a.key b.key c.key z/z/.env; do echo 1 >w/$n; done")
+
+    (note,) = home.look().not_covered
+
+    assert "2 of 4" in note.reason
+    assert [script.count("fd_frame") for script in sent if "z/.env" in script] == [2]
