@@ -37,9 +37,14 @@ def collect(
     while files in answered:
         answered = _ask((files,), look, link, cleanup)
     second_looks.list_again(look, link, cleanup)
-    secret_files.read_listed(look, _asking(link, cleanup))
+    problem = secret_files.read_listed(look, _asking(link, cleanup))
     for each in waiting:
-        each.finish(replace(look, redactor=redactor) if each.collector in QUOTING else look)
+        if each.collector not in QUOTING:
+            each.finish(look)
+        elif problem and each.script(look):
+            look.unknown(each.KIND, f"{problem}, while reading the secret files to mask it with")
+        else:
+            each.finish(replace(look, redactor=redactor))
     locks.add_fetched(look)
     asking: Sequence[Collector] = FOLLOWING
     for _ in range(_MOST_SCRIPTS):
@@ -86,7 +91,7 @@ def _look(name: str, link: Link, watch: Watch, redactor: Redactor) -> Look:
 
 
 def _asking(link: Link, cleanup: bool) -> secret_files.Ask:
-    return lambda user, script: link.acting_as(user).ask(script, cleanup=cleanup)
+    return lambda user, script: (link.acting_as(user) if user else link).ask(script, cleanup=cleanup)
 
 
 def _with_runtimes(look: Look, link: Link, cleanup: bool) -> Look:

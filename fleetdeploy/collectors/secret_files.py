@@ -51,11 +51,14 @@ def learn_shipped(watch: Watch, home: str, redactor: Redactor, files: Mapping[st
         learn(redactor, path, files[path])
 
 
-def read_listed(look: Look, ask: Ask) -> None:
-    """Those in the look's listing. One that this command has read is asked for again only if it changed."""
+def read_listed(look: Look, ask: Ask) -> str | None:
+    """Those in the look's listing. Returns why the agent's reply was incomplete, if it was.
+
+    One that this command has read is asked for again only if it changed.
+    """
     files = look.state.files
     if not (files and files.scope):
-        return
+        return None
     secret = PathPatterns(look.watch.secret, look.home)
     keys = _that_may_match(files.records, secret, look.home)
     found = _matching((paths.path_of(key, look.home) for key in keys), secret)
@@ -72,7 +75,7 @@ def read_listed(look: Look, ask: Ask) -> None:
         look.not_covered(KIND, left_out, FILES)
     known = look.redactor.files_learned
     due = [path for path in _chosen(digests) if not digests[path] or known.get(path) != digests[path]]
-    _read({path: digests[path] for path in due}, look.watch, look.redactor, ask)
+    return _read({path: digests[path] for path in due}, look.watch, look.redactor, ask)
 
 
 class Search:
@@ -160,24 +163,24 @@ def _chosen(found: Iterable[str]) -> list[str]:
     return sorted(found, key=lambda path: (not _USUAL.search(path), path.count("/"), path))[:MOST_FILES]
 
 
-def _read(digests: Mapping[str, str], watch: Watch, redactor: Redactor, ask: Ask, sudo: str = "") -> None:
+def _read(
+    digests: Mapping[str, str], watch: Watch, redactor: Redactor, ask: Ask, sudo: str = ""
+) -> str | None:
     """What the login can't read is tried with the sudo of the step that names it, or else with `sudo`."""
-    denied: dict[str, list[str]] = {}
-    for path in _read_as(None, list(digests), digests, redactor, ask):
-        if user := watch.named.sudo_for(path) or sudo:
-            denied.setdefault(user, []).append(path)
-    for user, wanted in denied.items():
-        _read_as(user, wanted, digests, redactor, ask)
+    frames = _asked_for(digests, None, ask)
+    contents = {path: frames[f"secret {path}"].output for path in digests}
+    users = {path: watch.named.sudo_for(path) or sudo for path, content in contents.items() if not content}
+    for user in set(filter(None, users.values())):
+        theirs = _asked_for([path for path in users if users[path] == user], user, ask)
+        contents |= {
+            path: frame.output for path, frame in theirs.starting("secret ").items() if path in users
+        }
+    for path in (path for path, content in contents.items() if content):
+        learn(redactor, path, contents[path])
+        redactor.files_learned[path] = digests[path]
+    return frames.problem
 
 
-def _read_as(
-    user: str | None, wanted: list[str], digests: Mapping[str, str], redactor: Redactor, ask: Ask
-) -> list[str]:
-    """Returns those that gave nothing."""
+def _asked_for(wanted: Collection[str], user: str | None, ask: Ask) -> Frames:
     calls = "".join(f"fd_frame {shell.words([f'secret {path}', 'fd_start_of', path])}\n" for path in wanted)
-    frames = ask(user, _READ + calls) if wanted else Frames()
-    for path in wanted:
-        if content := frames[f"secret {path}"].output:
-            learn(redactor, path, content)
-            redactor.files_learned[path] = digests[path]
-    return [path for path in wanted if not frames[f"secret {path}"].output]
+    return ask(user, _READ + calls) if wanted else Frames()

@@ -5,9 +5,12 @@ import gzip
 import pytest
 
 from fleetdeploy.collectors import secret_files
+from fleetdeploy.diff.lines import line_diff
 from fleetdeploy.diff.services import compare_services
+from fleetdeploy.formats.frames import Frames
 from fleetdeploy.model.snapshot import Section
 from tests.diff.states import Home
+from tests.hosts.logins import add_logins
 
 WATCH = "watch: {files: [app], secret: [app/vault/]}"
 
@@ -136,3 +139,42 @@ def test_too_many_secret_files_are_told_of_and_the_usual_ones_are_read(scripts, 
 
     assert "2 of 4" in note.reason
     assert [script.count("fd_frame") for script in sent if "z/.env" in script] == [2]
+
+
+def test_jobs_are_unknown_and_not_unmasked_if_the_secret_files_could_not_be_read(tmp_path, monkeypatch):
+    home = Home(tmp_path)
+    home.sh("mkdir w; echo A=storeH0rse >w/.env; echo @daily sync storeH0rse >crontab")
+    ask = home.link.ask
+
+    def cut(body, **options):
+        return Frames(problem="the link broke") if "fd_start_of" in body else ask(body, **options)
+
+    monkeypatch.setattr(home.link, "ask", cut)
+    state = home.look()
+
+    assert [gap.kind for gap in state.unknown] == ["cron"]
+    assert "H0rse" not in repr(state)
+
+
+def test_an_undo_is_masked_with_what_its_run_began_with(project):
+    project.local("a")
+    project.write("a/app/.env", "STRIPE=goneH0rse\n")
+    project.phase({"run": {"command": "mv app/.env old", "undo": "cut -d= -f2 old; false"}}, top=WATCH)
+    project.apply("--no-lint", status=1)
+
+    undone = project.report("rollback", "--apply", status=1)
+
+    assert ("***",) in undone.steps("output")
+
+
+def test_a_file_that_only_a_steps_sudo_can_read(project, lab):
+    project.ssh(lab, add_logins(lab.host("a"))).run("mkdir app")
+    project.phase({"run": "umask 077; printf 'root%srse' H0 | tee app/token; false", "sudo": True}, top=WATCH)
+
+    assert project.apply("--no-lint", status=1).steps("output") == [("***",)]
+
+
+def test_a_password_that_an_old_baseline_stored_is_masked_in_its_line_diff():
+    assert line_diff({"_lines": [["stats auth admin:oldH0rse"]]}, {"_lines": []}) == [
+        "-1: stats auth admin:***"
+    ]
