@@ -110,6 +110,7 @@ def section_of(
         # With its route in it, a value's digest is not that of the same value shown under another key.
         digest = redactor.digest(ascii(sorted((route, canonical(value)) for route, value in entries)))
         fields = {"value": _shown(route[-1], value, redactor) if shows else MASK, "_digest": digest}
+        fields |= {} if any(as_text(each).strip() for _, each in entries) else {"_is_blank": True}
         records[key] = [fields | ({"_is_empty": True} if value in ({}, [], None) else {})]
         for _, each in entries:
             text = as_text(each)

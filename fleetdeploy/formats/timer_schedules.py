@@ -51,6 +51,16 @@ def runs_on_busiest_day(events: tuple[str, ...]) -> int | None:
     return max(len({time for event in meeting for time in event.times}) for meeting in meetings)
 
 
+@cache
+def never_falls(text: str) -> bool:
+    """Whether an event's date doesn't exist, as 31 February. One that can't be read may well fire."""
+    try:
+        event = _event(text)
+    except ValueError:
+        return False
+    return not any(event.falls_on(_FIRST_DAY + timedelta(number)) for number in range(_CYCLE_DAYS))
+
+
 def _event(text: str) -> _Event:
     if not (found := _EVENT.fullmatch(text)):
         raise ValueError(f"`{text}` is no calendar event")
