@@ -1,6 +1,7 @@
 """Jobs and variables from the user's crontab, the system's, and named files."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ KIND = "cron"
 _SYSTEM_FILE, _SYSTEM_FOLDER = "/etc/crontab", "/etc/cron.d"
 _COMMAND_NOT_FOUND = 127
 _CR_PROBLEM = "it holds a carriage return, which cron takes for text"
+_UNSAFE_PROBLEM = "cron skips a file that isn't root's, or that others may write"
 
 IS_BUSYBOX, _IS_DEBIANS = "cron is busybox", "cron is debian"  # frames that come only if it is so
 
@@ -35,11 +37,22 @@ fi
 _READ_FOLDER = f"""
 fd_cron_folder() {{ ls {_SYSTEM_FOLDER}/. || return 1; }}
 fd_frame 'cron folder' fd_cron_folder
-if [ -x /usr/bin/dpkg ] && [ -x /usr/sbin/cron ]; then fd_tell '{_IS_DEBIANS}'; fi
+fd_cron_vet() {{
+  LC_ALL=C ls -lnLd "$1" && id -u root >/dev/null || return
+  while read -r fd_when fd_user fd_rest fd_rest fd_rest fd_sixth fd_rest || [ -n "$fd_when" ]; do
+    case $fd_when in @*) ;; [0-9*]*) fd_user=$fd_sixth;; *) continue;; esac
+    [ "$fd_user" = root ] || id -u -- "$fd_user" >/dev/null 2>&1 || printf '%s\\n' "$fd_user"
+  done <"$1"
+}}
+fd_debian=
+if [ -x /usr/bin/dpkg ] && [ -x /usr/sbin/cron ]; then fd_debian=1; fd_tell '{_IS_DEBIANS}'; fi
 set -- {_SYSTEM_FOLDER}/*; [ "$(uname -s)" != FreeBSD ] || set -- "$@" /usr/local{_SYSTEM_FOLDER}/*
 for fd_file do
   case $fd_file in *'~') continue;; esac
   [ -d "$fd_file" ] || fd_frame "cron found $fd_file" fd_read "$fd_file"
+done
+for fd_file in {_SYSTEM_FILE} "$@"; do
+  [ -z "$fd_debian" ] || [ ! -f "$fd_file" ] || fd_frame "cron vetted $fd_file" fd_cron_vet "$fd_file"
 done
 """
 
@@ -106,7 +119,8 @@ def _add_user_crontab(look: Look, source: CronSource, frame: Frame, *, is_busybo
 
 
 def _add_system(look: Look, frames: Frames) -> None:
-    _add_file(look, _SYSTEM_FILE, frames[f"cron file {_SYSTEM_FILE}"], has_user_column=True)
+    vetted = frames.starting("cron vetted ")
+    _add_file(look, _SYSTEM_FILE, frames[f"cron file {_SYSTEM_FILE}"], True, vetted=vetted.get(_SYSTEM_FILE))
     folder = frames["cron folder"]
     if problem := read_problem(folder):
         look.unknown(KIND, problem, _SYSTEM_FOLDER)
@@ -115,7 +129,7 @@ def _add_system(look: Look, frames: Frames) -> None:
     for path, frame in frames.starting("cron found ").items():
         if not is_absent(frame):
             skipped = folder_name_problem(path, is_debians=_IS_DEBIANS in frames)
-            _add_file(look, path, frame, True, found_in=(KIND, _SYSTEM_FOLDER), skipped=skipped)
+            _add_file(look, path, frame, True, (KIND, _SYSTEM_FOLDER), skipped, vetted.get(path))
 
 
 def _add_file(
@@ -125,6 +139,7 @@ def _add_file(
     has_user_column: bool,
     found_in: tuple[str, str] | None = None,
     skipped: str | None = None,
+    vetted: Frame | None = None,
 ) -> None:
     key = paths.key_of(path, look.home)
     source = f"./{key}" if key == CRONTAB else key
@@ -132,7 +147,26 @@ def _add_file(
         look.unknown(KIND, problem, source)
     else:
         records = _records(frame.text, look.redactor, has_user_column, problem_of=lambda _: skipped)
+        if vetted and not vetted.status:
+            records = _with_refusals(records, vetted.text)
         look.state.add(Section(KIND, source, records, is_absent(frame), origin=key, found_in=found_in))
+
+
+def _with_refusals(records: dict[str, list[Fields]], vetting: str) -> dict[str, list[Fields]]:
+    """What Debian's cron refuses. `vetting` is the file's line from `ls`, then its unknown users."""
+    listing, *strangers = vetting.split("\n")
+    found = re.match(r".{5}(?P<group>.).{2}(?P<others>.)\S* +\d+ +(?P<uid>\d+) ", listing)
+    if not found:
+        return records
+    is_unsafe = found["uid"] != "0" or "w" in (found["group"], found["others"])
+
+    def vet(job: Fields) -> Fields:
+        if "problem" in job or not (is_unsafe or job["user"] in strangers):
+            return {**job, "_is_refused": False}
+        problem = _UNSAFE_PROBLEM if is_unsafe else "its user doesn't exist, so cron skips it"
+        return {**job, "problem": problem, "_is_refused": True}
+
+    return {key: [vet(each) if "user" in each else each for each in lines] for key, lines in records.items()}
 
 
 def command_digest(command: str, redactor: Redactor) -> str:

@@ -1,9 +1,9 @@
 """An edit of a config may be declared as the file's change or as those of its keys."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 
+from fleetdeploy.diff.excuses import Excuses
 from fleetdeploy.diff.services import state_fields
 from fleetdeploy.model.change import Change, ChangeType
 from fleetdeploy.model.snapshot import FILES, AgentState
@@ -43,6 +43,7 @@ def with_files_of_declared_keys(changes: list[Change]) -> list[Change]:
         )
         if (change.kind, change.change, change.status) == ("file", "changed", "unexpected")
         and change.key in declared
+        and not change.is_loss
         and set(change.fields) <= set(_CONTENT)
         else change
         for change in changes
@@ -50,12 +51,12 @@ def with_files_of_declared_keys(changes: list[Change]) -> list[Change]:
 
 
 def with_keys_of_declared_files(
-    changes: list[Change], before: AgentState, after: AgentState, declare: Callable[[Change], Change]
+    changes: list[Change], before: AgentState, after: AgentState, excuses: Excuses
 ) -> list[Change]:
     """Where only the keys tell of the edit, a rule for the file is tried on the change they imply."""
     told = {change.key for change in changes if change.kind == "file" and _tells_content(change)}
     implied = {
-        file: declare(_implied(file, before, after))
+        file: excuses.declare(_implied(file, before, after))
         for file in {origin for change in changes if change.kind == "config" for origin in change.origins}
         - told
     }
@@ -66,7 +67,7 @@ def with_keys_of_declared_files(
         if (
             change.status == "unexpected"
             and is_explained
-            and all(each.status == "expected" for each in causes)
+            and all(each.status == "expected" and excuses.carries(each, change) for each in causes)
         ):
             cause = causes[0]
             change = replace(change, status="expected", reason=f"with {cause.key}", tolerated=cause.tolerated)

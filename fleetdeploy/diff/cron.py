@@ -33,6 +33,11 @@ def compare_crontabs(before: Records, after: Records) -> Iterator[Difference]:
     old, new = (
         [(key, fields) for key, lines in records.items() for fields in lines] for records in (before, after)
     )
+    # A snapshot that didn't ask whether cron refuses a job can't show that it began to.
+    if unvetted := {key for key, fields in old if "_is_refused" not in fields}:
+        new = [(key, _unvetted(fields) if key in unvetted else fields) for key, fields in new]
+    if unvetted := {key for key, fields in new if "_is_refused" not in fields}:
+        old = [(key, _unvetted(fields) if key in unvetted else fields) for key, fields in old]
     pairs: list[tuple[Line, Line]] = []
     for pairing in _PAIRINGS:
         old, new = pair_off(old, new, pairing, pairs)
@@ -48,6 +53,12 @@ def compare_crontabs(before: Records, after: Records) -> Iterator[Difference]:
             yield Difference(key, was, now, fields)
     yield from (Difference(key, fields, None) for key, fields in old)
     yield from (Difference(key, None, fields) for key, fields in new)
+
+
+def _unvetted(fields: Fields) -> Fields:
+    if not fields.get("_is_refused"):
+        return fields
+    return {name: value for name, value in fields.items() if name not in ("problem", "_is_refused")}
 
 
 def _edited_fields(was: Fields, now: Fields) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ def _twins(want: Fields) -> set[str]:
     return {twin for name in ("owner", "uid", "group", "gid") if name in want for twin in COMPANIONS[name]}
 
 
-def _real_path(state: AgentState, key: str, *, follow: bool = False) -> str:
+def real_path(state: AgentState, key: str, *, follow: bool = False) -> str:
     scope = state.files.scope if state.files else None
     return scope.real_path(key, follow=follow) if scope else paths.path_of(key, state.home or "/")
 
@@ -61,7 +61,7 @@ class Promises:
         effects[:] = [*(other for other in effects if other is not earlier), _merged(earlier, effect)]
 
     def _add_file(self, effect: Effect) -> None:
-        place = effect.real_path or _real_path(self._after, effect.key)
+        place = effect.real_path or real_path(self._after, effect.key)
         if effect.want is None:
             self._cleared[place] = effect.step
             self._final = {
@@ -79,13 +79,13 @@ class Promises:
         self._add(replace(effect, may_change=_ANY_FIELD) if starts_afresh else effect, place)
         if effect.follow:
             want = {name: value for name, value in effect.want.items() if name not in _OF_A_LINK_ITSELF}
-            self._add(replace(effect, want=want), _real_path(self._after, effect.key, follow=True))
+            self._add(replace(effect, want=want), real_path(self._after, effect.key, follow=True))
 
     def step_behind(self, change: Change) -> str | None:
         """The step that declared exactly this change, if any."""
         place = change.key
         if change.kind == "file":
-            place = _real_path(self._before if change.after is None else self._after, change.key)
+            place = real_path(self._before if change.after is None else self._after, change.key)
         places = (place, change.record.get("_digest", ""))
         for effect in (
             each for at in places for each in self._final.get((change.kind, change.source, at), ())
@@ -97,6 +97,12 @@ class Promises:
                 (self._cleared[each] for each in paths.ancestors(place) if each in self._cleared), None
             )
         return self._folders.get(place) if is_plain_new_folder(change) else None
+
+    def wrote(self, change: Change) -> bool:
+        """Whether a step put other content in this file, whatever became of it since."""
+        effects = self._final.get(("file", FILES, real_path(self._after, change.key)), ())
+        was = (change.before or {}).get("digest")
+        return any((effect.want or {}).get("digest", was) != was for effect in effects)
 
     def _explains(self, effect: Effect, change: Change) -> bool:
         if change.after is None:

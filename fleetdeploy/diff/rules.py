@@ -1,11 +1,13 @@
 """Whether a rule of `expect` or `tolerate` covers a change."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.declared import Rule
+from fleetdeploy.model.losses import Loss
 from fleetdeploy.model.patterns import PathPatterns, text_matches
 
 # Fields that can't help changing along with the one that is named.
@@ -26,8 +28,23 @@ COMPANIONS = {
     "image_id": {"image", "definition", "invocation"},
 }
 
+# The fields by which `to` spells out each loss.
+_TOLD_BY: dict[Loss, set[str]] = {
+    "emptied": {"size"},
+    "blanked": {"value"},
+    "stopped": {"active", "count"},
+    "disabled": {"enabled"},
+    "degraded": {"count", "health"},
+    "swapped": {"type", "target"},
+    "no longer executable": {"mode"},
+    "writable by all": {"mode"},
+    "no longer private": {"mode"},
+    "can never run": {"schedule"},
+}
+
 
 def covers(rule: Rule, change: Change, home: str) -> bool:
+    """To excuse a loss, it must also say so."""
     return (
         _is_about(rule, change)
         and (not rule.changes or change.change in rule.changes)
@@ -35,6 +52,42 @@ def covers(rule: Rule, change: Change, home: str) -> bool:
         and (rule.match is None or _matches_key(rule.match, change, home))
         and (not rule.to or _goes_to(rule, change))
     )
+
+
+def may_excuse_a_loss(rule: Rule) -> bool:
+    """Whoever expects only an addition expects to lose nothing by it."""
+    return set(rule.changes) != {"added"} if rule.loss is None else rule.loss
+
+
+def says_loss(rule: Rule, change: Change, home: str) -> bool:
+    """Whether a rule that covers the change was written with its loss in mind."""
+    if not may_excuse_a_loss(rule):
+        return False
+    if names_outright(rule, change, home):
+        return True
+    is_spelled_out = all(
+        "removed" in rule.changes if loss == "removed" else _TOLD_BY.get(loss, set()) & rule.to.keys()
+        for loss in change.losses
+    )
+    is_its_kind = bool(rule.kind or rule.source) or change.kind == "file"
+    return is_its_kind and (bool(rule.loss) or is_spelled_out)
+
+
+def names_outright(rule: Rule, change: Change, home: str) -> bool:
+    """With no wildcard, and not by a folder or a section above it."""
+    match = rule.match
+    if match is None:
+        return False
+    if change.kind == "config":
+        return paths.config_key(match, home) == change.key
+    if change.kind != "file":
+        return match == change.key or (change.kind == "service" and match == f"{change.key}.service")
+    if re.search(r"[*?\[]", re.sub(r"\\.", "", match)):
+        return False
+    try:
+        return PathPatterns([match], home).hits(paths.path_of(change.key, home), change.is_folder)
+    except ValueError:  # a rule with no kind, written for a command
+        return False
 
 
 def _is_about(rule: Rule, change: Change) -> bool:

@@ -2,14 +2,15 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from fleetdeploy.diff import rules
 from fleetdeploy.diff.compare import Comparison, compare
 from fleetdeploy.diff.config_files import with_files_of_declared_keys, with_keys_of_declared_files
 from fleetdeploy.diff.effects import Promises, is_plain_new_folder
+from fleetdeploy.diff.excuses import Excuses
+from fleetdeploy.diff.owned import with_replacements
 from fleetdeploy.diff.runtimes import with_finished_jobs, with_gateways_of_declared_units
 from fleetdeploy.diff.services import state_fields
 from fleetdeploy.diff.shared_crontabs import with_jobs_of_others
@@ -24,17 +25,20 @@ def judge(before: AgentState, after: AgentState, declared: Declared) -> Comparis
     result = compare(before, after)
     home = after.home or before.home or "/"
     promises = Promises(declared.effects, before, after)
-    declare = partial(_by_declaration, promises=promises, declared=declared, home=home)
-    changes = [declare(_guarding_crontab(change, declared, home)) for change in result.changes]
     owned = after.owned_paths([*before.agent_owned, *declared.agent_owned])
+    changes = [_guarding_crontab(change, declared, home) for change in result.changes]
+    if declared.run:
+        changes = with_replacements(changes, before, owned, promises, declared.run)
+    excuses = Excuses(declared, promises, changes, after, home)
+    changes = list(map(excuses.declare, changes))
     changes = _with_reviews(changes, owned, home)
     changes = with_jobs_of_others(changes, after, declared)
     changes = _with_stand_in_crontab(changes, after, declared)
     changes = _with_new_folders(changes)
     changes = with_files_of_declared_keys(changes)
-    changes = with_keys_of_declared_files(changes, before, after, declare)
+    changes = with_keys_of_declared_files(changes, before, after, excuses)
     changes = with_gateways_of_declared_units(with_finished_jobs(changes, after))
-    result.changes = _with_origins(changes, declare)
+    result.changes = _with_origins(changes, excuses)
     if declared.all_steps_ran:
         for broken in promises.broken():
             if isinstance(broken, Gap):
@@ -55,18 +59,6 @@ def _guarding_crontab(change: Change, declared: Declared, home: str) -> Change:
     written = (*declared.expect, *(() if is_in_a_job_store else declared.tolerate))
     named |= {paths.key_of(paths.absolute(rule.match, home), home) for rule in written if rule.match}
     return replace(change, origins=tuple(named.intersection(change.origins)))
-
-
-def _by_declaration(change: Change, promises: Promises, declared: Declared, home: str) -> Change:
-    if step := promises.step_behind(change):
-        return replace(change, status="expected", reason=step)
-    for rule in declared.expect:
-        if rules.covers(rule, change, home):
-            return replace(change, status="expected", reason=rule.reason or "expect")
-    for rule in declared.tolerate:
-        if rules.covers(rule, change, home):
-            return replace(change, status="expected", reason=rule.reason or "tolerate", tolerated=True)
-    return change
 
 
 def _with_reviews(changes: list[Change], owned: PathPatterns, home: str) -> list[Change]:
@@ -126,7 +118,6 @@ def _with_stand_in_crontab(changes: list[Change], after: AgentState, declared: D
     return [
         replace(change, status="expected", reason="it holds the crontab", tolerated=tolerated)
         if (change.kind, change.key, change.status) == ("file", section.origin, "unexpected")
-        and not change.is_loss
         and set(change.fields) <= {"digest", "size"}
         else change
         for change in changes
@@ -149,7 +140,7 @@ def _with_new_folders(changes: list[Change]) -> list[Change]:
     ]
 
 
-def _with_origins(changes: list[Change], declare: Callable[[Change], Change]) -> list[Change]:
+def _with_origins(changes: list[Change], excuses: Excuses) -> list[Change]:
     """When a file's change is declared, so are those of the packages, jobs and units read from it."""
     files = {change.key: change for change in changes if change.kind == "file"}
     judged = []
@@ -159,10 +150,13 @@ def _with_origins(changes: list[Change], declare: Callable[[Change], Change]) ->
         rewritten = [
             file for file in edited if file.change != "changed" or {"digest", "target"} & set(file.fields)
         ]
-        statuses = {file.status for file in rewritten}
+        statuses = {
+            "unexpected" if file.status == "expected" and not excuses.carries(file, change) else file.status
+            for file in rewritten
+        }
         # A unit's file accounts for its definition, and never for its crash.
         state = state_fields(change)
-        if state and declare(replace(change, fields=state)).status == "unexpected":
+        if state and excuses.declare(replace(change, fields=state)).status == "unexpected":
             statuses.add("unexpected")
         # What was read from a file that moved is not lost.
         is_for_review = not change.is_loss or all(file.change == "removed" for file in rewritten)
@@ -180,19 +174,13 @@ def _like(change: Change, cause: Change) -> Change:
 
 def _is_overruled(broken: Change, changes: list[Change], declared: Declared, home: str) -> bool:
     """A rule that names the record outright says that a later `run` edits what a step wrote."""
-    exact = [rule for rule in declared.expect if rule.match and _names_outright(rule.match, broken, home)]
+    exact = [rule for rule in declared.expect if rules.names_outright(rule, broken, home)]
     identity = (broken.kind, broken.source, broken.key)
     seen = [change for change in changes if (change.kind, change.source, change.key) == identity]
     # On a second run, the step and the command together leave it as they found it.
     if not seen and broken.before and broken.after and broken.kind != "service":
         seen = [broken]
     return any(rules.covers(rule, change, home) for rule in exact for change in seen)
-
-
-def _names_outright(match: str, change: Change, home: str) -> bool:
-    if change.kind == "file":
-        return paths.absolute(match, home) == paths.path_of(change.key, home)
-    return match == change.key
 
 
 def _unmet(

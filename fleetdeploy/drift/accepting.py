@@ -10,7 +10,7 @@ from fleetdeploy.drift.sight import to_keep, widened
 from fleetdeploy.model.declared import Declared, Rule
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import KINDS
-from fleetdeploy.text import counted
+from fleetdeploy.text import counted, joined
 
 
 def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) -> AgentResult | None:
@@ -19,10 +19,7 @@ def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) ->
     if not (baseline and look and baseline.state.key_id == look.state.key_id):
         return None
     state, shown = widened(baseline.state, look.state), {as_shown(change) for change in look.findings.changes}
-    # Unlike in `expect`, a pattern with no kind is for every kind: the user has just read the list.
-    by_kind = tuple(
-        replace(rule, kind=kind) for rule in wanted for kind in KINDS if rule.kind in (None, kind)
-    )
+    by_kind = tuple(_for_kind(rule, kind) for rule in wanted for kind in KINDS if rule.kind in (None, kind))
     judged = judge(state, look.state, Declared(expect=by_kind)).changes
     taken = [each for each in judged if each.is_declared and as_shown(each) in shown]
     if not taken:
@@ -33,13 +30,21 @@ def accept(baselines: Baselines, agent: str, wanted: list[Rule], reason: str) ->
     gone = {as_shown(change) for change in taken}
     still = [change for change in look.findings.changes if as_shown(change) not in gone]
     baselines.put_last_look(LastLook(look.state, replace(look.findings, changes=still)))
+    lost = [change.key for change in still if change.is_loss]
+    among = f"; lost among them: {joined(lost, 5)}" if lost else ""
     return AgentResult(
         agent,
         look.state.home,
         compared=True,
         changes=[replace(change, reason=reason) for change in taken],
-        notes=[f"still open: {counted(len(still), 'other change')}"] if still else [],
+        notes=[f"still open: {counted(len(still), 'other change')}{among}"] if still else [],
     )
+
+
+def _for_kind(rule: Rule, kind: str) -> Rule:
+    """The user has just read the list, so a pattern is for every kind, and for the losses of its own."""
+    is_for_files = "*" in (rule.match or "") and rule.match != "*" and not (rule.kind or rule.source)
+    return replace(rule, kind=kind, loss=kind == "file" or not is_for_files)
 
 
 def accept_departure(baselines: Baselines, agent: str) -> AgentResult:

@@ -26,6 +26,7 @@ class RuleOptions(Options):
     match: Text | None = None
     source: Text | None = None
     to: dict[str, Many[str]] = {}
+    loss: bool | None = None
     required: bool = False
     reason: str | None = None
     agents: Many[Text] = []
@@ -34,6 +35,8 @@ class RuleOptions(Options):
     def _narrow_enough(self) -> Self:
         if not (self.kind or self.match or self.source):
             raise ValueError("give a `kind` or a `match`; to let every change pass, set `fail_on: never`")
+        if self.loss is False and "removed" in self.change:
+            raise ValueError("a removal is a loss; leave out `loss: false` or `removed`")
         known = _FIELDS.get(self.kind or "") or [name for names in _FIELDS.values() for name in names]
         for name in self.to.keys() - known:
             raise ValueError(f"`to` can't test `{name}`; {did_you_mean(name, known, listed=20)}")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from fleetdeploy.model.losses import Loss, losses_of_edit
 from fleetdeploy.model.snapshot import Fields, Novelty
 
 ChangeType = Literal["added", "removed", "changed"]
@@ -43,6 +44,7 @@ class Change:
     moves: tuple[Move, ...] = ()
     passes: bool = False  # the --fail-on of `deps diff` lets it
     novelty: Novelty | None = None
+    harm: Loss | None = None  # a loss that the diff found, and that the record alone doesn't show
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -69,26 +71,15 @@ class Change:
         return self.source.endswith(":skills")
 
     @property
-    def is_loss(self) -> bool:
-        """Removed, disabled, stopped, changed type, lost its owner, or swapped for another's."""
+    def losses(self) -> tuple[Loss, ...]:
+        found = (self.harm,) if self.harm else ()
         if self.before is None or self.after is None:
-            return self.change == "removed"
-        before, after = self.before, self.after
-        return (
-            bool({"type", "leads_to", "sources"}.intersection(self.fields))
-            or (
-                "active" in self.fields
-                and (before.get("active") == "active" or after.get("active") == "failed")
-            )
-            or (
-                "enabled" in self.fields
-                and (before.get("enabled") == "enabled" or after.get("enabled") != "enabled")
-            )
-            or ("health" in self.fields and after.get("health") == "unhealthy")
-            or ("agent" in self.fields and "agent" not in after)
-            or ("count" in self.fields and after.get("count", 0) < before.get("count", 0))
-            or ("problem" in self.fields and "problem" in after)
-        )
+            return ("removed",) if self.change == "removed" else found
+        return (*losses_of_edit(self.kind, self.before, self.after, self.fields), *found)
+
+    @property
+    def is_loss(self) -> bool:
+        return bool(self.losses)
 
     def fails(self, fail_on: FailOn) -> bool:
         if fail_on == "never" or self.status in ("expected", "review"):

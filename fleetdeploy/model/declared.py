@@ -37,6 +37,16 @@ class Rule:
     to: Fields = field(default_factory=dict)
     required: bool = False
     reason: str | None = None
+    loss: bool | None = None  # whether it excuses one; by default, as its other parts say
+
+
+@dataclass(frozen=True)
+class Acting:
+    """The run between the two snapshots, for telling its writes to agent-owned files from the agent's."""
+
+    has_commands: bool
+    shipped: frozenset[str] = frozenset()  # the keys of the files that earlier runs wrote
+    overwrite: tuple[str, ...] = ()  # the paths that the user has given up
 
 
 @dataclass(frozen=True)
@@ -46,8 +56,7 @@ class Declared:
     tolerate: tuple[Rule, ...] = ()
     agent_owned: tuple[str, ...] = ()
     all_steps_ran: bool = True  # if not, what is missing is no news
+    run: Acting | None = None
     # Where agents share a crontab:
     ran_commands: bool = False  # so a loss of the others' jobs may be this one's doing
-    jobs_beside: frozenset[tuple[str, str]] = (
-        frozenset()
-    )  # the keys and states that their steps set meanwhile
+    jobs_beside: frozenset[tuple[str, str]] = frozenset()  # the keys and states that their steps set

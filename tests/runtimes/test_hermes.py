@@ -151,7 +151,7 @@ def test_a_config_still_has_a_mode(home):
     with home.changing() as result:
         home.sh("chmod 666 .hermes/.env; echo '# why' >> .hermes/.env")
 
-    assert result.told() == {".hermes/.env": "changed: mode 0644 -> 0666"}
+    assert result.told() == {".hermes/.env": "changed: mode 0644 -> 0666  (writable by all)"}
 
 
 def test_skills_missing_swapped_archived_and_self_written(home):

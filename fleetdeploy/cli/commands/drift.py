@@ -104,7 +104,10 @@ def accept(
         what = (
             f"the last `drift` showed no change that matches `{invocation.redactor.mask(' '.join(patterns))}`"
         )
-        raise InputError(Problem(what, hint="run `fleetdeploy drift`, and give a key as it prints it"))
+        hint = "run `fleetdeploy drift`, and give a key as it prints it"
+        if not (kind or source) and any("*" in pattern and pattern != "*" for pattern in patterns):
+            hint += "; a wildcard takes a lost job, service, package or setting only with --kind"
+        raise InputError(Problem(what, hint=hint))
     keeping = _Keeping()
     with keeping.attempt():
         Recording(invocation.store, report).finish()

@@ -1,0 +1,93 @@
+"""What makes a change a loss, as far as the record alone can tell."""
+
+import re
+import stat
+from collections.abc import Collection, Iterator
+from typing import Literal
+
+from fleetdeploy.model.snapshot import Fields
+
+Loss = Literal[
+    "removed",
+    "emptied",
+    "blanked",
+    "stopped",
+    "disabled",
+    "degraded",
+    "swapped",
+    "no longer executable",
+    "writable by all",
+    "no longer private",
+    "drop-in removed",
+    # It takes more than the record to tell these.
+    "doubled",
+    "can never run",
+    "replaced",
+]
+
+_DROP_IN = re.compile(r"[^/]*\b(?:service|timer|socket|path)\.d/[^/]+$")
+_LONGEST_FLAG = 8  # a longer file that is cut to one byte has had an `echo >`
+
+
+def losses_of_edit(kind: str, before: Fields, after: Fields, fields: Collection[str]) -> Iterator[Loss]:
+    """`fields` are those that changed."""
+    if {"type", "leads_to", "sources"}.intersection(fields):
+        yield "swapped"
+    elif kind == "file":
+        yield from _of_file(before, after, fields)
+    if "active" in fields and (before.get("active") == "active" or after.get("active") == "failed"):
+        yield "stopped"
+    elif (
+        ("health" in fields and after.get("health") == "unhealthy")
+        or ("count" in fields and after.get("count", 0) < before.get("count", 0))
+        or ("agent" in fields and "agent" not in after)
+        or ("problem" in fields and "problem" in after and not (kind == "cron" and "problem" in before))
+    ):
+        yield "degraded"
+    if "enabled" in fields and (before.get("enabled") == "enabled" or after.get("enabled") != "enabled"):
+        yield "disabled"
+    if _is_blanked(kind, before, after, fields):
+        yield "blanked"
+    if (kind == "cron" or "definition" in fields) and _drop_ins(before) - _drop_ins(after):
+        yield "drop-in removed"
+
+
+def _of_file(before: Fields, after: Fields, fields: Collection[str]) -> Iterator[Loss]:
+    was, now = before.get("size", 0), after.get("size")
+    if "size" in fields and ((was and now == 0) or (was > _LONGEST_FLAG and now == 1)):
+        yield "emptied"
+    modes = [str(each.get("mode")) for each in (before, after)]
+    is_bare_link = after.get("type") == "symlink" and "leads_to" not in after
+    if "mode" in fields and not is_bare_link and all(re.fullmatch("[0-7]+", mode) for mode in modes):
+        yield from _of_mode(int(modes[0], 8), int(modes[1], 8), is_folder=after.get("type") == "directory")
+
+
+def _of_mode(was: int, now: int, *, is_folder: bool) -> Iterator[Loss]:
+    lost, gained = was & ~now, now & ~was
+    # To shut someone out altogether, as 0755 -> 0700 does, is a choice and no accident.
+    still_read = (now & (stat.S_IRUSR | stat.S_IRGRP | stat.S_IROTH)) >> 2
+    if lost & (still_read if is_folder else still_read | stat.S_IXUSR):
+        yield "no longer executable"
+    if gained & stat.S_IWOTH:
+        yield "writable by all"
+    if gained & (stat.S_IRGRP | stat.S_IROTH) and not was & stat.S_IROTH:
+        yield "no longer private"
+
+
+def _is_blanked(kind: str, before: Fields, after: Fields, fields: Collection[str]) -> bool:
+    if "value" in fields:
+        return _is_blank(after) and not _is_blank(before)
+    needed = {"prompt": "prompt_length", "script": "script", "deliver": "deliver"} if kind == "cron" else {}
+    return any(name in fields and shown in before and shown not in after for name, shown in needed.items())
+
+
+def _is_blank(fields: Fields) -> bool:
+    """A value that is masked has only the marks."""
+    value = fields.get("value", "?")
+    is_shown_blank = not value.strip() if isinstance(value, str) else value in (None, [], {})
+    return is_shown_blank or "_is_blank" in fields or "_is_empty" in fields
+
+
+def _drop_ins(fields: Fields) -> set[str]:
+    """Less their folders, as /lib and /usr/lib may be one."""
+    return {found[0] for path in fields.get("_files", ()) if (found := _DROP_IN.search(path))}
