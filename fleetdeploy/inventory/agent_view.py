@@ -190,6 +190,5 @@ class AgentView:
         )
         source = rule.source and self._texts.filled(rule.source)
         to = self._texts.rendered(rule.to)
-        return Rule(
-            rule.kind, tuple(rule.change), match, source, to, rule.required, self._texts.rendered(rule.reason)
-        )
+        reason = self._texts.rendered(rule.reason)
+        return Rule(rule.kind, tuple(rule.change), match, source, to, rule.required, reason, rule.loss)
