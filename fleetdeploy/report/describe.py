@@ -8,6 +8,7 @@ from fleetdeploy.model.change import Change, Move
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
+_EVIDENT = ("removed", "emptied", "stopped", "disabled", "degraded", "swapped")  # from the row itself
 _MOST_LINES, _WIDEST_LINE = 4, 100  # of a line diff
 
 
@@ -78,6 +79,9 @@ def summary(change: Change) -> str:
     else:
         text = ", ".join(_edits(change, change.before, change.after))
     notes = [change.source] if tells_source(change.kind, change.source) else []
+    if change.status != "expected" and "problem" not in change.record:
+        evident = (*_EVIDENT, "replaced") if "emptied" in change.losses else _EVIDENT
+        notes += [loss for loss in change.losses if loss not in evident]
     if change.reason and change.reason.startswith("moved to"):
         notes.append(change.reason)
     return f"{text}  ({', '.join(notes)})" if notes else text

@@ -19,7 +19,7 @@ def folded(rows: Sequence[Row]) -> list[Row]:
     kept = [row for row in rows if not _may_fold(row)]
     for row in filter(_may_fold, rows):
         change = row.first
-        alike[row.standing, change.change, change.novelty, gravity(change)].append(row)
+        alike[row.standing, change.change, change.novelty, gravity(change), change.losses].append(row)
     for (standing, *_), each in alike.items():
         kept += _by_folder(each, _MOST_ROUTINE_IN_A_FOLDER if standing.is_routine else _MOST_IN_A_FOLDER)
     return sorted(kept, key=order)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from fleetdeploy.model.outcomes import UNDECLARED, outcome_on
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.report import package_changes
 from fleetdeploy.report.drift import accept_headline, baseline_headline, drift_headline
@@ -108,6 +109,9 @@ def _run(report: Report) -> list[str]:
         parts += [f"{word} on {_names(agents)}"] if agents else []
     parts += _unknown(report)
     clean = [agent for agent in _with_verdict(report, "clean") if agent.compared]
+    if let_pass := [agent for agent in clean if outcome_on(report, agent) == UNDECLARED]:
+        parts.append(f"undeclared changes let pass on {_names(let_pass)}, {_tally(let_pass)}")
+        clean = [agent for agent in clean if outcome_on(report, agent) != UNDECLARED]
     if clean and parts:
         names = _names(clean) if len(clean) <= 5 else counted(len(clean), "other")
         parts.append(f"{'no finding' if report.command == 'wrap' else 'clean'} on {names}")

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 
 from fleetdeploy.text import counted, joined, printable
 
-VERDICT_COLOURS = {"clean": "green", "failed": "red", "unknown": "yellow"}
+VERDICT_COLOURS = {"clean": "green", "failed": "red", "unknown": "yellow", "undeclared": "yellow"}
 MOST_NAMES = 5
 _ALWAYS_NAMED = 3
 _LONGEST_OPTIONAL_NAMES = 16

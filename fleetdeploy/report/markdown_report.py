@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fleetdeploy.model.result import Report, overall_verdict
+from fleetdeploy.model.outcomes import UNDECLARED, outcome_of
+from fleetdeploy.model.result import Report
 from fleetdeploy.report.changes import odd_ones_out
 from fleetdeploy.report.facts import Group, groups_of
 from fleetdeploy.report.headline import title_and_outcome
@@ -27,7 +28,7 @@ _MOST_QUOTED_LINES = 40
 
 def reports_markdown(reports: Sequence[Report]) -> str:
     parts = [part for report in reports for part in report.parts]
-    page = _opening(parts, overall_verdict(reports))
+    page = _opening(parts, outcome_of(reports))
     told = [(part, group) for part in parts for group in groups_of(part)]
     header = [*["Run"] * (len(parts) > 1), "Agents", "Kind", "What", "Detail", "Result"]
     titles = {id(part): [title_and_outcome(part)[0]] * (len(parts) > 1) for part in parts}
@@ -52,9 +53,12 @@ def reports_markdown(reports: Sequence[Report]) -> str:
 
 
 def _opening(parts: Sequence[Report], verdict: str) -> Markdown:
-    page = Markdown(f"fleetdeploy: {verdict if verdict == 'clean' else verdict.upper()}")
+    words = {"clean": "clean", UNDECLARED: "undeclared changes"}
+    page = Markdown(f"fleetdeploy: {words.get(verdict, verdict.upper())}")
     shown = (
-        parts if len(parts) <= _MOST_HEADLINES else sorted(parts, key=lambda part: part.verdict == "clean")
+        parts
+        if len(parts) <= _MOST_HEADLINES
+        else sorted(parts, key=lambda part: outcome_of([part]) == "clean")
     )
     for part in shown[:_MOST_HEADLINES]:
         title, outcome = title_and_outcome(part)

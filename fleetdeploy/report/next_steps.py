@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from fleetdeploy import shell
 from fleetdeploy.model.result import Report
-from fleetdeploy.report.suggestions import accept_line, expect_line
+from fleetdeploy.report.suggestions import accept_line, expect_line, loss_rules
 
 Row = tuple[str, str]  # a label, and the advice
 
+_LOSS, _MOST_LOSSES = "a LOSS:", 5
 _VERBS = {"phase": "roll it out", "resume": "go on", "rollback": "roll back"}
 
 
@@ -20,8 +21,9 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
     if report.verdict != "clean" and report.run and report.before and report.after:
         yield "see it again:", f"fleetdeploy log {report.run}"
     yield from _recovery(report)
-    if command := accept_line(report):
-        yield "meant it?", command
+    if offer := accept_line(report):
+        command, takes_a_loss = offer
+        yield (_LOSS, f"only if it was meant: {command}") if takes_a_loss else ("meant it?", command)
     if rules := expect_line(report):
         lead = "add to the phase's expect: " if report.has_expect else "add to the phase:  expect: "
         lead = "add to the check's expect: " if report.subject.startswith("recover:") else lead
@@ -29,12 +31,21 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
             "meant it?",
             f"add:  --expect {shell.quote(rules)}" if report.command == "wrap" else lead + rules,
         )
+    yield from _losses(report)
     if (
         report.command == "plan"
         and is_last
         and (report.agents or any("would" in note for note in report.notes))
     ):
         yield "", f"nothing was changed; add {report.applying} to {_VERBS[report.planned]}"
+
+
+def _losses(report: Report) -> Iterator[Row]:
+    rules = loss_rules(report)
+    for rule in rules[:_MOST_LOSSES]:
+        yield _LOSS, f"only if you mean it, declare {rule}"
+    if more := len(rules[_MOST_LOSSES:]):
+        yield _LOSS, f"and {more:,} more, in --format json"
 
 
 def _left_out(report: Report) -> Iterator[Row]:

@@ -61,7 +61,7 @@ def of_change(report: Report, change: Change) -> Standing:
         return Standing(0, "STILL DIFFERS", "red")
     if report.fails(change):
         return Standing(0, change.status.upper(), "red")
-    return Standing(1, change.status, "yellow")
+    return Standing(1, f"let pass, {'missing' if change.status == 'missing' else 'undeclared'}", "yellow")
 
 
 def of_check(check: CheckResult) -> Standing:
@@ -76,7 +76,7 @@ def of_check(check: CheckResult) -> Standing:
     if check.optional:
         return Standing(2, "failed (optional)", "yellow")
     is_recent = check.when == "now" or DIFFERS_FOR_NOW in check.detail
-    return Standing(2, "failed" if is_recent else "already failing", "yellow")
+    return Standing(2, "failing (let pass)" if is_recent else "already failing", "yellow")
 
 
 def latest_checks(agent: AgentResult) -> Iterator[tuple[Standing, CheckResult]]:

@@ -1,49 +1,92 @@
-"""What would let a report's changes pass, and no others: `expect` rules, or an `accept` command."""
+"""What would let a report's changes pass, and no others: `expect` rules, or an `accept` command.
+
+A hint gets pasted unread, so none covers a loss. What would allow a loss is offered apart, one at a time.
+"""
 
 import json
 import re
 
 from fleetdeploy import shell
+from fleetdeploy.diff.rules import covers
 from fleetdeploy.model import paths
 from fleetdeploy.model.change import Change
+from fleetdeploy.model.declared import Rule
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.result import Report
 from fleetdeploy.model.snapshot import CRONTAB
 
 _YAML_WORDS = ("null", "Null", "NULL")
 _HOME = "{{ agent.home }}"
+_MOST_TRIED = 20
 
 
 def expect_line(report: Report) -> str | None:
-    """A YAML list on one line."""
+    """For the changes that lose nothing, as a YAML list on one line."""
+    rules = _rules(report, are_losses=False)
+    return f"[{', '.join(rules)}]" if rules else None
+
+
+def loss_rules(report: Report) -> list[str]:
+    return _rules(report, are_losses=True)
+
+
+def _rules(report: Report, *, are_losses: bool) -> list[str]:
     if report.command not in ("phase", "resume", "wrap"):
-        return None
+        return []
     rules: dict[str, None] = {}
     for agent in report.agents:
         failing = [
-            change for change in agent.changes if change.status == "unexpected" and report.fails(change)
+            change
+            for change in agent.changes
+            if change.status == "unexpected" and report.fails(change) and change.is_loss == are_losses
         ]
         files = {change.key: change for change in failing if change.kind == "file"}
         for change in failing:
             if not _follows_from_another(change, files):
                 rules[_rule(change, agent.home or "/")] = None
-    return f"[{', '.join(rules)}]" if rules else None
+    return list(rules)
 
 
-def accept_line(report: Report) -> str | None:
-    """For one of the changes that `drift` found."""
-    open_changes = [each for agent in report.agents for each in agent.changes if each.status != "expected"]
-    if report.command != "drift" or not open_changes:
+def accept_line(report: Report) -> tuple[str, bool] | None:
+    """For one of the changes that `drift` found, with whether it takes a loss: only if each one would."""
+    if report.command != "drift":
         return None
-    # A folder's name would take all that is in it, and a skill is to be read first.
-    first = min(open_changes, key=lambda each: (each.is_folder, each.is_skill, each.novelty != "new"))
-    pattern = _showable(_anchored(first.key), "?") if first.kind == "file" else _showable(first.key, "*")
+    offers = []
+    for agent in report.agents:
+        open_changes = sorted((each for each in agent.changes if each.status != "expected"), key=_reluctance)
+        losses = [each for each in open_changes if each.is_loss]
+        tried = [each for each in open_changes if not each.is_loss][:_MOST_TRIED]
+        safe = (each for each in tried if not any(_takes(each, loss, agent.home or "/") for loss in losses))
+        if change := next(safe, None):
+            offers.append((False, change))
+        elif open_changes:
+            offers.append((True, (losses or open_changes)[0]))
+    if not offers:
+        return None
+    takes_a_loss, first = min(offers, key=lambda offer: (offer[0], _reluctance(offer[1])))
+    pattern = _pattern(first)
     # The last `drift` of other agents, and other kinds, may have shown the same key.
     kind = "" if first.kind == "file" else f" --kind {first.kind}"
     ending = f"{kind} --limit {shell.quote(first.agent)} --reason WHY"
     if pattern.startswith("-"):
-        return f"fleetdeploy accept{ending} -- {shell.quote(pattern)}"
-    return f"fleetdeploy accept {shell.quote(pattern)}{ending}"
+        return f"fleetdeploy accept{ending} -- {shell.quote(pattern)}", takes_a_loss
+    return f"fleetdeploy accept {shell.quote(pattern)}{ending}", takes_a_loss
+
+
+def _reluctance(change: Change) -> tuple[bool, bool, bool]:
+    """A folder's name would take all that is in it, and a skill is to be read first."""
+    return change.is_folder, change.is_skill, change.novelty != "new"
+
+
+def _pattern(change: Change) -> str:
+    return _showable(_anchored(change.key), "?") if change.kind == "file" else _showable(change.key, "*")
+
+
+def _takes(change: Change, loss: Change, home: str) -> bool:
+    """Whether the command for `change` would take `loss` along."""
+    if change.kind != "file":
+        return covers(Rule(change.kind, match=_pattern(change)), loss, home)
+    return change.key in loss.origins or covers(Rule(loss.kind, match=_pattern(change)), loss, home)
 
 
 def _follows_from_another(change: Change, files: dict[str, Change]) -> bool:
@@ -71,6 +114,9 @@ def _rule(change: Change, home: str) -> str:
             name: change.after[name] for name in ("type", "mode", "owner", "group") if name in change.fields
         }
         written["to"] = json.dumps(values or {"type": "directory"})
+    # An edit that was harmless on the canary may empty the file on the next agent.
+    if change.change == "changed" or (change.change == "added" and change.is_loss):
+        written["loss"] = json.dumps(change.is_loss)
     return "{" + ", ".join(f"{name}: {value}" for name, value in written.items()) + "}"
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from fleetdeploy.model.outcomes import outcome_of
 from fleetdeploy.model.result import Report, StepResult
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.changes import add_changes
@@ -32,7 +33,7 @@ def reports_text(reports: Sequence[Report], colour: bool, columns: int | None = 
 def _add_report(page: Page, report: Report, *, is_last: bool) -> None:
     page.fleet = [agent.name for agent in report.agents]
     page.gap()
-    page.line(headline(report), VERDICT_COLOURS[report.verdict])
+    page.line(headline(report), VERDICT_COLOURS[outcome_of([report])])
     page.gap()
     add_findings(page, report.findings if is_last else (), indent="  ")
     add_refusals(page, report)

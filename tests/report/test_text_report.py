@@ -175,8 +175,8 @@ def test_a_terminal_gets_lines_that_fit_and_a_pipe_gets_them_whole():
 
     narrow, piped = (reports_text([report], False, columns).splitlines() for columns in (80, None))
 
-    assert narrow[-1] == piped[-1]  # the advice is to be copied
-    assert max(map(len, narrow[:-1])) <= 80
+    assert narrow[-2:] == piped[-2:]  # the advice is to be copied
+    assert max(map(len, narrow[:-2])) <= 80
     assert " ".join(narrow).split() == " ".join(piped).split()
     assert "removed" in piped[2]
     assert piped[2].endswith("UNEXPECTED")

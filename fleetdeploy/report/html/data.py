@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetdeploy.model.change import Change
+from fleetdeploy.model.outcomes import outcome_of, outcome_on
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.report.changes import odd_ones_out
 from fleetdeploy.report.facts import (
@@ -49,7 +50,7 @@ def _part(report: Report) -> dict[str, Any]:
     return {
         "title": title.removesuffix(f" ({report.undoes})"),
         "outcome": outcome,
-        "verdict": report.verdict,
+        "verdict": outcome_of([report]),
         "isPlan": report.command == "plan",
         "about": [each for each in about.items() if each[1]],
         "started": report.started,
@@ -65,7 +66,7 @@ def _agent(report: Report, agent: AgentResult) -> dict[str, Any]:
     idle = "protected" if agent.protected else "not touched" if report.run or agent.batch else "not compared"
     return {
         "name": agent.name or REPOSITORY,
-        "verdict": verdict_if_any(report, agent) or idle,
+        "verdict": outcome_on(report, agent) if verdict_if_any(report, agent) else idle,
         "compared": bool(kinds_compared(report, agent)),
         **{name: getattr(agent, name) for name in ("platform", "batch", "canary", "started", "ended")},
     }

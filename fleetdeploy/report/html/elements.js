@@ -23,7 +23,7 @@ function button(selector, onClick, ...children) {
 
 const number = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const toneOf = (verdict) => ({ failed: "failed", unknown: "unknown", clean: "passed" })[verdict] ?? "note";
+const toneOf = (verdict) => ({ failed: "failed", unknown: "unknown", undeclared: "warning", clean: "passed" })[verdict] ?? "note";
 const worstTone = (tones) => TONES.find((tone) => tones.includes(tone)) ?? "note";
 const chip = (tone, text) => h(`span.chip.${tone}`, text);
 

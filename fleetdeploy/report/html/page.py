@@ -9,7 +9,8 @@ from pathlib import Path
 from string import Template
 
 from fleetdeploy import __version__
-from fleetdeploy.model.result import Report, overall_verdict
+from fleetdeploy.model.outcomes import outcome_of
+from fleetdeploy.model.result import Report
 from fleetdeploy.report.commands.deps_diff import DependencyDiff
 from fleetdeploy.report.headline import title_and_outcome
 from fleetdeploy.report.html.data import page_data
@@ -20,10 +21,10 @@ _SCRIPTS = ("elements.js", "timeline.js", "grid.js", "details.js", "findings.js"
 
 
 def reports_html(reports: Sequence[Report]) -> str:
-    verdict = overall_verdict(reports)
+    verdict = outcome_of(reports)
     parts = [part for report in reports for part in report.parts]
     usual = parts[0] if parts[0].command == "plan" else parts[-1]
-    decisive = next((part for part in parts if part.verdict == verdict != "clean"), usual)
+    decisive = next((part for part in parts if outcome_of([part]) == verdict != "clean"), usual)
     title, outcome = (escape(printable(text)) for text in title_and_outcome(decisive))
     data = page_data(reports) | {"first": [part is decisive for part in parts].index(True)}
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
