@@ -18,6 +18,7 @@ from fleetdeploy.cli.progress import progress_display
 from fleetdeploy.cli.streams import complain, warn, write_out
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
 from fleetdeploy.masking import Redactor
+from fleetdeploy.model.outcomes import outcome_of
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.result import Report, Verdict, overall_verdict
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports, formats_of
@@ -190,7 +191,8 @@ class Invocation:
         )
 
     def finish(self, reports: Sequence[Report]) -> Exit:
-        return self.emit(Reports(reports), overall_verdict(reports))
+        is_news = outcome_of(reports) != "clean"
+        return self.emit(Reports(reports), overall_verdict(reports), is_the_point=is_news)
 
     def emit(self, result: Printable, verdict: Verdict, *, is_the_point: bool = False) -> Exit:
         """--quiet doesn't hide a listing that `is_the_point` of its command."""

@@ -18,6 +18,7 @@ from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.diff.verdict import judge
+from fleetdeploy.model.outcomes import outcome_on
 from fleetdeploy.model.result import AgentResult, Refusal
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
@@ -135,7 +136,7 @@ class AgentRun:
                 managed.remember(self.record, member.redactor, runner.effects, result.after_success)
             self._end(backup, None if self.work.after_success or result.checks else after)
         self.before, result.ended = None, time.time()
-        self._fleet.progress.finished(member.name, self._phase.report.verdict_of(result))
+        self._fleet.progress.finished(member.name, outcome_on(self._phase.report, result))
 
     def take_verdict(self) -> bool:
         """From the record, if the agent was judged before the run was interrupted."""
@@ -161,6 +162,7 @@ class AgentRun:
             self.work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
         )
         declared = with_others(declared, self.work, self._phase)
+        declared = replace(declared, run=managed.acting(self.record))
         judge(before, after, declared).report_to(result, member.redactor)
         recording.add("after", after)
         is_excused = self.record.roster.allow_leftovers or self.work.phase.recovers

@@ -17,6 +17,4 @@ def with_others(declared: Declared, work: AgentWork, phase: PhaseWork) -> Declar
         for ready in other.steps + other.after_success
         if isinstance(ready.step, Cron)
     )
-    return replace(
-        declared, ran_commands=any(each.runs_command for each in work.footprints), jobs_beside=jobs
-    )
+    return replace(declared, jobs_beside=jobs)

@@ -42,7 +42,8 @@ def runs_in_store(store: Store) -> list[PastRun]:
                 run_id, command.replace("resume", "phase"), subject, by, "unfinished", agents
             )
         elif event.get("event") == "run-ended" and run_id in runs:
-            outcome = "interrupted" if event.get("interrupted") else str(event.get("verdict"))
+            told = event.get("outcome") or event.get("verdict")
+            outcome = "interrupted" if event.get("interrupted") else str(told)
             agents = [str(name) for name in event.get("agents") or ()]
             runs[run_id] = replace(runs[run_id], outcome=outcome, agents=agents)
     return list(runs.values())

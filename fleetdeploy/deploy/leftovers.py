@@ -9,10 +9,11 @@ from dataclasses import replace
 from itertools import takewhile
 
 from fleetdeploy.capture.fleet import Fleet, Member
+from fleetdeploy.deploy import managed
 from fleetdeploy.deploy.looks import look_again
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.change import Change, FailOn
-from fleetdeploy.model.declared import Declared
+from fleetdeploy.model.declared import Declared, Effect
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.records.entries import Run
@@ -33,7 +34,6 @@ def add_leftovers(
     fail_on: FailOn,
 ) -> None:
     """`result` is that of the run in `record`, just judged on `after` and `declared`. Raises RecordError."""
-    promised = {(effect.kind, effect.key) for effect in declared.effects}
     for run in _unsettled(record.folder.ledger, record.run.phase, fleet.view.inventory.all_phases):
         if run.id == record.id:
             continue
@@ -44,13 +44,18 @@ def add_leftovers(
         except (RecordError, AttributeError, LookupError, TypeError) as error:  # a record may hold anything
             what = f"what run {run.id} left can't be told: {error}"
             raise RecordError(f"{what}; --allow-leftovers goes on without that") from error
-        found = [change for change in found if (change.kind, change.key) not in promised]
+        found = [change for change in found if not any(_settles(each, change) for each in declared.effects)]
         add_left(result, run.id, found, fail_on, f"`fleetdeploy rollback {run.id} --apply`")
 
 
 def add_left(result: AgentResult, run: str, found: Sequence[Change], fail_on: FailOn, cure: str) -> None:
     told = {change.identity for change in result.changes}
-    left = [change for change in found if change.fails(fail_on) and change.identity not in told]
+    told_lost = {change.identity for change in result.changes if change.is_loss}
+    left = [
+        change
+        for change in found
+        if change.fails(fail_on) and change.identity not in (told_lost if change.is_loss else told)
+    ]
     if left:
         result.changes += [replace(change, reason=f"left by run {run}") for change in left]
         result.notes.append(
@@ -64,6 +69,14 @@ def _unsettled(ledger: Ledger, phase: str, phases: Container[str]) -> list[Run]:
     ids = {run.id for run in since_clean if run.phase not in phases and run.has_touched and not run.is_undone}
     ids |= {run.id for run in ledger.unsettled(phase)}
     return [run for run in ledger.runs.values() if run.id in ids]
+
+
+def _settles(effect: Effect, change: Change) -> bool:
+    """To write a file again brings back neither what it replaced nor a mode that the step doesn't set."""
+    is_damaged = change.kind == "file" and change.after and change.is_loss
+    if is_damaged and (change.harm or ("mode" in change.fields and "mode" not in (effect.want or {}))):
+        return False
+    return (effect.kind, effect.key) == (change.kind, change.key)
 
 
 def _some(changes: list[Change]) -> str:
@@ -87,18 +100,17 @@ def _still_there(
         effects=tuple(effect for step in steps for effect in step.effects),
         expect=(*declared.expect, *(rule for step in steps for rule in step.side_effects)),
         all_steps_ran=False,
-        ran_commands=any(step.is_command for step in steps),
+        run=managed.acting(record),
     )
     judged = AgentResult(member.name)
     judge(before, after, declared).report_to(judged, member.redactor)
     later = (RunRecord(record.folder, run.id).verdict for run in record.folder.ledger.after(record.id))
-    meant = {
-        change.identity for each in later if each for change in each.changes if change.status == "expected"
-    }
+    since = [change for each in later if each for change in each.changes if change.status == "expected"]
+    meant = {(change.identity, is_loss) for change in since for is_loss in (False, change.is_loss)}
     for change in judged.changes:
         if (
             (suspects is None or change.identity in suspects)
-            and change.identity not in meant
+            and (change.identity, change.is_loss) not in meant
             and not is_past(change)
         ):
             yield change

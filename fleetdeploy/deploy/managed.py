@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.change import Change
-from fleetdeploy.model.declared import Effect
+from fleetdeploy.model.declared import Acting, Effect
 from fleetdeploy.model.result import StepResult
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.records.run_record import RunRecord
+
+
+def acting(record: RunRecord) -> Acting:
+    """An edit to a file that we wrote is refused before the run, so what a step replaced there was ours."""
+    first = {key for key, earlier in record.journal.starting("managed ", str).items() if not earlier}
+    has_commands = any(step.is_command for step in record.begun.values())
+    return Acting(has_commands, frozenset(record.folder.ledger.managed) - first, (*record.roster.overwrite,))
 
 
 def remember(

@@ -6,6 +6,7 @@ from typing import Any
 
 from fleetdeploy.deploy.controller import operator
 from fleetdeploy.model.events import cluster, monitoring_lines
+from fleetdeploy.model.outcomes import outcome_of
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.log import encoded
@@ -52,6 +53,7 @@ class Recording:
         agents = {agent.name: self._summary(agent) for agent in report.agents if not agent.protected}
         outcome: dict[str, Any] = {
             "verdict": report.verdict,
+            "outcome": outcome_of([report]),
             "interrupted": report.interrupted,
             "unfinished": report.interrupted or any(agent.is_unfinished for agent in report.agents),
             "agents": agents,

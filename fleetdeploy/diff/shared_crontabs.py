@@ -20,7 +20,8 @@ def with_jobs_of_others(changes: list[Change], after: AgentState, declared: Decl
         if change.after is None and job.get("_named") is False:
             key, job = next((each for each in theirs if _runs_the_same(job, each[1])), (key, job))
             state = "present"
-        may_be_ours = declared.ran_commands and change.before and (key, state) not in declared.jobs_beside
+        ran_commands = declared.run and declared.run.has_commands
+        may_be_ours = ran_commands and change.before and (key, state) not in declared.jobs_beside
         if "_agent" not in job or may_be_ours:
             return change
         marked = {"_agent": job["_agent"]}

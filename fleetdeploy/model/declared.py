@@ -57,6 +57,5 @@ class Declared:
     agent_owned: tuple[str, ...] = ()
     all_steps_ran: bool = True  # if not, what is missing is no news
     run: Acting | None = None
-    # Where agents share a crontab:
-    ran_commands: bool = False  # so a loss of the others' jobs may be this one's doing
-    jobs_beside: frozenset[tuple[str, str]] = frozenset()  # the keys and states that their steps set
+    # Where agents share a crontab, the keys and states that the others' steps set meanwhile.
+    jobs_beside: frozenset[tuple[str, str]] = frozenset()

@@ -17,6 +17,7 @@ from fleetdeploy.inventory.mistakes import Mistakes
 from fleetdeploy.inventory.references import check_empty_parts, mapping
 from fleetdeploy.inventory.rule_schema import RuleOptions
 from fleetdeploy.model.change import FailOn
+from fleetdeploy.model.declared import Acting
 from fleetdeploy.model.result import Report
 from fleetdeploy.text import to_bytes
 
@@ -42,7 +43,7 @@ def wrap(
     report = Report("wrap", subject, fail_on=fail_on, variables=invocation.masked_variables)
     with invocation.progress() as progress, invocation.connected(agents, progress) as fleet:
         views = {name: fleet.agent_view(member, mistakes) for name, member in fleet.members.items()}
-        declared = {name: replace(view.declared(rules), ran_commands=True) for name, view in views.items()}
+        declared = {name: replace(view.declared(rules), run=Acting(True)) for name, view in views.items()}
         checks = {name: PhaseChecks.of_the_fleet(fleet.view.inventory, view) for name, view in views.items()}
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
