@@ -10,7 +10,7 @@ from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.result import AgentResult, CheckResult, Report, StepResult, overall_verdict
 from fleetdeploy.model.snapshot import Fields, Gap
 from fleetdeploy.report.standing import verdict_if_any
-from fleetdeploy.report.suggestions import expect_line
+from fleetdeploy.report.suggestions import expect_line, loss_rules
 
 FORMAT = 1
 
@@ -158,4 +158,5 @@ def _run(report: Report) -> dict[str, Any]:
         "after_success_not_run": [agent.name for agent in report.missed_after_success],
         "not_started": report.not_started,
         "expect": expect_line(report),
+        "loss_rules": loss_rules(report),
     }
