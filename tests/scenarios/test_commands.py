@@ -173,7 +173,7 @@ def test_wrap_reports_a_failed_command_and_takes_its_own_hint(project):
 
     failed = project.report("wrap", "--", "sh", "-c", "rm a/app/f; exit 9", status=1)
     project.write("a/app/f", "")
-    project.run("wrap", "--expect", failed.json["runs"][0]["expect"], "--", "rm", "a/app/f")
+    project.run("wrap", "--expect", failed.json["runs"][0]["loss_rules"][0], "--", "rm", "a/app/f")
 
     assert (failed.json["runs"][0]["command_status"], failed.changes("key")) == (9, [("app/f",)])
     project.run("wrap", "--fail-on", "unexpected", "--", "touch", "a/app/g", status=1)

@@ -56,10 +56,11 @@ def test_a_dropped_job_stops_the_rollout_at_the_canary(project, hosts):
     assert ("cron", "removed", "~/bin/send-digest", "unexpected") in project.report(*again).changes()
 
 
-def test_the_printed_expect_line_lets_the_phase_through(project, hosts):
+def test_the_rule_printed_for_a_loss_lets_the_phase_through(project, hosts):
     project.inventory(DROPS_A_JOB)
-    hint = re.search(r"expect: .*", project.run("phase", "sync", "--apply", status=1).stdout)[0]
-    project.inventory(f"{DROPS_A_JOB}        {hint}")
+    told = project.run("phase", "sync", "--apply", status=1).stdout
+    assert "expect:" not in told
+    project.inventory(f"{DROPS_A_JOB}        expect: {re.search(r'a LOSS: .*? ({.*)', told)[1]}")
 
     run = project.report("phase", "sync", "--apply")
 

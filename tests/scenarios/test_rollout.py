@@ -373,7 +373,7 @@ def test_a_broad_file_rule_excuses_no_job_lost_from_a_crontab_file(project):
 
     run = project.run("phase", "go", "--apply", status=1)
 
-    assert "add to the phase's expect: [{kind: cron, change: removed, match: backup}]" in run.stdout
+    assert "declare {kind: cron, change: removed, match: backup}" in run.stdout
 
 
 def test_the_hint_for_a_folders_mode_allows_nothing_inside_it(project):
