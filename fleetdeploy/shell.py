@@ -2,10 +2,13 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 # Where printf is no builtin, each call has to fit the kernel's limit on one argument.
 _PRINTF_CHUNK = 16_000
+_WORDS_PER_CALL = 200
+_MOST_SYNCED_BY_NAME = 64
 _NOT_PLAIN = re.compile(rb"\A-|[^\n -$&(-\[\]-~]")  # a first `-` would be an option
 
 
@@ -15,6 +18,29 @@ def quote(text: str) -> str:
 
 def words(texts: Iterable[str]) -> str:
     return " ".join(map(quote, texts))
+
+
+def chunks(texts: Iterable[str], *, of: int = 1) -> Iterator[list[str]]:
+    """As many as one command line takes. Each run `of` that many stays together."""
+    rest = iter(texts)
+    while chunk := list(islice(rest, _WORDS_PER_CALL - _WORDS_PER_CALL % of)):
+        yield chunk
+
+
+def batches(texts: Iterable[str], *, of: int = 1) -> Iterator[str]:
+    return map(words, chunks(texts, of=of))
+
+
+def steps(*commands: str) -> str:
+    """Lines of a function that returns at the first that fails."""
+    return "".join(f"{command} || return\n" for command in commands)
+
+
+def syncing(entries: Sequence[str], folders: Sequence[str]) -> str:
+    """A command that puts these on the disk. For many, it is quicker to sync the `folders`' file systems."""
+    if len(entries) <= _MOST_SYNCED_BY_NAME:
+        return f"fd_sync {words(entries)}" if entries else ":"
+    return " && ".join(f"fd_sync -f {batch}" for batch in batches(folders))
 
 
 def reading(length: int) -> str:

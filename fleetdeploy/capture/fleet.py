@@ -109,7 +109,7 @@ class Fleet:
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
         self._crontabs = SharedCrontabs(view)
-        self.members = {agent.name: Member(agent, self._link(agent), settings.stamps) for agent in agents}
+        self.members = {agent.name: Member(agent, self.new_link(agent), settings.stamps) for agent in agents}
 
     def __enter__(self) -> Self:
         return self
@@ -185,7 +185,8 @@ class Fleet:
             ours.append(state_folder)
         member.watch = replace(member.watch, ignore=(*member.watch.ignore, *map(escape_path, ours)))
 
-    def _link(self, agent: Agent) -> Link:
+    def new_link(self, agent: Agent) -> Link:
+        """It shares no connection with any other."""
         transport, password = self._host(agent), self.settings.sudo_password
         if inside := agent.options.container:
             transport = ContainerTransport(transport, Container(**inside.model_dump()), password)

@@ -90,6 +90,14 @@ class Link:
             raise UnreachableError(frames.problem or f"{frames['home'].failure}; check the agent's `home`")
         self.home = self.home or self.login_home
 
+    @property
+    def is_root(self) -> bool:
+        return "root" in self._login_names
+
+    @property
+    def login_needs(self) -> str | None:
+        return self._transport.login_needs
+
     def acting_as(self, user: str | None) -> Self:
         """The same connection, as that user. "" is the login, and None leaves it as it is."""
         other = copy.copy(self)

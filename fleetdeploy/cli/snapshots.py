@@ -64,7 +64,7 @@ def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
     "--fail-on",
     type=click.Choice(["unexpected", "losses", "never"]),
     default="losses",
-    help="Which undeclared changes fail. Default: losses (removed, disabled, stopped, changed type).",
+    help="Which undeclared changes fail. Default: losses, such as what is removed, emptied or stopped.",
 )
 @click.option(
     "--expect", multiple=True, metavar="RULE", help="A change to allow, written as in a phase's `expect`."
@@ -72,9 +72,15 @@ def diff(first: str | None, second: str | None, **shared: Any) -> Exit:
 @click.option(
     "--allow-leftovers", is_flag=True, help="Accept what earlier runs of this command lost or broke."
 )
+@click.option("--no-login-check", is_flag=True, help="The command is meant to end this login, or its sudo.")
 @fleet_options
 def wrap(
-    command: tuple[str, ...], fail_on: Any, expect: tuple[str, ...], allow_leftovers: bool, **shared: Any
+    command: tuple[str, ...],
+    fail_on: Any,
+    expect: tuple[str, ...],
+    allow_leftovers: bool,
+    no_login_check: bool,
+    **shared: Any,
 ) -> Exit:
     """Run another tool's deploy between two snapshots.
 
@@ -85,7 +91,14 @@ def wrap(
     """
     from fleetdeploy.cli.commands.wrap import wrap
 
-    return wrap(invocation(shared), command, fail_on, expect, allow_leftovers=allow_leftovers)
+    return wrap(
+        invocation(shared),
+        command,
+        fail_on,
+        expect,
+        allow_leftovers=allow_leftovers,
+        login_check=not no_login_check,
+    )
 
 
 COMMANDS = (snapshot, show, diff, wrap)

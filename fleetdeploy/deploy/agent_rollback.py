@@ -7,6 +7,7 @@ from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.deploy import broken_checks, managed
 from fleetdeploy.deploy.looks import watching_as_then
+from fleetdeploy.deploy.new_login import NewLogin
 from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.proof import earlier_run_notes, prove, settle
 from fleetdeploy.deploy.recording import Recording
@@ -16,23 +17,41 @@ from fleetdeploy.deploy.service_states import ServiceStates
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.undoing import Chore, in_reverse, undos_in_inventory, undos_of
 from fleetdeploy.model import paths
+from fleetdeploy.model.change import Change
 from fleetdeploy.model.footprint import Undo
 from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.model.result import AgentResult, Refusal
+from fleetdeploy.model.result import AgentResult, CheckResult, Refusal
 from fleetdeploy.model.snapshot import CRONTAB, WHOLE_AGENT, AgentState
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.crontabs import Crontabs
 from fleetdeploy.records.detached import await_command, claims
 from fleetdeploy.records.first_look import first_look
+from fleetdeploy.records.folder import RELEASE_RESERVE
 from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
-from fleetdeploy.records.restorable import Limits, look_now, restorable
+from fleetdeploy.records.restorable import Decider, Kept, Limits, Restorable, look_now
 from fleetdeploy.records.restore import Restore
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.records.set_aside import Asides
+from fleetdeploy.steps.service import Service
 from fleetdeploy.steps.target import Pretended
+from fleetdeploy.text import joined
 
 # A command is stopped by its own timeout long before this.
 _SECONDS_FOR_A_RUNNING_STEP = 86400
+
+_REFUSED = {
+    Kept.EDITED: "was edited since the run",
+    Kept.DATABASE: "is a SQLite database that was in use, so later writes can't be told from the run's",
+    Kept.NO_FOLDER: "is no longer a folder",
+}
+_LEFT = {
+    Kept.NOT_WRITTEN: "no step wrote there",
+    Kept.OWNED: "the agent owns them",
+    Kept.IGNORED: "they are ignored, and were edited since",
+}
+_NO_COPY = "its copy in the backup is damaged or has been pruned"
 
 
 @dataclass(frozen=True)
@@ -57,12 +76,19 @@ class AgentRollback:
         self._record = RunRecord(order.session.folders[member.name], order.run_id)
         self._backup = Backup(self._record, member.redactor)
         self._phase = self._fleet.view.inventory.all_phases.get(self._record.run.phase)
-        self._steps = {name: step for name, step in self._record.begun.items() if _is_of_the_phase(name)}
+        self._steps = self._record.steps
         self._is_real = order.recording is not None
         # Whatever has happened to its files and services since is then someone else's doing.
         self._is_repeat = self._record.run.state == "rolled back"
 
-    def run(self, leaves_others: bool) -> None:
+    def run(self, leaves_others: bool) -> list[str]:
+        """Returns the services that it tried to bring back and left down."""
+        try:
+            return self._run(leaves_others)
+        finally:
+            self._result.set_aside = self._record.take_set_aside() if self._is_real else []
+
+    def _run(self, leaves_others: bool) -> list[str]:
         record, member, result = self._record, self._member, self._result
         _ = record.roster
         for user in {*self._backup.saved.sudo.values(), *(step.sudo for step in self._steps.values())}:
@@ -83,17 +109,32 @@ class AgentRollback:
         setting = Setting(before, restarts, record, backup, decision=decision, is_rollback=True)
         is_complete = StepRunner(self._fleet, member, OnceOnly(), setting).run(chores, result.steps)
         result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in result.steps)
+        down = []
         if self._order.recording:
             third = prove(self._fleet, member, record, before, result)
             earlier = (record.journal.get("checked", AgentResult) or result).checks
             result.checks = [] if self._fleet.cancel.is_set() else self._checks.after(member, third, earlier)
             broken_checks.note_rollback(record, result.checks)
+            result.checks += self._logging_in_again()
+            tried = {chore.action.name for chore in chores if isinstance(chore.action, Service)}
+            down = [each.key for each in result.changes if each.key in tried and _has_gone_down(each)]
             self._order.recording.add("before", before)
             self._order.recording.add("after", third)
             managed.forget(record, third, member.redactor)
             settle(record, result, is_complete=is_complete, was_seen=not third.is_hidden(WHOLE_AGENT, ""))
         result.notes += earlier_run_notes(record, result)
         member.watch = watch_now
+        return down
+
+    def _logging_in_again(self) -> list[CheckResult]:
+        if not self._record.was_locked_out or self._fleet.cancel.is_set():
+            return []
+        login = NewLogin(self._fleet, self._member, (step.sudo for step in self._steps.values()))
+        login.rights = self._record.journal.get("rights", list[str]) or []
+        if failure := login.failure():
+            return [login.failed_check(failure)]
+        self._result.notes.append("a new login works again")
+        return []
 
     def _take_charge(self, started: Mapping[str, bool]) -> None:
         record = self._record
@@ -103,21 +144,15 @@ class AgentRollback:
         for claim in (claim for claim, is_running in started.items() if is_running):
             self._fleet.progress.working(self._member.name, "waiting for a command of the run", notable=True)
             await_command(record.folder, claim, _SECONDS_FOR_A_RUNNING_STEP)
-        record.sweep([path for path in self._backup.saved.entries if path != CRONTAB])
+        record.folder.flush(RELEASE_RESERVE)
+        beside = [path for path in self._backup.saved.entries if path != CRONTAB]
+        Asides(record, self._backup, self._member.redactor).sweep(beside)
         self._order.session.stay_locked.discard(self._member.name)
 
     def _chores(self, before: AgentState, started: Collection[str], leaves_others: bool) -> list[Chore]:
         member, record, result = self._member, self._record, self._result
         limits = self._limits(before)
-        now = look_now(record, self._backup, member.redactor)
-        if self._is_repeat:
-            open_paths = {paths.path_of(key, member.home) for key in record.run.not_restored}
-            due = [path for path in now.differing if path in open_paths or limits.may_overwrite(path)]
-            now = replace(now, differing=due)
-        allowed = restorable(now, self._backup, list(self._steps.values()), limits)
-        for path, why in allowed.refused.items():
-            key = CRONTAB if path == limits.crontab else paths.key_of(path, member.home)
-            result.refusals.append(Refusal("edited", f"{key} {why}", f"--overwrite {shell.quote(key)}"))
+        allowed = self._allowed(before, limits)
         ran = [
             name
             for name, step in self._steps.items()
@@ -131,21 +166,22 @@ class AgentRollback:
             for chore in (undos.last if allowed.paths else ())
             if (outcome := record.outcome(chore.key)) and outcome.verdict == "clean"
         ]
+        self._tell_what_stays(allowed)
         result.refusals += [Refusal("record", reason) for reason in undos.missing]
         written = [path for step in self._steps.values() for path in step.wrote + step.cleared]
         tied = record.journal.get("tied", dict[str, str]) if allowed.paths or written else None
-        services = ServiceStates(before, member.look(), self._steps, record.verdict, tied or {})
+        reloads = record.journal.get("tied reloads", list[str]) or []
+        services = ServiceStates(before, member.look(), self._steps, record.verdict, tied or {}, reloads)
         is_stale = bool(allowed.paths) or not record.journal.get("services restarted", bool)
         if self._is_real and is_stale:
             record.journal.put("services restarted", None)
-        displaced = f"{record.path}/displaced/{self._order.own_id}"
         has_services = is_stale or not self._is_repeat
         chores = list(services.stopping()) if has_services else []
-        for part in in_reverse(self._steps, undos, allowed.paths, limits.crontab):
+        for part in in_reverse(self._steps, undos, allowed.paths, record.crontab):
             if isinstance(part, Chore):
                 chores.append(part)
             else:
-                restore = Restore(record, self._backup, limits, part, allowed, displaced)
+                restore = Restore(record, self._backup, limits, part, allowed, result.notes)
                 chores.append(Chore("restore", "from the backup", restore))
         # A rollback that was cut short may have restored a unit's file already.
         restored = [*allowed.paths, *written] if is_stale else []
@@ -156,9 +192,44 @@ class AgentRollback:
             for number, chore in enumerate([*chores, *undos.last])
         ]
 
+    def _allowed(self, before: AgentState, limits: Limits) -> Restorable:
+        member, record, backup = self._member, self._record, self._backup
+        now = look_now(record, backup, member.redactor)
+        if self._is_repeat:
+            open_paths = {paths.path_of(key, member.home) for key in record.run.not_restored}
+            due = [path for path in now.differing if path in open_paths or limits.may_overwrite(path)]
+            now = replace(now, differing=due)
+        merges = record.crontab in now.differing and not limits.may_overwrite(record.crontab)
+        merges = merges and Crontabs(record, backup, member.redactor).can_merge(
+            now, member.watch.crontab_users
+        )
+        scope, changes = before.files and before.files.scope, record.verdict.changes if record.verdict else []
+        harmed = {
+            scope.real_path(each.key)
+            for each in changes
+            if scope and each.kind == "file" and (each.is_loss or each.status == "unexpected")
+        }
+        return Decider(record, backup, limits, member.redactor, harmed).decide(now, merges_crontab=merges)
+
+    def _tell_what_stays(self, allowed: Restorable) -> None:
+        result, home = self._result, self._member.home
+        for why, kept in allowed.kept.items():
+            keys = [CRONTAB if path == self._record.crontab else paths.key_of(path, home) for path in kept]
+            if why in _REFUSED:
+                result.refusals += [
+                    Refusal("edited", f"{key} {_REFUSED[why]}", f"--overwrite {shell.quote(key)}")
+                    for key in keys
+                ]
+            elif why is Kept.DAMAGED:
+                result.refusals += [Refusal("backup", f"{key} stays, as {_NO_COPY}") for key in keys]
+            else:
+                result.notes.append(
+                    f"not restored, as {_LEFT[why]}: {joined(keys, 8)}; `--overwrite PATH` does it"
+                )
+
     def _limits(self, before: AgentState) -> Limits:
         member, scope = self._member, before.files.scope if before.files else None
-        crontab = self._record.journal.get("crontab", str) or CRONTAB
+        crontab = self._record.crontab
         written = [paths.absolute(path, member.home) for path in self._order.overwrite]
         real = (
             [scope.real_path(paths.key_of(path, member.home), follow=True) for path in written]
@@ -167,13 +238,8 @@ class AgentRollback:
         )
         overwrite = [*written, *real, *([crontab] if CRONTAB in self._order.overwrite else [])]
         owned = before.owned_paths(member.declared.agent_owned)
-        return Limits(
-            owned,
-            PathPatterns(member.watch.ignore, member.home),
-            overwrite,
-            crontab,
-            scope.links if scope else {},
-        )
+        ignored = PathPatterns(member.watch.ignore, member.home)
+        return Limits(owned, ignored, overwrite, scope.links if scope else {})
 
     def _undos_in_inventory(self) -> dict[str, Undo]:
         """The phase may have changed since, or be gone; whatever fails to render is then not found."""
@@ -182,5 +248,6 @@ class AgentRollback:
         return undos_in_inventory(self._fleet, self._member, self._phase, self._steps, self._result.notes)
 
 
-def _is_of_the_phase(step: str) -> bool:
-    return step.startswith(("step ", "after_success "))
+def _has_gone_down(change: Change) -> bool:
+    was, now = (each or {} for each in (change.before, change.after))
+    return change.kind == "service" and was.get("active") == "active" and now.get("active") != "active"

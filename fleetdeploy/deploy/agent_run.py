@@ -1,15 +1,15 @@
 """One agent's part in a run: sized up, backed up, changed, judged and recorded."""
 
 import contextlib
-import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleetdeploy.deploy import broken_checks, guards, managed
 from fleetdeploy.deploy.beside import with_others
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.leftovers import add_leftovers
+from fleetdeploy.deploy.lockout import LockoutGuard
 from fleetdeploy.deploy.looks import look_again, watching_as_then
 from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.peers import Peers
@@ -18,18 +18,22 @@ from fleetdeploy.deploy.runner import Setting, StepRunner
 from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import AgentWork, PhaseWork
 from fleetdeploy.diff.verdict import judge
+from fleetdeploy.inventory.agent_view import ReadyStep
+from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.outcomes import outcome_on
-from fleetdeploy.model.result import AgentResult, Refusal
+from fleetdeploy.model.result import AgentResult, Refusal, StepResult
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.crontabs import Crontabs
 from fleetdeploy.records.first_look import FirstLookUpload, first_look
 from fleetdeploy.records.keeper import UNDECIDED, Decision
 from fleetdeploy.records.lock import LOST
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.records.set_aside import Asides
 
-_SECONDS_FRESH = 5  # for so long, a snapshot spares the first steps a look of their own
+_ATTEMPTS = 3
 
 
 class AgentRun:
@@ -41,7 +45,7 @@ class AgentRun:
         self.work, self.member, self.result, self.record = work, work.member, work.result, record
         self._restarts = OwedRestarts(record.folder, work.member.watch)
         self.before: AgentState | None = None
-        self._fresh_until = -math.inf
+        self.guard = LockoutGuard(session, work, record)
         self.has_begun = False  # its first snapshot is on the agent, and no other may take its place
 
     @contextlib.contextmanager
@@ -59,7 +63,6 @@ class AgentRun:
         member, result, checks, cancel = self.member, self.result, self.work.checks, self._fleet.cancel
         self._fleet.progress.working(member.name, "taking a snapshot")
         state = member.look()
-        self._fresh_until = time.monotonic() + _SECONDS_FRESH
         result.platform = state.runtime or state.system
         if not (self._phase.blocking(state.unknown) or cancel.is_set()):
             result.checks = checks.before(member, state, cancel, self._peers, only_required=not is_next)
@@ -81,7 +84,9 @@ class AgentRun:
             watching_as_then(self.member, watch)
             self.member.redactor.recall(self.record.journal.get("secrets", dict[int, frozenset[str]]) or {})
             self.result.checks = (self.record.journal.get("checked", AgentResult) or self.result).checks
-            self.record.sweep([self.member.crontab_file] if self.member.crontab_file else [])
+            backup = Backup(self.record, self.member.redactor)
+            beside = [self.member.crontab_file] if self.member.crontab_file else []
+            Asides(self.record, backup, self.member.redactor).sweep(beside)
             self.result.refusals = guards.edits_during(self.record, self.work, self.before, overrides)
             if not self.result.refusals:
                 self.record.journal.put("left", None)
@@ -100,6 +105,8 @@ class AgentRun:
                     # A command may print them and then replace them, while no controller is there.
                     record.journal.put("secrets", member.redactor.learned_digests() or None)
                 record.journal.put("tied", self._tied or None)
+                reloads = [each.restarts for each in self.work.footprints if "reload" in each.verbs]
+                record.journal.put("tied reloads", [*filter(None, reloads)] or None)
                 back_up(record, self.work, self.before, FirstLookUpload(record, self.before, member.watch))
             elif not record.begun:
                 back_up(record, self.work, self.before, None)
@@ -122,19 +129,22 @@ class AgentRun:
         with self.noting_errors():
             backup = Backup(self.record, member.redactor)
             setting = Setting(self.before, self._restarts, self.record, backup, decision=decision)
-            is_fresh = time.monotonic() < self._fresh_until
-            runner = StepRunner(self._fleet, member, once, replace(setting, is_fresh=is_fresh))
-            all_steps_ran = runner.run(self.work.steps, result.steps)
-            if self.record.folder.is_lost:
-                raise RecordError(LOST)
-            after = (
-                None if self.take_verdict() else self._judge(self.before, runner, recording, all_steps_ran)
-            )
-            if all_steps_ran and not self._phase.has_failed(result):
-                runner = StepRunner(self._fleet, member, once, setting)
-                runner.run(self.work.after_success, result.after_success)
-                managed.remember(self.record, member.redactor, runner.effects, result.after_success)
-            self._end(backup, None if self.work.after_success or result.checks else after)
+            self.guard.prepare()
+            is_judged = self.take_verdict()
+            with self.guard.armed(backup, self.before):
+                runner, all_steps_ran = self._run(
+                    self.work.steps, result.steps, once, setting, settles=not is_judged
+                )
+            after = None if is_judged else self._judge(self.before, runner, recording, all_steps_ran)
+            if all_steps_ran and self.work.after_success and not self._phase.has_failed(result):
+                with self.guard.armed(backup, self.before):
+                    later, _ = self._run(self.work.after_success, result.after_success, once, setting)
+                self._judge_again(self.before, after, runner, later)
+                after = None
+            self._end(backup, None if result.checks else after)
+        result.set_aside = (
+            self.record.take_set_aside() if self.record.id in self.record.folder.journals else []
+        )
         self.before, result.ended = None, time.time()
         self._fleet.progress.finished(member.name, outcome_on(self._phase.report, result))
 
@@ -147,23 +157,67 @@ class AgentRun:
             result.platform = verdict.platform
         return verdict is not None
 
+    def _run(
+        self,
+        steps: Sequence[ReadyStep],
+        results: list[StepResult],
+        once: OnceOnly,
+        setting: Setting,
+        *,
+        settles: bool = False,
+    ) -> tuple[StepRunner, bool]:
+        """Runs the steps and proves the login. Also tells whether they all succeeded, and still hold."""
+        member, guard = self.member, self.guard
+        for _ in range(_ATTEMPTS):
+            runner = StepRunner(self._fleet, member, once, setting)
+            all_ran = runner.run(steps, results)
+            unknown = [step.name for step in results if step.status == "unknown"]
+            # A command is claimed on the agent, so trying it again only fetches its outcome.
+            begun = [self.record.progress(name) for name in unknown]
+            if not (
+                unknown
+                and not any(each and (each.wrote or each.cleared) for each in begun)
+                and guard.can_go_on()
+            ):
+                break
+        if all_ran and settles and (seconds := self.work.phase.options.settle):
+            self._fleet.progress.working(member.name, f"settling for {seconds:g} s")
+            self._fleet.cancel.wait(seconds)
+        guard.prove(is_cut_short=bool(unknown))
+        if self.record.folder.is_lost:
+            raise RecordError(LOST)
+        if guard.has_reverted:
+            results[:] = [
+                replace(step, status="failed", detail="cut short by the agent's own undo")
+                if step.status == "unknown"
+                else step
+                for step in results
+            ]
+        return runner, all_ran and not guard.has_failed
+
+    def _declared(self, runners: Sequence[StepRunner], *, all_steps_ran: bool) -> Declared:
+        declared = replace(
+            self.work.declared,
+            effects=tuple(effect for runner in runners for effect in runner.effects),
+            expect=(
+                *(rule for runner in runners for rule in runner.side_effects),
+                *self.work.declared.expect,
+            ),
+            all_steps_ran=all_steps_ran,
+            run=managed.acting(self.record),
+        )
+        return with_others(declared, self.work, self._phase)
+
     def _judge(
         self, before: AgentState, runner: StepRunner, recording: Recording, all_steps_ran: bool
     ) -> AgentState:
         """Returns the second snapshot."""
         member, result, cancel = self.member, self.result, self._fleet.cancel
-        if all_steps_ran and (seconds := self.work.phase.options.settle):
-            self._fleet.progress.working(member.name, f"settling for {seconds:g} s")
-            cancel.wait(seconds)
         self._fleet.progress.working(member.name, "taking a snapshot")
-        after = look_again(member, before, cancel)
-        expect = (*runner.side_effects, *self.work.declared.expect)
-        declared = replace(
-            self.work.declared, effects=tuple(runner.effects), expect=expect, all_steps_ran=all_steps_ran
-        )
-        declared = with_others(declared, self.work, self._phase)
-        declared = replace(declared, run=managed.acting(self.record))
+        after, unknown = look_again(member, before, cancel), result.unknown
+        declared = self._declared([runner], all_steps_ran=all_steps_ran)
         judge(before, after, declared).report_to(result, member.redactor)
+        result.unknown = result.unknown or [gap for gap in unknown if gap.kind == WHOLE_AGENT]
         recording.add("after", after)
         is_excused = self.record.roster.allow_leftovers or self.work.phase.recovers
         if not (is_excused or cancel.is_set() or after.is_hidden(WHOLE_AGENT, "")):
@@ -179,6 +233,28 @@ class AgentRun:
         if self._is_settled:
             self.record.keep_verdict(result)
         return after
+
+    def _judge_again(
+        self, before: AgentState, after: AgentState | None, runner: StepRunner, later: StepRunner
+    ) -> None:
+        """What `after_success` changes needs no declaring, unless it is a loss. A resumed run has no `after`."""
+        member, result, seen = self.member, self.result, AgentResult(self.member.name)
+        self._fleet.progress.working(member.name, "taking a snapshot")
+        last = look_again(member, before, self._fleet.cancel)
+        declared = self._declared([later] if after else [runner, later], all_steps_ran=False)
+        judge(after or before, last, declared).report_to(seen, member.redactor)
+        told = [(change.identity, change.after) for change in result.changes]
+        result.changes += [
+            replace(change, reason="during after_success")
+            for change in seen.changes
+            if change.is_loss
+            and change.status == "unexpected"
+            and (change.identity, change.after) not in told
+        ]
+        result.unknown += [gap for gap in seen.unknown if gap not in result.unknown]
+        managed.remember(self.record, member.redactor, later.effects, result.after_success)
+        if self._is_settled:
+            self.record.keep_verdict(result)
 
     @property
     def _tied(self) -> dict[str, str]:
@@ -208,6 +284,9 @@ class AgentRun:
             self._session.stay_locked.add(self.member.name)
         elif any(step.has_acted for step in record.begun.values()):
             backup.note_what_is_left(after)
+            if any(step.is_command and step.has_acted for step in record.steps.values()):
+                with contextlib.suppress(RecordError):  # a rollback then has only the saved crontab
+                    Crontabs(record, backup, self.member.redactor).keep_what_is_left()
         else:
             record.journal.put("left", backup.saved)
         if self._is_settled:

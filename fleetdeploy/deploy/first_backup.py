@@ -1,68 +1,217 @@
-"""What an agent saves before a run's first step."""
+"""What an agent saves before a run's first step, and what the plan can tell of that."""
 
 import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from fleetdeploy import shell
 from fleetdeploy.capture.fleet import Member
 from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.deploy.work import AgentWork
 from fleetdeploy.model import paths
+from fleetdeploy.model.footprint import Footprint
+from fleetdeploy.model.result import Refusal
 from fleetdeploy.model.snapshot import CRONTAB, AgentState
-from fleetdeploy.records.actors import ROOT, strongest
+from fleetdeploy.records.actors import ROOT, by_actor, strongest
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.copies import Copy, shortage
 from fleetdeploy.records.first_look import FirstLookUpload
+from fleetdeploy.records.folder import RELEASE_RESERVE, RESERVE_KILOBYTES, AgentFolder, reserving
+from fleetdeploy.records.holdings import find
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.text import joined
+
+# What a command could lock us out by. They go back only if it did.
+SUDO_FILES = (
+    *("/etc/sudoers", "/etc/sudoers.d", "/usr/local/etc/sudoers", "/usr/local/etc/sudoers.d"),
+    *("/etc/pam.d", "/etc/passwd", "/etc/group"),
+)
+_SSHD_FILES = ("/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d", "/etc/ssh/authorized_keys")
+_LOGINS_FILES = (".", ".ssh", ".ssh/authorized_keys", ".ssh/authorized_keys2")
+
+_LARGEST_OWNED_FILE = 16 << 20
+_MOST_OWNED_BYTES = 256 << 20
+_MOST_OWNED_FILES = 10_000
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """All are real paths."""
+
+    entries: list[str]
+    trees: list[str]
+    sudo: dict[str, str]
+    listed: dict[str, str]  # by each path as `backup` has it
+    crontab_file: str | None
+    logins_files: list[str]
+    roots_files: list[str]
+
+
+def real_paths(footprint: Footprint, before: AgentState, *, trees: bool) -> list[str]:
+    scope, home = before.files.scope if before.files else None, before.home or "/"
+    return [
+        scope.real_path(paths.key_of(path, home), follow=footprint.follows_links and path in footprint.files)
+        if scope
+        else path
+        for path in (footprint.trees if trees else [*footprint.files, *footprint.others])
+    ]
 
 
 def back_up(record: RunRecord, work: AgentWork, before: AgentState, upload: FirstLookUpload | None) -> None:
     """Also sends the `upload`. Raises RecordError."""
-    member, footprints = work.member, work.footprints
-    records, scope = (before.files.records, before.files.scope) if before.files else ({}, None)
-    saves_all = any(each.runs_command for each in footprints)
-
-    def real(path: str, *, follow: bool = False) -> str:
-        return scope.real_path(paths.key_of(path, member.home), follow=follow) if scope else path
-
-    entries = [
-        real(path, follow=each.follows_links and path in each.files)
-        for each in footprints
-        for path in [*each.files, *each.others]
-        if saves_all
-        or path not in each.files
-        or records.get(paths.key_of(path, member.home), [{}])[0].get("digest")
-        != member.redactor.digest(each.files[path])
-    ]
-    trees = [real(path) for each in footprints for path in each.trees]
-    users = [member.link.acting_as(ready.sudo).sudo for ready in work.steps + work.after_success]
-    # What `backup` lists is there for commands to change.
-    commanding = [user for user, each in zip(users, footprints, strict=True) if each.runs_command]
-    lister = strongest([member.link.sudo, *commanding])
-    listed = _followed(member, [*work.backup, *filter(None, [member.crontab_file])], lister)
-    sudo = dict.fromkeys(listed, lister)
-    for user, each in zip(users, footprints, strict=True):
-        for path in (real(path, follow=each.follows_links and path in each.files) for path in each.paths):
-            sudo[path] = strongest([user, sudo.get(path, ""), ROOT if lister == ROOT else ""])
-    backup = Backup(record, member.redactor, upload)
-    if member.crontab_file:
-        record.journal.put("crontab", listed[-1])
-        entries.append(listed.pop())
+    member, wanted = work.member, _wanted(work, before)
+    backup, entries = Backup(record, member.redactor, upload), wanted.entries
+    if wanted.crontab_file:
+        record.journal.put("crontab", wanted.crontab_file)
+        entries.append(wanted.crontab_file)
     elif ("cron", CRONTAB) in before.sections:
         entries.append(CRONTAB)
     else:  # it is not watched, or there may be no cron at all
         with contextlib.suppress(RecordError):
             backup.save([CRONTAB])
-    backup.save(entries, [*trees, *listed], sudo)
+    backup.save(entries, wanted.trees, wanted.sudo)
+    work.result.notes += _absent(wanted, [path for path, was in backup.saved.entries.items() if was], member)
+    owned = _owned(work, before)
+    with _if_possible(record, work, "its own files"):
+        backup.save(owned, sudo=dict.fromkeys(owned, member.link.sudo))
+    with _if_possible(record, work, "the files that let us log in"):
+        own = [*wanted.logins_files, *wanted.roots_files]
+        sudo = dict.fromkeys(own, member.link.acting_as(ROOT if wanted.roots_files else "").sudo)
+        backup.save(wanted.logins_files, wanted.roots_files, sudo, for_lockout=True)
     if upload and upload.is_due:
         upload.send()
+    # A rollback writes a few hundred bytes of journal for each saved path.
+    if (kilobytes := len(backup.saved.entries) // 2) > RESERVE_KILOBYTES:
+        record.folder.flush(f"{RELEASE_RESERVE}\n{reserving(kilobytes)}")
 
 
-def _followed(member: Member, written: list[str], sudo: str) -> list[str]:
-    if not written:
+def foresee(folder: AgentFolder, work: AgentWork, before: AgentState) -> None:
+    """Tells in the plan what the backup would say. Raises RecordError."""
+    result, wanted = work.result, _wanted(work, before)
+    try:
+        found = find(folder, wanted.entries, wanted.trees, wanted.sudo).entries
+        files = [path for path, entry in found.items() if entry.type == "file"]
+        shortages = (
+            shortage(
+                folder, user, [Copy(path, "", found[path].sha256 or "", found[path].size) for path in own]
+            )
+            for user, own in by_actor(files, wanted.sudo).items()
+        )
+        problem = next(filter(None, shortages), None)
+        result.notes += _absent(wanted, found, work.member)
+    except RecordError as error:
+        if error.is_out_of_sight:
+            raise
+        problem = str(error)
+    if problem:
+        result.refusals.append(
+            Refusal("backup", work.member.redactor.mask(f"the backup would fail: {problem}"))
+        )
+    _owned(work, before)
+
+
+def _wanted(work: AgentWork, before: AgentState) -> _Wanted:
+    member, footprints, options = work.member, work.footprints, work.phase.options
+    records = before.files.records if before.files else {}
+    has_commands = any(each.runs_command for each in footprints)
+    users = [member.link.acting_as(ready.sudo).sudo for ready in work.steps + work.after_success]
+    # What `backup` lists is there for commands to change.
+    commanding = [user for user, each in zip(users, footprints, strict=True) if each.runs_command]
+    lister = strongest([member.link.sudo, *commanding])
+    logins, roots = _lockout_files(member, lister) if has_commands and options.login_check else ([], [])
+    crontab = [member.crontab_file] if member.crontab_file else []
+    real = _followed(member, [*work.backup, *crontab, *logins, *roots], lister)
+    sudo = {real[path]: lister for path in (*work.backup, *crontab)}
+    entries, trees = [], []
+    for user, each in zip(users, footprints, strict=True):
+        written, cleared = (real_paths(each, before, trees=kind) for kind in (False, True))
+        for path in (*written, *cleared):
+            sudo[path] = strongest([user, sudo.get(path, ""), ROOT if lister == ROOT else ""])
+        trees += cleared
+        entries += [
+            real_path
+            for path, real_path in zip([*each.files, *each.others], written, strict=True)
+            if has_commands
+            or options.revert_after
+            or path not in each.files
+            or records.get(paths.key_of(path, member.home), [{}])[0].get("digest")
+            != member.redactor.digest(each.files[path])
+        ]
+    listed = {path: real[path] for path in work.backup}
+    crontab_file = real[crontab[0]] if crontab else None
+    return _Wanted(
+        entries,
+        [*trees, *listed.values()],
+        sudo,
+        listed,
+        crontab_file,
+        *([real[p] for p in each] for each in (logins, roots)),
+    )
+
+
+def _lockout_files(member: Member, lister: str) -> tuple[list[str], list[str]]:
+    """The login's, and those that only root can change."""
+    is_over_ssh = not (member.agent.is_local or member.agent.options.container)
+    logins = [paths.absolute(name, member.link.login_home) for name in _LOGINS_FILES] if is_over_ssh else []
+    is_root = lister == ROOT or (is_over_ssh and member.link.is_root)
+    roots = [*SUDO_FILES, *(_SSHD_FILES if is_over_ssh else ())] if is_root else []
+    return [path for path in logins if path != "/"], roots
+
+
+def _owned(work: AgentWork, before: AgentState) -> list[str]:
+    """What the agent owns has no other copy, so it is saved from commands unasked. Notes what is too much."""
+    member, section = work.member, before.files
+    owned = before.owned_paths(member.declared.agent_owned)
+    if not (
+        section and section.scope and owned.patterns and any(each.runs_command for each in work.footprints)
+    ):
         return []
+    sizes = {
+        key: fields.get("size", 0)
+        for key, (fields,) in section.records.items()
+        if (fields["type"] != "file" or "digest" in fields)
+        and owned.matches(paths.path_of(key, member.home), fields["type"] == "directory")
+    }
+    chosen, total = [], 0
+    for key in sorted(sizes, key=sizes.__getitem__)[:_MOST_OWNED_FILES]:
+        if sizes[key] > _LARGEST_OWNED_FILE or (total := total + sizes[key]) > _MOST_OWNED_BYTES:
+            break
+        chosen.append(key)
+    listed = work.backup
+    left_out = [
+        key
+        for key in sorted(sizes.keys() - chosen)
+        if not any(paths.is_within(paths.path_of(key, member.home), root) for root in listed)
+    ]
+    if left_out:
+        work.result.notes.append(
+            f"too large to be saved unasked: {joined(left_out, 4)}; list them under `backup`"
+        )
+    return [section.scope.real_path(key) for key in chosen]
+
+
+def _absent(wanted: _Wanted, present: Collection[str], member: Member) -> list[str]:
+    keys = [paths.key_of(path, member.home) for path, real in wanted.listed.items() if real not in present]
+    return [f"`backup` names {key}, and nothing is there" for key in keys]
+
+
+@contextlib.contextmanager
+def _if_possible(record: RunRecord, work: AgentWork, what: str) -> Iterator[None]:
+    try:
+        yield
+    except RecordError as error:
+        if error.is_out_of_sight or record.folder.is_lost:
+            raise
+        work.result.notes.append(work.member.redactor.mask(f"{what} are not in the backup: {error}"))
+
+
+def _followed(member: Member, written: Sequence[str], sudo: str) -> dict[str, str]:
+    if not written:
+        return {}
     asked = shell.words({*written, *(folder for path in written for folder in paths.ancestors(path))})
     frames = member.link.acting_as(sudo).ask(f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {asked}")
     if frames.problem:
         raise RecordError(frames.problem, is_out_of_sight=True)
     links = parse_real_paths(frames["real"].text)
-    return [links.get(path) or paths.through_links(path, links) for path in written]
+    return {path: links.get(path) or paths.through_links(path, links) for path in written}

@@ -45,6 +45,8 @@ def refusals(session: Session, work: AgentWork, state: AgentState, overrides: Ov
     for run in [run for run in ledger.runs.values() if run.state in ("started", "abandoned")][-3:]:
         if any(claims(folder, run.id).values()):
             found.append(Refusal("record", f"a command of run {run.id} is still running; wait for it to end"))
+    if work.phase.options.revert_after and (needs := work.member.link.login_needs):
+        found.append(Refusal("record", f"`revert_after` takes new logins, and each would need {needs}"))
     last = ledger.last_revision
     if last and not overrides.allow_older and (why := session.checkout.is_behind(last[1])):
         run, deployed = last

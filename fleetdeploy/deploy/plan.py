@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fleetdeploy.capture.fleet import Member
+from fleetdeploy.deploy.first_backup import foresee
 from fleetdeploy.deploy.guards import Overrides, edits_during, refusals
 from fleetdeploy.deploy.once import OnceOnly
 from fleetdeploy.deploy.runner import Setting, StepRunner
@@ -42,6 +43,7 @@ def plan(session: Session, phases: Sequence[PhaseWork], overrides: Overrides) ->
                     record = RunRecord(folder, run.id) if run and run.has_touched else None
                     if record is None:
                         work.result.refusals = refusals(session, work, state, overrides)
+                        foresee(folder, work, state)
                     elif record.run.state == "started":
                         work.result.refusals = edits_during(
                             record, work, first_look(record, member.name)[0], overrides

@@ -8,10 +8,11 @@ from fleetdeploy.deploy.agent_rollback import AgentRollback, Order
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.rollback_checks import RollbackChecks
 from fleetdeploy.deploy.session import Session
-from fleetdeploy.model.result import AgentResult, Report
+from fleetdeploy.model.result import AgentResult, Refusal, Report
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
 from fleetdeploy.records.keeper import Decision
 from fleetdeploy.records.log import RecordError
+from fleetdeploy.steps.swap import grouped
 from fleetdeploy.steps.target import StepUnknownError
 from fleetdeploy.text import joined
 
@@ -32,12 +33,15 @@ class Rollback:
         self.recording = None if is_plan else Recording(session.store, self.report)
         self._order = Order(session, run_id, overwrite, decisions, self.recording)
 
-    def apply(self, members: Sequence[Member], *, leaves_others: bool) -> None:
-        """`leaves_others` says that the run stays in force on some agent."""
+    def apply(
+        self, members: Sequence[Member], batches: Sequence[Sequence[str]], *, leaves_others: bool
+    ) -> None:
+        """It goes in the run's `batches`. `leaves_others` says that the run stays in force on some agent."""
         results = {member.name: AgentResult(member.name, member.home) for member in members}
         self.report.agents += results.values()
         fleet = self._order.session.fleet
         checks = RollbackChecks(fleet, members if self.recording else [])
+        down: dict[str, list[str]] = {}
 
         def work(member: Member) -> None:
             result = results[member.name]
@@ -45,7 +49,7 @@ class Rollback:
             try:
                 if member.unreachable:
                     raise RecordError(member.unreachable)
-                AgentRollback(self._order, member, result, checks).run(leaves_others)
+                down[member.name] = AgentRollback(self._order, member, result, checks).run(leaves_others)
             except (RecordError, StepUnknownError) as error:
                 result.unknown.append(Gap(member.name, WHOLE_AGENT, member.redactor.mask(str(error))))
             except Exception as error:  # one agent's record must not keep the others from going back
@@ -54,8 +58,21 @@ class Rollback:
             result.ended = result.started and time.time()
             fleet.progress.finished(member.name, self.report.verdict_of(result) if self.recording else None)
 
-        fleet.progress.stage(f"rolling back {joined(list(results))}" if self.recording else "planning")
-        fleet.for_each(members, work)
+        numbers = {name: number for number, batch in enumerate(batches, 1) for name in batch}
+        for member in members:
+            results[member.name].batch = numbers.get(member.name) if self.recording else None
+        groups = grouped(members, lambda member: f"{results[member.name].batch or 0:09}")
+        for _, batch in sorted(groups.items()):
+            if broken := [
+                f"{joined(services)} down on {name}" for name, services in down.items() if services
+            ]:
+                reason = f"not rolled back, as that left {broken[0]}; mend that, or leave it out with --limit"
+                for member in batch:
+                    results[member.name].refusals.append(Refusal("record", reason))
+                continue
+            names = joined([member.name for member in batch])
+            fleet.progress.stage(f"rolling back {names}" if self.recording else "planning")
+            fleet.for_each(batch, work)
 
     def finish(self) -> None:
         if self.recording:

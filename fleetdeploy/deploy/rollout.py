@@ -188,14 +188,14 @@ class Rollout:
             agent.apply(self.once, self._recording, self._decisions.get(name))
 
     def _roll_back_failures(self) -> None:
-        if self._phase.phase.options.on_failure != "rollback":
-            return
+        is_asked = self._phase.phase.options.on_failure == "rollback"
         recorded = [agent for agent in self.agents.values() if self._is_recorded(agent)]
         tried = {result.name for result in self._rollback.report.agents} if self._rollback else set()
         failed = [
             agent.member
             for agent in recorded
             if agent.record.run.state in ("failed", "rolling back") and agent.member.name not in tried
+            if is_asked or agent.guard.has_failed
         ]
         if failed:
             self._rollback = self._rollback or Rollback(self._session, self._id, self._phase.phase.name)
@@ -205,7 +205,9 @@ class Rollout:
                 for agent in recorded
                 if agent.record.run.state in ("started", "done") and agent.result.touched
             ]
-            self._rollback.apply(failed, leaves_others=bool(stay) or not self._must_stop())
+            self._rollback.apply(
+                failed, self._roster.batches, leaves_others=bool(stay) or not self._must_stop()
+            )
 
     def _close(self) -> None:
         """The lines go out with the next write, at the latest when the lock is released."""
@@ -241,5 +243,5 @@ class Rollout:
         return (
             len(failures) > self._phase.phase.options.max_failures
             or any(result.canary for result in failures)
-            or any(agent.record.folder.is_lost for agent in self.agents.values())
+            or any(agent.record.folder.is_lost or agent.guard.has_failed for agent in self.agents.values())
         )

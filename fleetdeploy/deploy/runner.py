@@ -63,7 +63,6 @@ class Setting:
     pretended: Pretended | None = None
     decision: Decision | None = None
     is_rollback: bool = False  # it tries failed tasks again, and does what it can after one
-    is_fresh: bool = False  # `before` was taken moments ago, and nothing has been done since
 
 
 class StepRunner:
@@ -86,7 +85,7 @@ class StepRunner:
                 break
             if not ahead and index >= alone_until:
                 group = list(takewhile(partial(self._may_join, task), tasks[index:]))
-                ahead = self._together(group, results[index:], is_real, index == 0) if len(group) > 1 else {}
+                ahead = self._together(group, results[index:], is_real) if len(group) > 1 else {}
                 alone_until = index + len(group)
             result = ahead.pop(task.key, None) or self._recalled(task)
             results[index] = result or self._attempt(task, results[index], is_real)
@@ -126,7 +125,7 @@ class StepRunner:
         return is_plain and task.sudo == first.sudo and not has_begun
 
     def _together(
-        self, tasks: Sequence[Task], blanks: Sequence[StepResult], is_real: bool, are_first: bool
+        self, tasks: Sequence[Task], blanks: Sequence[StepResult], is_real: bool
     ) -> dict[str, StepResult]:
         """Nothing if one of them fails: going one by one then tells which."""
         self._fleet.progress.working(
@@ -137,12 +136,9 @@ class StepRunner:
         placements = [task.action for task in tasks if isinstance(task.action, Placement)]
 
         def work() -> None:
-            is_as_before = (
-                are_first and self._setting.is_fresh and targets[0].machine.sudo == self._member.link.sudo
-            )
-            planned = plan_together(list(zip(placements, targets, strict=True)), is_as_before=is_as_before)
+            planned = plan_together(list(zip(placements, targets, strict=True)))
             for keeper, target, writes in zip(keepers, targets, planned, strict=True):
-                target.will_write([write.upload.path for write in writes])
+                target.will_write([write.path for write in writes])
                 if keeper and writes:
                     keeper.note(target, has_acted=True)
             write_together(targets, planned)

@@ -1,5 +1,6 @@
 """What a rollback does to services, to leave them as the run found them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from fleetdeploy.collectors.managers.base import Verb
@@ -31,8 +32,12 @@ class ServiceStates:
         steps: Mapping[str, Progress],
         verdict: AgentResult | None,
         tied: Mapping[str, str],
+        reloads: Collection[str],
     ) -> None:
-        """`tied` are the services whose restarts the run tied to files, each with its `sudo`."""
+        """`tied` are the services whose restarts the run tied to files, each with its `sudo`.
+
+        For those among them that are in `reloads`, it was a reload.
+        """
         self._before, self._now = before, now
         acted = [step for step in steps.values() if step.has_acted]
         self._controlled = {
@@ -41,15 +46,20 @@ class ServiceStates:
             for effect in step.effects
             if effect.kind == "service"
         }
+        self._verbs: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for step in acted:
+            for effect in (effect for effect in step.effects if effect.kind == "service"):
+                self._verbs[effect.source, effect.key] |= set(step.verbs or ["restart"])
         self._sudo = strongest(step.sudo for step in acted) or None
-        # The run never got to restart these, but they have started since, and so have read its files.
-        self._controlled |= {
-            (source, key): sudo
-            for (kind, source), section in before.sections.items()
-            for name, sudo in (tied.items() if kind == "service" else ())
-            if (key := name.removesuffix(".service")) in section.records
-            and _runs_anew(_record(before, source, key), _record(now, source, key))
-        }
+        # The run never got to these. But one that has started since has read its files, and so may one that a
+        # later run reloaded, which leaves no trace.
+        for (kind, source), section in before.sections.items():
+            for name, sudo in tied.items() if kind == "service" else ():
+                key = name.removesuffix(".service")
+                is_anew = _runs_anew(_record(before, source, key), _record(now, source, key))
+                if key in section.records and (is_anew or name in reloads):
+                    self._controlled[source, key] = sudo
+                    self._verbs[source, key].add("reload" if name in reloads else "restart")
         changes = (
             [each for each in verdict.changes if each.kind == "service" and not each.tolerated]
             if verdict
@@ -85,9 +95,8 @@ class ServiceStates:
                 yield self._chore(source, key, "disable")
 
     def starting(self, restored: Collection[str], *, may_restart: bool) -> Iterator[Chore]:
-        for manager, folder in (("systemd", "/systemd/system/"), ("systemd-user", "/systemd/user/")):
-            if ("service", manager) in self._now.sections and any(folder in path for path in restored):
-                yield Chore("service", f"reload {manager}", ReloadUnits(manager), sudo=self._sudo)
+        for reload, _ in ReloadUnits.after(restored, self._now):
+            yield Chore("service", f"reload {reload.manager}", reload, sudo=self._sudo)
         for source, key, was, now in self._records():
             if (
                 "enable" in MANAGERS[source].verbs
@@ -101,10 +110,10 @@ class ServiceStates:
             if now.get("active", "inactive") == "inactive":
                 if left.get("active") != "active":  # or someone has stopped it since, on purpose
                     yield self._chore(source, key, "start")
-            elif now["active"] != "active" or (
-                may_restart and self._was_restarted(source, key, was, left or now)
-            ):
+            elif now["active"] != "active":
                 yield self._chore(source, key, "restart")
+            elif may_restart and (verb := self._to_reread(source, key, was, left or now)):
+                yield self._chore(source, key, verb)
 
     def _chore(self, manager: str, name: str, verb: Verb) -> Chore:
         step = Service.model_construct(name=name, action=verb, manager=manager)
@@ -112,9 +121,14 @@ class ServiceStates:
             "service", f"{verb} {name}", step, sudo=self._controlled.get((manager, name), self._sudo)
         )
 
-    def _was_restarted(self, source: str, key: str, was: Fields, left: Fields) -> bool:
-        """Or reloaded: it may then hold the files that the run wrote."""
-        return (source, key) in self._controlled or was.get("invocation") != left.get("invocation")
+    def _to_reread(self, source: str, key: str, was: Fields, left: Fields) -> Verb | None:
+        """What makes a running service let go of the files that the run wrote: the same that gave it them."""
+        verbs, is_anew = self._verbs[source, key], was.get("invocation") != left.get("invocation")
+        if verbs & {"restart", "stop", "start"}:
+            return "restart"
+        if "reload" in verbs and (MANAGERS[source].reload_restarts or not is_anew):
+            return "reload"
+        return "restart" if is_anew else None
 
     def _records(self) -> Iterator[tuple[str, str, Fields, Fields]]:
         for source, key in self._touched:

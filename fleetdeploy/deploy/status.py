@@ -118,7 +118,11 @@ def _by_the_ledger(folder: AgentFolder, member: Member, phase: str, run: Run | N
     stages: dict[str, tuple[Stage, str]] = {
         "started": ("in flight", ""),
         "abandoned": ("failed", "it was left halfway"),
-        "rolling back": ("in flight", "rolling back") if folder.holder else ("failed", "partly rolled back"),
+        "rolling back": ("in flight", "rolling back")
+        if folder.holder
+        else ("failed", "the agent undid it by itself; `rollback` finishes and proves that")
+        if run.has_reverted
+        else ("failed", "partly rolled back"),
         "rolled back": ("failed", f"rolled back, except for {joined(list(run.not_restored), 4)}")
         if run.not_restored
         else ("rolled back", detail or (f"the earlier run {earlier.id} is in force" if earlier else "")),

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy.checking import PhaseChecks
+from fleetdeploy.deploy.new_login import NewLogin
 from fleetdeploy.deploy.peers import Peers
 from fleetdeploy.deploy.recording import Recording
 from fleetdeploy.deploy.wrap_leftovers import EarlierWraps
@@ -32,12 +33,14 @@ def wrap(
     command: Callable[[], int],
     *,
     allow_leftovers: bool,
+    login_check: bool,
 ) -> None:
     members = list(fleet.members.values())
     results = {member.name: AgentResult(member.name, member.home) for member in members}
     report.agents = list(results.values())
     earlier = None if allow_leftovers else EarlierWraps(store, report)
     recording, before = Recording(store, report), {}
+    logins: dict[str, NewLogin] = {}
     peers = Peers(fleet, members, (ready for each in checks.values() for ready in each.everything))
 
     def keep(state: AgentState) -> None:
@@ -45,6 +48,9 @@ def wrap(
         results[state.name].checks = its_checks.before(member, state, fleet.cancel, peers)
         before[state.name] = member.look() if its_checks.may_change_the_agent else state
         recording.add("before", before[state.name])
+        if login_check and not member.unreachable:
+            logins[member.name] = NewLogin(fleet, member)
+            logins[member.name].learn_rights()
 
     def look_again(member: Member) -> None:
         fleet.progress.working(member.name, "taking a snapshot")
@@ -52,6 +58,11 @@ def wrap(
         judge(before[member.name], after, declared[member.name]).report_to(result, member.redactor)
         recording.add("after", after)
         result.checks += checks[member.name].after(member, after, result.checks, fleet.cancel, peers)
+        if (login := logins.get(member.name)) and not login.is_moot:
+            if why := login.why_not_tried:
+                result.notes.append(why)
+            elif (failure := login.failure()) and not fleet.cancel.is_set() and login.is_link_open():
+                result.checks.append(login.failed_check(failure))
         if earlier:
             earlier.hold_against(member, after, declared[member.name], result)
         fleet.progress.finished(member.name)

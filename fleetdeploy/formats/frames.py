@@ -19,6 +19,7 @@ LOGIN_ONLY = f'[ -z "${{fd_sudo-}}" ] || exit {_DECLINED}'
 
 # Descriptor 4 carries the payload. Frames get no stdin, or a probe could eat the script.
 # `fd_tell NAME [TEXT]` is a frame that takes no process.
+# `fd_sync` falls back on syncing everything, which is also what BSD's `sync` does with any arguments.
 # `fd_resolve` is `readlink -f`, which macOS lacks before 12.3.
 _PRELUDE = r"""
 fd_locale=${LC_ALL-}; LC_ALL=C; export LC_ALL; unset CDPATH fd_sudo
@@ -33,6 +34,7 @@ fd_tell() {
     printf '\n%s %s\0%s\n%s 0\n\n%s end\n' "$fd_mark" "$1" "${2-}" "$fd_mark" "$fd_mark"
 }
 fd_has() { command -v "$1" >/dev/null 2>&1; }
+fd_sync() { sync "$@" 2>/dev/null || ! fd_has sync || sync; }
 if fd_has sha256sum; then fd_sha=sha256sum; elif fd_has shasum; then fd_sha='shasum -a 256'
 elif fd_has sha256; then fd_sha='sha256 -r'; else fd_sha=sha256sum; fi
 fd_resolve() (

@@ -1,9 +1,9 @@
 """The shape of the inventory. Steps have their own schemas; strings are not yet rendered."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fleetdeploy.checks.values import Pause
 from fleetdeploy.formats.options import Many, Options, SudoUser, Text
@@ -90,11 +90,21 @@ class PhaseOptions(Options):
     fail_on: FailOn = "unexpected"
     on_failure: Literal["stop", "rollback"] = "stop"
     settle: Pause = 0
+    login_check: bool = True
+    revert_after: Pause = 0
     backup: Many[Text] = []
     steps: Many[Any]
     expect: Many[RuleOptions] = []
     checks: Many[dict[str, Any]] = []
     after_success: Many[Any] = []
+
+    @model_validator(mode="after")
+    def _can_be_confirmed(self) -> Self:
+        if self.revert_after and not self.login_check:
+            raise ValueError(
+                "`revert_after` waits for a new login, and `login_check: false` makes none; keep one"
+            )
+        return self
 
 
 class LintOptions(Options):

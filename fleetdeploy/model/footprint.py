@@ -24,6 +24,8 @@ class Footprint:
     trees: tuple[str, ...] = ()  # removed, with all that is in them
     follows_links: bool = False
     runs_command: bool = False  # so anything may change
+    edits_crontab: bool = False
+    verbs: tuple[str, ...] = ()  # what it does to a service
     runs_locally: bool = False
     undo: Undo | None = None
     restarts: str | None = None  # a service, if `triggers` have changed

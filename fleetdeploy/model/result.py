@@ -28,6 +28,7 @@ When = Literal["before", "after", "now"]
 
 MATCHES_NOTHING = "no job matches"  # a check may pass for that reason, and must say so
 NO_SUCH_CONFIG = "there is no config"  # likewise
+SET_ASIDE_DAYS = 90
 DIFFERS_FOR_NOW = "out of step with"  # a `same` that fails only until the other agents get the change
 
 
@@ -90,6 +91,14 @@ class Refusal:
     diff: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class SetAside:
+    """Something that a step or a rollback displaced, and that the run had neither saved nor written."""
+
+    key: str
+    path: str  # of its copy on the agent
+
+
 @dataclass
 class AgentResult:
     name: str
@@ -106,6 +115,7 @@ class AgentResult:
     after_success: list[StepResult] = field(default_factory=list)
     checks: list[CheckResult] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     resolved: list[Change | CheckResult | Gap] = field(default_factory=list)  # since the last `drift`
     is_unfinished: bool = False  # `resume` can go on with it

@@ -44,7 +44,8 @@ _NOTE_TAKER = """ 2>&5 4<&- 5>&- | {
 _LAUNCH = f"""{commands.SUPERVISE}
 fd_claim() {{
   umask 077; [ -d "$fd_claim" ] ||
-    {{ mkdir -p "$fd_claim" && echo >"$fd_claim/output" && echo >"$fd_claim/ending" && echo new; }}
+    {{ mkdir -p "$fd_claim" && echo >"$fd_claim/output" && echo >"$fd_claim/ending" &&
+      fd_sync "$fd_claim" "${{fd_claim%/*}}" "${{fd_claim%/*/*}}" && echo new; }}
 }}
 if fd_new=$(fd_claim 2>&1); then
   if [ -n "$fd_new" ]; then

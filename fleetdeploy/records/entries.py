@@ -10,6 +10,7 @@ from pydantic import StringConstraints
 from fleetdeploy.model.change import FailOn
 from fleetdeploy.model.declared import Effect, Rule
 from fleetdeploy.model.footprint import Undo
+from fleetdeploy.model.result import SetAside
 
 RUN_ID = r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{4}"
 
@@ -62,6 +63,7 @@ class Run:
     is_open: bool = True  # the run has not ended, on this agent or another
     not_restored: tuple[str, ...] = ()  # the keys of some of its changes that outlasted its rollback
     undercut_by: RunId | None = None  # an earlier run of its phase, rolled back after this one
+    has_reverted: bool = False  # the agent undid it by itself
 
     @property
     def has_touched(self) -> bool:
@@ -109,6 +111,8 @@ class Progress:
     cleared: tuple[str, ...] = ()
     crontabs: tuple[str, ...] = ()  # the digests of those that it set out to install
     sudo: str = ""
+    crontab_edits: tuple[tuple[Hex, Hex], ...] = ()  # the digests of the texts before and after
+    verbs: tuple[str, ...] = ()  # what it does to a service
 
 
 @dataclass(frozen=True)
@@ -132,6 +136,19 @@ class Holdings:
     databases: dict[str, str] = field(default_factory=dict)  # those that SQLite saved, with the copy's digest
     unsettled: list[str] = field(default_factory=list)  # databases whose own file was not all of them
     sudo: dict[str, str] = field(default_factory=dict)  # by path, who saves and restores it; "" is the login
+    inodes: dict[str, int] = field(default_factory=dict)  # of the files that have other hard links
+    has_attributes: bool = False  # its files' ACLs and the like are saved, but for those that are `bare`
+    bare: list[str] = field(default_factory=list)
+    for_lockout: bool = False  # it goes back only if the run broke the login
+
+
+@dataclass(frozen=True)
+class Displaced:
+    """What steps have moved out of their way: still in holding folders, or set aside."""
+
+    folders: dict[str, str] = field(default_factory=dict)  # each with the folder whose entries it holds
+    sudo: str = ""
+    copies: tuple[SetAside, ...] = ()
 
 
 @dataclass(frozen=True)

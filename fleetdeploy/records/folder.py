@@ -1,6 +1,8 @@
 """An agent's folder of records, and the one way to write to the agent: under its lock."""
 
 import contextlib
+import posixpath
+from collections.abc import Callable
 
 from fleetdeploy import shell
 from fleetdeploy.capture.link import Link
@@ -11,6 +13,7 @@ from fleetdeploy.records import lock, soundness
 from fleetdeploy.records.entries import Owner
 from fleetdeploy.records.ledger import Ledger
 from fleetdeploy.records.log import Log, RecordError
+from fleetdeploy.records.pruning import pruning
 
 FORMAT = 1
 
@@ -18,12 +21,49 @@ FORMAT = 1
 MOST_BYTES_BESIDE_A_PAYLOAD = 32_000
 
 # A zombie still takes signals, but has no command line.
-_WAITING = """
+WAITING = """
 fd_nap() { sleep 0.1 2>/dev/null || sleep 1; }
 fd_is_alive() {
   if [ -r /proc/$$/stat ]; then grep -q "${2:-.}" "/proc/$1/cmdline"
   else ps -ww -o args= -p "$1" | grep -q "${2:-.}"; fi >/dev/null 2>&1
 }
+"""
+
+
+# Leaves in $fd_free the kilobytes that are free where a path is or would be, and fails if `df` can't tell.
+FREE_SPACE_FUNCTION = """
+fd_free_space() {
+  while [ ! -d "$1/" ]; do set -- "${1%/*}"; done
+  set -- $(df -Pk "$1/" 2>/dev/null)
+  while [ $# -ge 4 ]; do
+    case $1$2$3:$4 in *[!0-9]*:*) ;; *%) fd_free=$3; [ "$1" != 0 ]; return;; esac
+    shift
+  done
+  return 1
+}
+"""
+
+# The reserve is a file that is given up when a full disk would keep us from locking, recording or rolling back.
+_WITH_RESERVE = """
+fd_with_reserve() {
+  [ ! -s "$fd_records/reserve" ] || {
+    "$@" 2>/dev/null && return
+    [ ! -d "$fd_lock" ] && [ "$1" = fd_note ] || rm -f "$fd_records/reserve"
+  }
+  "$@"
+}
+"""
+RESERVE_KILOBYTES = 1024
+RELEASE_RESERVE = 'rm -f "$fd_records/reserve"'
+
+
+def reserving(kilobytes: int) -> str:
+    """It takes an eighth of what is free at most. Zeros would take no room where files are compressed."""
+    return f"""{FREE_SPACE_FUNCTION}
+[ -s "$fd_records/reserve" ] || {{
+  fd_free_space "$fd_records" && [ $fd_free -lt {8 * kilobytes} ] || fd_free={8 * kilobytes}
+  dd if=/dev/urandom of="$fd_records/reserve" bs=4096 count=$((fd_free / 32)) 2>/dev/null; true
+}}
 """
 
 
@@ -37,6 +77,7 @@ class AgentFolder:
         self.may_hold_lock = False
         self.is_lost = False
         self.journals: dict[str, Log] = {}  # by run
+        self.heartbeat = ""  # a file that each write touches, for a revert that is waiting
         self._session = ""
 
     @property
@@ -49,14 +90,14 @@ class AgentFolder:
 
     def lock(self, owner: Owner, taking_from: Owner | None = None) -> None:
         """Afterwards `holder` says who has it. If that is us, nobody else is writing."""
-        self._session, self.may_hold_lock = owner.session, True
+        self._session, self.may_hold_lock, self.is_lost = owner.session, True, False
         self._survey(lock.take_over(owner, taking_from) if taking_from else lock.acquire(owner, FORMAT))
         self.may_hold_lock = self.is_ours
 
     def unlock(self) -> None:
         """If the agent can't be told, the lock stays, and so does `may_hold_lock`."""
         # Unless locking went well, the ledger here is not the agent's.
-        tidying = self.ledger.prune() + self.ledger.log.compact_script() if self.is_ours else ""
+        tidying = pruning(self.ledger) + self.ledger.log.compact_script() if self.is_ours else ""
         script = f"fd_release() {{ {tidying}{lock.RELEASE}}}"
         frames = self.write(f"{script}\nfd_frame released fd_release", cleanup=True)
         if not frames.problem and "released" not in frames:
@@ -80,24 +121,42 @@ class AgentFolder:
             raise RecordError(frames["body"].failure, is_out_of_sight=bool(frames.problem))
         return frames["body"].text
 
+    def look_as(self, user: str, body: str, *, first: str, wait: float = 0) -> Frames:
+        """As `write_as`, for a script that changes nothing and so needs no lock."""
+        frames = self._as(
+            user, body, b"", first, lambda script, payload: self._ask(script, payload, wait=wait)
+        )
+        if frames.problem:
+            raise RecordError(frames.problem, is_out_of_sight=True)
+        return frames
+
     def write_as(
-        self, user: str, body: str, payload: bytes = b"", *, wait: float = 0, first: str = "cd /"
+        self, user: str, body: str, payload: bytes = b"", *, wait: float = 0, first: str = ""
     ) -> Frames:
         """Like `write`, with `body` alone run through sudo, after `first`: the records stay the login's.
 
         Such a body can't come back under the lock, so one that has a payload may only stage it.
         """
-        link = self.link.acting_as(user)
-        if not link.sudo:
-            return self.write(body, payload, wait=wait)
-        settings = f"fd_records={shell.quote(self.path)}\nfd_leave() {{ :; }}\n"
-        try:
-            inner = link.through_sudo(settings + body, payload)
-        except UnreachableError as error:
-            return Frames(problem=str(error))
-        start = f"fd_start() {{ {first}\n{'fd_leave; ' if payload else ''}{inner.command}; }}"
-        frames = self.write(f"{start}\nfd_frame sudo fd_start", inner.call.stdin, wait=wait)
-        if "sudo" not in frames:
+        return self._as(user, body, payload, first, lambda script, sent: self.write(script, sent, wait=wait))
+
+    def _as(
+        self, user: str, body: str, payload: bytes, first: str, send: Callable[[str, bytes], Frames]
+    ) -> Frames:
+        link, inner = self.link.acting_as(user), None
+        if link.sudo:
+            try:
+                settings = f"fd_records={shell.quote(self.path)}\nfd_leave() {{ :; }}\n"
+                inner = link.through_sudo(settings + body, payload)
+            except UnreachableError as error:
+                return Frames(problem=str(error))
+            body = f"fd_as() {{ {'fd_leave; ' if payload else ''}{inner.command}; }}\nfd_frame sudo fd_as"
+            first, payload = first or "cd /", inner.call.stdin
+        if first:
+            # A frame would keep its `cd` to itself, so only a second try is framed, to tell why it fails.
+            tries = f"if fd_start 2>/dev/null; then :\n{body}\nelse fd_frame start fd_start; fi"
+            body = f"fd_start() {{ {first}\n}}\n{tries}"
+        frames = send(body, payload)
+        if not (inner and "sudo" in frames):
             return frames
         own = inner.script.parse(frames["sudo"].output, f"sudo: {frames['sudo'].failure}")
         return Frames(frames.by_name | own.by_name, frames.problem or own.problem)
@@ -112,9 +171,13 @@ class AgentFolder:
         if payload and sum(log.pending_bytes for log in logs) > MOST_BYTES_BESIDE_A_PAYLOAD:
             with contextlib.suppress(RecordError):  # the next script fails in the same way, and says so
                 self.flush(cleanup=cleanup)
-        script = f"""fd_note() {{ fd_enter || return; umask 077
-{"".join(log.append_script() for log in logs)}}}
-fd_frame noted fd_note
+        due = [log.path for log in logs if log.pending_bytes]
+        folders = {*map(posixpath.dirname, due), *([f"{self.path}/runs"] if due[:-1] else [])}
+        beat = f'echo "$fd_mark" 2>/dev/null >{shell.quote(self.heartbeat)}; ' if self.heartbeat else ""
+        script = f"""fd_note() {{ fd_enter || return; umask 077; {beat}
+{"".join(log.append_script() for log in logs)}{shell.syncing([*due, *sorted(folders)], [self.path])}
+}}
+fd_frame noted fd_with_reserve fd_note
 if [ $fd_status = 0 ]; then :
 {body}
 fi
@@ -129,8 +192,9 @@ fd_leave"""
         """Why a write's body was certainly not run."""
         if self.is_lost:
             return lock.LOST
-        if "noted" in frames and frames["noted"].status:
-            return f"the run can't be recorded in {self.path}: {frames['noted'].failure}"
+        for name in ("noted", "start"):
+            if name in frames and (frames[name].status or name == "start"):
+                return f"the run can't be recorded in {self.path}: {frames[name].failure}"
         return None
 
     def flush(self, body: str = ":", payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> str:
@@ -138,7 +202,7 @@ fd_leave"""
         script = f"fd_body() {{ umask 077\n{body}\n}}\nfd_frame body fd_body"
         return self._printed(self.write(script, payload, wait=wait, cleanup=cleanup))
 
-    def flush_as(self, user: str, body: str, *, wait: float = 0, first: str = "cd /") -> str:
+    def flush_as(self, user: str, body: str, *, wait: float = 0, first: str = "") -> str:
         script = f"fd_body() {{ umask 077\n{body}\n}}\nfd_frame body fd_body"
         return self._printed(self.write_as(user, script, wait=wait, first=first))
 
@@ -150,7 +214,7 @@ fd_leave"""
 
     def _ask(self, body: str, payload: bytes = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
         settings = f"fd_records={shell.quote(self.path)} fd_session={self._session}"
-        script = settings + lock.FENCE + _WAITING + body
+        script = settings + lock.FENCE + _WITH_RESERVE + WAITING + body
         return self.link.acting_as("").ask(script, payload, wait=wait, cleanup=cleanup)
 
     def _survey(self, locking: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
-from fleetdeploy.collectors import listing
+from fleetdeploy.collectors import listing, other_names
 from fleetdeploy.collectors.cron import user_crontab_call, user_crontab_problem
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.masking import Redactor
@@ -29,15 +29,16 @@ class Found:
 
     entries: dict[str, Entry] = field(default_factory=dict)
     crontab_sha256: str | None = None
+    inodes: dict[str, int] = field(default_factory=dict)  # of the files that have other hard links
 
     def held(self, redactor: Redactor) -> dict[str, Held]:
-        held = {path: _held(entry, redactor) for path, entry in self.entries.items()}
+        held = {path: held_of(entry, redactor) for path, entry in self.entries.items()}
         if self.crontab_sha256:
             held[CRONTAB] = Held(CRONTAB, digest=redactor.digest(self.crontab_sha256))
         return held
 
 
-def _held(entry: Entry, redactor: Redactor) -> Held:
+def held_of(entry: Entry, redactor: Redactor) -> Held:
     if entry.type == "symlink":
         return Held(entry.type, target=entry.target)
     return Held(entry.type, entry.mode, entry.uid, entry.gid, entry.sha256 and redactor.digest(entry.sha256))
@@ -50,17 +51,23 @@ def find(
     sudo: Mapping[str, str],
     *,
     cleanup: bool = False,
+    with_inodes: bool = False,
 ) -> Found:
     """No link is followed: what lies beyond one is absent. Raises RecordError."""
     whole, own_entries, own_trees = Found(), by_actor(entries, sudo), by_actor(trees, sudo)
     for user in sorted({*own_entries, *own_trees}):
-        found = _find(folder, user, {*own_entries.get(user, ())}, own_trees.get(user, []), cleanup)
+        found = _find(
+            folder, user, {*own_entries.get(user, ())}, own_trees.get(user, []), cleanup, with_inodes
+        )
+        whole.inodes |= found.inodes
         whole.entries |= found.entries
         whole.crontab_sha256 = whole.crontab_sha256 or found.crontab_sha256
     return whole
 
 
-def _find(folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cleanup: bool) -> Found:
+def _find(
+    folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cleanup: bool, with_inodes: bool
+) -> Found:
     named = {*trees, *wanted} - {CRONTAB}
     exact = sorted(named.union(*map(paths.ancestors, named)) - {"/"})
     script = listing.FUNCTIONS + listing.paths_call("held", exact)
@@ -70,6 +77,8 @@ def _find(folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cl
         ours = ["-name", ".fleetdeploy", "-o", "-path", listing.PREFIX + inside]
         script += f"[ -L {shell.quote(root)} ] || {listing.tree_call(f'tree {root}', root, ours)}"
     script += user_crontab_call(None) if CRONTAB in wanted else ""
+    if with_inodes:
+        script += other_names.linked_call(sorted(named)) + other_names.linked_call(trees, below=True)
     link = folder.link.acting_as(user)
     frames = link.ask(script, wait=_SECONDS_FOR_A_LARGE_TREE if trees else 0, cleanup=cleanup)
     if frames.problem:
@@ -86,6 +95,8 @@ def _find(folder: AgentFolder, user: str, wanted: set[str], trees: list[str], cl
     for path, reason in whole.unreadable.items():
         if _is_in_a_folder(path, found):
             raise RecordError(f"cannot read {paths.key_of(path, folder.link.home)}: {reason}")
+    if linked := sorted(other_names.parse_linked(frames).intersection(found.entries)):
+        found.inodes = other_names.parse_inodes(link.ask(other_names.inodes_call(linked)))
     if CRONTAB in wanted:
         if problem := user_crontab_problem(frames[CRONTAB]):
             raise RecordError(f"cannot read the crontab: {problem}")

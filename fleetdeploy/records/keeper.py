@@ -1,19 +1,25 @@
 """Records one step as it goes, so that another attempt at it repeats nothing."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
 from urllib.parse import quote
 
+from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.formats.frames import Frames
 from fleetdeploy.masking import Redactor
+from fleetdeploy.model import paths
 from fleetdeploy.model.footprint import Footprint, Undo
 from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.crontabs import Crontabs
 from fleetdeploy.records.detached import OutcomeLostError, run_detached
-from fleetdeploy.records.entries import Progress, SavedUndo
+from fleetdeploy.records.entries import Displaced, Progress, SavedUndo
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
+from fleetdeploy.records.set_aside import Asides
 from fleetdeploy.steps.commands import run_command
 from fleetdeploy.steps.target import Finished, StepFailedError, StepUnknownError, Target
 
@@ -45,9 +51,10 @@ class StepKeeper:
         self._record, self._backup, self._step, self._redactor = record, backup, step, redactor
         self._decision, self.stamp = decision, record.stamp
         undo = _saved(footprint.undo, redactor) if footprint.undo else None
-        fresh = Progress(label, is_command=footprint.runs_command, undo=undo)
+        fresh = Progress(label, is_command=footprint.runs_command, undo=undo, verbs=footprint.verbs)
         self.earlier = self.progress = record.progress(step) or fresh
         self._noted: Progress | None = None
+        self._asides = Asides(record, backup, redactor)
 
     def start_over(self) -> None:
         self.earlier = self.progress = replace(
@@ -56,18 +63,38 @@ class StepKeeper:
         self._record.journal.put(f"ended {self._step}", None)
 
     def save(self, target: Target, entries: Sequence[str], trees: Sequence[str]) -> None:
-        try:
+        with self._backing_up():
             self._backup.save(entries, trees, dict.fromkeys([*entries, *trees], target.machine.sudo))
-        except RecordError as error:
-            if error.is_out_of_sight or self._record.folder.is_lost:
-                raise StepUnknownError(f"{error}, while backing up") from error
-            raise StepFailedError(f"the backup failed, so nothing was written: {error}") from error
         wrote, cleared = _joined(self.progress.wrote, entries), _joined(self.progress.cleared, trees)
         self.progress = replace(self.progress, wrote=wrote, cleared=cleared)
 
-    def intend_crontab(self, sha256: str) -> None:
-        digests = _joined(self.progress.crontabs, [self._redactor.digest(sha256)])
-        self.progress = replace(self.progress, crontabs=digests)
+    def has_saved(self, path: str, entry: Entry) -> bool:
+        return self._backup.holds(path, entry)
+
+    def unsaved_attributes(self, root: str) -> list[str]:
+        saved = self._backup.saved
+        return [path for path in saved.bare if paths.is_within(path, root) and saved.entries.get(path)]
+
+    def save_crontab(self, target: Target, old: str, new: str) -> None:
+        crontabs = Crontabs(self._record, self._backup, self._redactor)
+        with self._backing_up():
+            crontabs.keep(old, new, self._asides)
+        edit = crontabs.digest(old), crontabs.digest(new)
+        self.progress = replace(
+            self.progress,
+            crontabs=_joined(self.progress.crontabs, edit[1:]),
+            crontab_edits=(*self.progress.crontab_edits, edit),
+        )
+
+    def hold(self, target: Target, name: str, folders: Sequence[str]) -> None:
+        parents = {folder: posixpath.dirname(folder) for folder in folders}
+        self._asides.expect(name, Displaced(parents, target.machine.sudo))
+
+    def put_away(self, name: str, *, is_empty: bool) -> None:
+        try:
+            (self._asides.forget if is_empty else self._asides.put_away)(name)
+        except RecordError as error:
+            raise StepUnknownError(f"{error}, while setting aside what was there") from error
 
     def write(self, target: Target, body: str, payload: bytes, wait: float, first: str) -> Frames:
         self.note(target, has_acted=True)
@@ -105,6 +132,15 @@ class StepKeeper:
         if self.progress != self._noted:
             self._noted = self.progress
             self._record.journal.put(f"began {self._step}", self.progress)
+
+    @contextlib.contextmanager
+    def _backing_up(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordError as error:
+            if error.is_out_of_sight or self._record.folder.is_lost:
+                raise StepUnknownError(f"{error}, while backing up") from error
+            raise StepFailedError(f"the backup failed, so nothing was written: {error}") from error
 
     def _run(
         self, target: Target, command: str, seconds: float, environment: Mapping[str, str], local: bool

@@ -10,7 +10,6 @@ from fleetdeploy.records.entries import OwedRestart, Revision, Run
 from fleetdeploy.records.log import Log, RecordError
 
 KEPT_BACKUPS = 10
-_KEPT_RUNS = 100
 
 
 class Ledger:
@@ -99,23 +98,6 @@ class Ledger:
         key_id, _, digest = self.managed[key].partition(":")
         return Redactor(self._keys.get(key_id, b"")).digest(sha256) == digest
 
-    def prune(self) -> str:
-        """Forgets old runs, and returns shell code that removes their folders.
-
-        It also removes commands' raw output, which may hold secrets. The journal has the masked end of it.
-        """
-        touched = [run.id for run in self.runs.values() if run.has_touched]
-        phases = {run.phase for run in self.runs.values()}
-        needed = {run.id for run in self.runs.values() if run.is_open} | {*touched[-KEPT_BACKUPS:]}
-        needed |= {run.id for phase in phases for run in self.unsettled(phase)[:1]}
-        if self.rollout_start in touched[-_KEPT_RUNS:]:
-            needed |= {*touched[touched.index(self.rollout_start) :]}
-        elif self.rollout_start:
-            self.set_rollout_start(None)
-        # A folder that the ledger doesn't know stays: it may be the ledger that is lacking.
-        old = "".join(f' "$fd_records"/runs/{run_id}' for run_id in sorted(self.runs.keys() - needed))
-        told = {run.id for phase in phases for run in (self.latest(phase), self.in_force(phase)) if run}
-        for run_id in self.runs.keys() - {*needed, *told, *list(self.runs)[-_KEPT_RUNS:]}:
-            del self.runs[run_id]
-            self.log.put(f"run {run_id}", None)
-        return f'rm -rf "$fd_records"/runs/*/commands/*/output{old}\n'
+    def drop(self, run_id: str) -> None:
+        del self.runs[run_id]
+        self.log.put(f"run {run_id}", None)

@@ -56,7 +56,16 @@ class Holder:
 
 def _signed(owner: Owner, folder: str) -> str:
     text = shell.emit(json.dumps(encoded(owner)).encode())
-    return f'{{ date +%s && {text}; }} >"{folder}/owner.$fd_session"'
+    file = f'"{folder}/owner.$fd_session"'
+    return f"{{ date +%s && {text}; }} >{file} && fd_sync {file}"
+
+
+def handing_over(owner: Owner) -> str:
+    """A command by which the holder's own script gives the lock to `owner`, who has it from then on."""
+    return (
+        f"fd_old=$fd_lock fd_session={owner.session} && fd_lock=$fd_records/lock/$fd_session && "
+        f'{_signed(owner, "$fd_old")} && mv "$fd_old" "$fd_lock"'
+    )
 
 
 def acquire(owner: Owner, format_version: int) -> str:
@@ -66,12 +75,13 @@ fd_acquire() {{
   umask 077; fd_new=$fd_records/new.$fd_session
   mkdir -p "$fd_new/lock/$fd_session" || return
   {{ [ -s "$fd_records/format" ] ||
-      {{ echo '*' >"$fd_records/.gitignore" && echo {format_version} >"$fd_records/format"; }}; }} &&
+      {{ echo '*' >"$fd_records/.gitignore" && echo {format_version} >"$fd_records/format" &&
+        fd_sync "$fd_records/format" "$fd_records/.gitignore" "$fd_records/.." "$fd_records/../.."; }}; }} &&
     {_signed(owner, "$fd_new/lock/$fd_session")} &&
     {{ mv -f "$fd_new/lock" "$fd_records/" 2>/dev/null || true; }}
   fd_made=$?; rm -rf "$fd_new"; return $fd_made
 }}
-case $(cat "$fd_records/format" 2>/dev/null) in ''|{format_version}) fd_frame lock fd_acquire;; esac
+case $(cat "$fd_records/format" 2>/dev/null) in ''|{format_version}) fd_frame lock fd_with_reserve fd_acquire;; esac
 """
 
 
@@ -86,9 +96,10 @@ fd_is_busy() {{
   done
   return 1
 }}
+fd_sign() {{ {_signed(owner, "$fd_old")}; }}
 fd_take() {{
   umask 077; fd_old=$fd_records/lock/{holder.session}
-  {_signed(owner, "$fd_old")} && mv "$fd_old" "$fd_lock" ||
+  fd_with_reserve fd_sign && mv "$fd_old" "$fd_lock" ||
     {{ rm -f "$fd_old/owner.$fd_session"; [ ! -d "$fd_old" ]; return; }}
   fd_give_up=$(($(date +%s) + {SECONDS_FOR_A_LAST_WRITE}))
   while fd_is_busy; do

@@ -77,6 +77,9 @@ class Log:
             if key.startswith(prefix)
         }
 
+    def count(self, prefix: str) -> int:
+        return sum(key.startswith(prefix) for key in self._values)
+
     def put(self, key: str, value: Any) -> None:
         """None drops the key. The line reaches the agent ahead of the next write."""
         data = encoded(value)
@@ -90,10 +93,15 @@ class Log:
 
     def append_script(self) -> str:
         """Sending it twice does no harm."""
-        if not self._pending:
-            return ""
+        return self._appending(self._pending) if self._pending else ""
+
+    def putting_script(self, key: str, value: Any) -> str:
+        """For the agent to run when no controller is there."""
+        return self._appending([_line(key, encoded(value))])
+
+    def _appending(self, pending: list[bytes]) -> str:
         # The first line break ends whatever line an earlier writer left unfinished.
-        lines = shell.emit(b"\n" + b"".join(self._pending))
+        lines = shell.emit(b"\n" + b"".join(pending))
         folder, path = shell.quote(self.path.rpartition("/")[0]), shell.quote(self.path)
         return f"[ -d {folder} ] || mkdir -p {folder} || return\n{lines} >>{path} || return\n"
 
@@ -106,7 +114,7 @@ class Log:
             return ""
         lines = shell.emit(b"".join(_line(key, data) for key, data in self._values.items()))
         path, new = shell.quote(self.path), shell.quote(f"{self.path}.new")
-        return f"(umask 077; {lines} >{new}) && mv -f {new} {path}\n"
+        return f"(umask 077; {lines} >{new}) && fd_sync {new} && mv -f {new} {path}\n"
 
     def _decoded(self, data: Any, shape: type[T]) -> T:
         value = decoded(data, shape, self.path)

@@ -1,7 +1,10 @@
 """Decides which of a run's saved paths a rollback may put back."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
@@ -9,8 +12,8 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.records import databases
 from fleetdeploy.records.backup import Backup
-from fleetdeploy.records.entries import Held, Progress
-from fleetdeploy.records.holdings import covers, find
+from fleetdeploy.records.entries import Held
+from fleetdeploy.records.holdings import Found, covers, find
 from fleetdeploy.records.run_record import RunRecord
 
 
@@ -21,7 +24,6 @@ class Limits:
     owned: PathPatterns
     ignored: PathPatterns
     overwrite: Sequence[str]
-    crontab: str  # CRONTAB, or the file that stands for it
     links: Mapping[str, str]  # patterns may know a path by a link to a folder above it
 
     def matches(self, patterns: PathPatterns, path: str, is_folder: bool) -> bool:
@@ -32,15 +34,29 @@ class Limits:
         return any(paths.is_within(path, allowed) for allowed in self.overwrite)
 
 
+class Kept(Enum):
+    """Why a path that differs from the backup stays as it is."""
+
+    EDITED = auto()
+    DATABASE = auto()
+    NO_FOLDER = auto()
+    DAMAGED = auto()
+    NOT_WRITTEN = auto()
+    OWNED = auto()
+    IGNORED = auto()
+
+
 @dataclass
 class Restorable:
     paths: set[str] = field(default_factory=set)
-    refused: dict[str, str] = field(default_factory=dict)  # with the reason
-    in_doubt: set[str] = field(default_factory=set)  # may hold someone's edit, so a copy is kept
+    kept: dict[Kept, list[str]] = field(default_factory=lambda: defaultdict(list))
+    copies: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each that was found sound
+    merges_crontab: bool = False  # only the run's lines are taken out of it
 
 
 @dataclass(frozen=True)
 class Now:
+    found: Found
     held: dict[str, Held]  # also the folders above
     databases: dict[str, str]
     differing: list[str]  # from the backup
@@ -49,7 +65,9 @@ class Now:
 def look_now(record: RunRecord, backup: Backup, redactor: Redactor) -> Now:
     """Raises RecordError."""
     saved = backup.saved
-    found = find(record.folder, backup.outside_trees(), saved.trees, saved.sudo)
+    found = find(
+        record.folder, backup.outside_trees(), saved.trees, saved.sudo, with_inodes=bool(saved.inodes)
+    )
     held, in_use = found.held(redactor), databases.databases_among(record.folder, found.entries, saved.sudo)
     restored = record.journal.starting("restored ", str)
     candidates = {*saved.entries, *(path for path in held if covers(saved, path))}
@@ -58,48 +76,96 @@ def look_now(record: RunRecord, backup: Backup, redactor: Redactor) -> Now:
         for path in sorted(candidates - databases.sidecars_of(in_use) - restored.keys())
         if held.get(path) != saved.entries.get(path) or in_use.get(path) == databases.UNSETTLED
     ]
-    return Now(held, in_use, differing)
+    return Now(found, held, in_use, differing)
 
 
-def restorable(now: Now, backup: Backup, steps: Sequence[Progress], limits: Limits) -> Restorable:
-    result, left, saved = Restorable(), backup.left, backup.saved
-    written = {path for step in steps for path in step.wrote}
-    intended = set(_intended(steps, limits.crontab))
-    ran_command = any(step.is_command and step.has_acted for step in steps)
-    for path in now.differing:
-        current = now.held.get(path)
-        is_unsettled = now.databases.get(path) == databases.UNSETTLED or bool(left and path in left.unsettled)
-        if left and left.entries.get(path) == saved.entries.get(path) and not is_unsettled:
-            continue  # it was not the run that changed it
-        is_gone = current is None
-        if left:
-            is_ours = current == left.entries.get(path)
-        else:
-            is_ours = is_gone or (path, current and (current.digest or current.target)) in intended
-            is_ours |= bool(current and current.type == "directory" and saved.entries.get(path) is None)
+class Decider:
+    def __init__(
+        self, record: RunRecord, backup: Backup, limits: Limits, redactor: Redactor, harmed: Collection[str]
+    ) -> None:
+        """`harmed` are the paths whose change the run's verdict held against it."""
+        steps, self._crontab = record.steps.values(), record.crontab
+        self._backup, self._left, self._limits, self._harmed = backup, backup.left, limits, harmed
+        self._written = {path for step in steps for path in step.wrote}
+        self._written |= {self._crontab} if any(step.crontabs for step in steps) else set()
+        self._above = {folder for path in self._written - {CRONTAB} for folder in paths.ancestors(path)}
+        self._cleared = {path for step in steps for path in step.cleared}
+        self._ran_command = any(step.is_command and step.has_acted for step in steps)
+        self._intended, self._was_locked_out = record.intended, record.was_locked_out
+        self._empty = redactor.digest(hashlib.sha256().hexdigest())
+
+    def decide(self, now: Now, *, merges_crontab: bool) -> Restorable:
+        """Raises RecordError."""
+        result, saved = Restorable(merges_crontab=merges_crontab), self._backup.saved
+        for path in (path for path in now.differing if self._changed_during_the_run(path, now)):
+            if why := None if merges_crontab and path == self._crontab else self._why_kept(path, now):
+                result.kept[why].append(path)
+            else:
+                result.paths.add(path)
+        copied = [path for path in sorted(result.paths) if (was := saved.entries.get(path)) and was.digest]
+        copied = [path for path in copied if not (merges_crontab and path == self._crontab)]
+        result.copies = self._backup.sound_copies(copied)
+        for path in (path for path in copied if path not in result.copies):
+            result.paths.remove(path)
+            result.kept[Kept.DAMAGED].append(path)
+        for path, above in cut_off(result.paths, now).items():
+            result.paths.remove(path)
+            if not any(above in each for each in result.kept.values()):
+                result.kept[Kept.NO_FOLDER].append(above)
+        return result
+
+    def _changed_during_the_run(self, path: str, now: Now) -> bool:
+        backup, left = self._backup, self._left
+        if not (self._is_a_steps(path) or covers(backup.asked, path) or self._was_locked_out):
+            return False
+        is_as_saved = left and left.entries.get(path) == backup.saved.entries.get(path)
+        return not is_as_saved or self._is_unsettled(path, now)
+
+    def _why_kept(self, path: str, now: Now) -> Kept | None:
+        current, limits = now.held.get(path), self._limits
         is_folder = bool(current and current.type == "directory")
-        is_file = path not in (CRONTAB, limits.crontab)
+        is_file, is_ours = path != self._crontab, self._is_as_left(path, current)
         if limits.may_overwrite(path):
-            result.in_doubt.add(path)
-        elif is_file and limits.matches(limits.owned, path, is_folder):
-            if not (is_ours and (is_gone or path in written)):
-                continue
-        elif is_unsettled and not is_gone:
-            result.refused[path] = (
-                "is a SQLite database that was in use, so later writes can't be told from the run's"
-            )
-            continue
-        elif not left and not is_ours and ran_command:
-            result.in_doubt.add(path)
-        elif not (is_ours or is_gone):
-            if not (is_file and path not in written and limits.matches(limits.ignored, path, is_folder)):
-                result.refused[path] = "was edited since the run"
-            continue
-        result.paths.add(path)
-    for path, above in cut_off(result.paths, now).items():
-        result.paths.remove(path)
-        result.refused.setdefault(above, "is no longer a folder")
-    return result
+            return None
+        if not (self._ran_command or self._is_a_steps(path)):
+            return Kept.NOT_WRITTEN
+        is_owned = is_file and limits.matches(limits.owned, path, is_folder)
+        if is_owned and not (self._was_lost(path, current) or (is_ours and self._is_a_steps(path))):
+            return Kept.OWNED
+        if current and self._is_unsettled(path, now):
+            return Kept.DATABASE
+        # In a run that never ended, an edit can't be told from a command's work.
+        if is_owned or is_ours or current is None or (self._ran_command and not self._left):
+            return None
+        is_ignored = is_file and path not in self._written and limits.matches(limits.ignored, path, is_folder)
+        return Kept.IGNORED if is_ignored else Kept.EDITED
+
+    def _is_a_steps(self, path: str) -> bool:
+        if self._backup.saved.entries.get(path) is None:
+            return path in self._written or path in self._above
+        return path in self._written or not self._cleared.isdisjoint([path, *paths.ancestors(path)])
+
+    def _is_as_left(self, path: str, current: Held | None) -> bool:
+        if self._left:
+            return current == self._left.entries.get(path)
+        if current is None or (path, current.digest or current.target) in self._intended:
+            return True
+        return current.type == "directory" and self._backup.saved.entries.get(path) is None
+
+    def _was_lost(self, path: str, current: Held | None) -> bool:
+        """Whether the run removed, emptied or replaced it."""
+        was, end = (
+            self._backup.saved.entries.get(path),
+            self._left.entries.get(path) if self._left else current,
+        )
+        if was is None:
+            return False
+        is_wiped = end is None or end.type != was.type or end.digest == self._empty
+        return is_wiped or path in self._written or path in self._harmed
+
+    def _is_unsettled(self, path: str, now: Now) -> bool:
+        was = bool(self._left and path in self._left.unsettled)
+        return was or now.databases.get(path) == databases.UNSETTLED
 
 
 def cut_off(due: Collection[str], now: Now) -> dict[str, str]:
@@ -110,15 +176,3 @@ def cut_off(due: Collection[str], now: Now) -> dict[str, str]:
         for above in (paths.ancestors(path) if path != CRONTAB else ())
         if above in now.held and now.held[above].type != "directory" and above not in due
     }
-
-
-def _intended(steps: Sequence[Progress], crontab: str) -> Iterator[tuple[str, str | None]]:
-    """What the steps of a run that never ended set out to write."""
-    for step in steps:
-        yield from ((crontab, digest) for digest in step.crontabs)
-        for effect in step.effects:
-            if effect.kind == "file" and effect.want:
-                content = effect.want.get("digest") or effect.want.get("target")
-                yield from (
-                    (path, content) for path in (step.wrote if effect.follow else [effect.real_path or ""])
-                )

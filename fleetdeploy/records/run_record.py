@@ -1,17 +1,14 @@
 """One run's record on one agent: its journal, and its entry in the ledger."""
 
 import hashlib
-import posixpath
 from dataclasses import replace
 
-from fleetdeploy import shell
-from fleetdeploy.model.result import AgentResult, StepResult
+from fleetdeploy.model.result import AgentResult, SetAside, StepResult
+from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.records import soundness
-from fleetdeploy.records.actors import by_actor
-from fleetdeploy.records.entries import Holdings, Progress, Roster, Run
+from fleetdeploy.records.entries import Displaced, Holdings, Progress, Roster, Run
 from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.log import Log, RecordError
-from fleetdeploy.steps.upload import STAGED_PREFIX
 from fleetdeploy.text import to_bytes
 
 _KEPT_OUTPUT = 4000
@@ -59,6 +56,35 @@ class RunRecord:
         """The steps, in the order in which they began."""
         return self.journal.starting("began ", Progress)
 
+    @property
+    def steps(self) -> dict[str, Progress]:
+        """Those of the phase, and not of its rollbacks."""
+        return {
+            name: step for name, step in self.begun.items() if name.startswith(("step ", "after_success "))
+        }
+
+    @property
+    def crontab(self) -> str:
+        """CRONTAB, or the real path of the file that stands for it."""
+        return self.journal.get("crontab", str) or CRONTAB
+
+    @property
+    def was_locked_out(self) -> bool:
+        return self.run.has_reverted or bool(self.journal.get("locked out", bool))
+
+    @property
+    def intended(self) -> set[tuple[str, str | None]]:
+        """Each path with the digests and link targets that the steps set out to give it."""
+        intended: set[tuple[str, str | None]] = set()
+        for step in self.steps.values():
+            intended |= {(self.crontab, digest) for digest in step.crontabs}
+            for effect in step.effects:
+                want = effect.want if effect.kind == "file" and effect.want else {}
+                if content := want.get("digest") or want.get("target"):
+                    written = step.wrote if effect.follow else [effect.real_path or ""]
+                    intended |= {(path, content) for path in written}
+        return intended
+
     def progress(self, step: str) -> Progress | None:
         return self.journal.get(f"began {step}", Progress)
 
@@ -75,21 +101,17 @@ class RunRecord:
         return self.journal.get("verdict", AgentResult)
 
     def keep_verdict(self, result: AgentResult) -> None:
-        self.journal.put("verdict", replace(result, steps=[], after_success=[], is_unfinished=False))
+        self.journal.put(
+            "verdict", replace(result, steps=[], after_success=[], set_aside=[], is_unfinished=False)
+        )
 
     def forget_backup(self) -> None:
         """No step was tried, so a later attempt starts from a snapshot and a backup of its own."""
         for number in self.journal.starting("saved ", Holdings):
             self.journal.put(f"saved {number}", None)
 
-    def sweep(self, also_beside: list[str]) -> None:
-        """Removes the files that an interrupted step had staged."""
-        written = [*also_beside, *(path for step in self.begun.values() for path in step.wrote)]
-        parts = self.journal.starting("saved ", Holdings).values()
-        sudo = {path: user for part in parts for path, user in part.sudo.items()}
-        for user, own in by_actor(written, sudo).items():
-            folders = sorted({posixpath.dirname(path) for path in own})
-            pattern = f"/{STAGED_PREFIX}{self.stamp}*"
-            self.folder.flush_as(
-                user, "\n".join(f"rm -f {shell.quote(folder)}{pattern}" for folder in folders)
-            )
+    def take_set_aside(self) -> list[SetAside]:
+        """Those that no report has named yet."""
+        parts, told = list(self.journal.starting("aside ", Displaced).values()), self.journal.get("told", int)
+        self.journal.put("told", len(parts) or None)
+        return [each for part in parts[told or 0 :] for each in part.copies]

@@ -3,6 +3,7 @@
 A sound record may still lie. It just can't make the code that trusts it fail. All of these raise ValueError.
 """
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import singledispatch
@@ -17,9 +18,10 @@ from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.runtime import RUNTIMES
 from fleetdeploy.model.snapshot import CRONTAB, KINDS, AgentState, Fields, Section
 from fleetdeploy.model.watch import Watch
-from fleetdeploy.records.entries import Holdings, OwedRestart, Progress, Roster, Run
+from fleetdeploy.records.entries import Displaced, Holdings, OwedRestart, Progress, Roster, Run
 from fleetdeploy.records.fields import check_record
 from fleetdeploy.records.log import adapter
+from fleetdeploy.steps.swap import STAGED_PREFIX
 
 _YEAR_9000 = 2.2e11
 
@@ -69,6 +71,13 @@ def _(holdings: Holdings) -> None:
     _demand(_are_paths([*holdings.entries, *holdings.trees, *holdings.databases, *holdings.sudo]))
     # A rollback clears a saved tree of whatever the backup lacks.
     _demand(*(paths.normal(root) != "/" for root in holdings.trees))
+
+
+@check.register
+def _(displaced: Displaced) -> None:
+    _demand(_are_paths([*displaced.folders, *displaced.folders.values()]))
+    # These are emptied and removed.
+    _demand(*(posixpath.basename(paths.normal(each)).startswith(STAGED_PREFIX) for each in displaced.folders))
 
 
 @check.register

@@ -1,17 +1,19 @@
 """Checks, refusals and notes for people. What several agents share is told once."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
 
 from fleetdeploy.model.paths import without_home
-from fleetdeploy.model.result import CheckResult, Refusal, Report
+from fleetdeploy.model.result import SET_ASIDE_DAYS, CheckResult, Refusal, Report
 from fleetdeploy.report.layout import WIDEST_IN_A_PIPE, Page
 from fleetdeploy.report.rows import MOST_VARIANTS
 from fleetdeploy.report.standing import RESOLVED, Standing, latest_checks, with_novelty
 
 _MOST_LINES = 40
+_MOST_SET_ASIDE = 10
 _WIDEST_NAMES = 12
 
 
@@ -72,6 +74,26 @@ def add_refusals(page: Page, report: Report) -> None:
         if len(refusal.diff) > _MOST_LINES:
             page.line(f"      ({len(refusal.diff) - _MOST_LINES:,} more lines are in --format json)", "dim")
     page.gap()
+
+
+def add_set_aside(page: Page, report: Report) -> None:
+    page.gap()
+    for agent in report.agents:
+        who, rest = page.who([agent.name]), agent.set_aside[_MOST_SET_ASIDE:]
+        for each in agent.set_aside[:_MOST_SET_ASIDE]:
+            page.line(f"  {who}  set aside  {each.key}  as {each.path}", "yellow", whole=True)
+        if rest:
+            where = posixpath.commonprefix([each.path for each in rest]).rpartition("/")[0]
+            page.line(
+                f"  {who}  set aside  {len(rest):,} more below {where}; see --format json",
+                "yellow",
+                whole=True,
+            )
+    if any(agent.set_aside for agent in report.agents):
+        page.line(
+            f"  (no step wrote these, and no backup has them; the agent keeps them for {SET_ASIDE_DAYS} days)",
+            "dim",
+        )
 
 
 def add_notes(page: Page, report: Report) -> None:

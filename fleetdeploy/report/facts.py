@@ -130,6 +130,8 @@ def _others(report: Report) -> Iterator[Fact]:
             tone = tone if check.verdict == "clean" or check.novelty == "resolved" else check.verdict
             fact = Fact(name, tone, standing.word.lower(), "check", "", check.name, check.detail)
             yield replace(fact, output=_lines(check.output), novelty=check.novelty)
+        for each in agent.set_aside:
+            yield Fact(name, "warning", "set aside", "agent", "", each.key, f"kept as {each.path}")
         yield from (Fact(name, "warning", "note", "agent", "", "", note) for note in agent.notes)
         yield from (_gap(name, gap, "note", "not covered") for gap in agent.not_covered)
 

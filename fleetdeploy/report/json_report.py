@@ -49,6 +49,7 @@ def _joined(reports: Sequence[Report]) -> dict[str, Any]:
         "agents",
         "steps",
         "refused",
+        "set_aside",
         "notes",
         "resolved",
     )
@@ -69,6 +70,7 @@ def _joined(reports: Sequence[Report]) -> dict[str, Any]:
             lists["agents"] += [_agent(report, agent) | phase] if agent.name else []
             lists["steps"] += [_step(agent, step) | phase for step in agent.steps + agent.after_success]
             lists["refused"] += [named | asdict(refusal) | phase for refusal in agent.refusals]
+            lists["set_aside"] += [named | asdict(each) | phase for each in agent.set_aside]
             lists["notes"] += [named | {"note": note} | phase for note in agent.notes]
     last, rollbacks = reports[-1], [report.rollback for report in reports if report.rollback]
     return {

@@ -7,7 +7,7 @@ from fleetdeploy.model.outcomes import outcome_of
 from fleetdeploy.model.result import Report, StepResult
 from fleetdeploy.model.snapshot import Gap
 from fleetdeploy.report.changes import add_changes
-from fleetdeploy.report.checks import add_checks, add_notes, add_refusals
+from fleetdeploy.report.checks import add_checks, add_notes, add_refusals, add_set_aside
 from fleetdeploy.report.findings import add_findings
 from fleetdeploy.report.gaps import add_not_covered, add_unknown
 from fleetdeploy.report.headline import headline
@@ -47,6 +47,7 @@ def _add_report(page: Page, report: Report, *, is_last: bool) -> None:
     add_unknown(page, [gap for agent in report.agents for gap in agent.unknown] + seen_again)
     add_checks(page, report)
     add_changes(page, report)
+    add_set_aside(page, report)
     add_notes(page, report)
     page.legend()
     if is_last:
@@ -60,7 +61,7 @@ def _add_what_was_undone(page: Page, report: Report) -> None:
         restored = [edit for step in done if step.name == "restore" for edit in step.edits]
         parts = [f"restored {joined([edit.key for edit in restored], 5)}"] if restored else []
         parts += [step.label for step in done if step.name != "restore"]
-        for part in [*parts, *{edit.summary: None for edit in restored if edit.summary}]:
+        for part in parts:
             agents[part].append(agent.name)
     for part, names in agents.items():
         page.line(f"  {page.who(names, spell_out=False)}  {part}", "dim")

@@ -64,7 +64,8 @@ fd_run() {{
 fd_run 2>/dev/null
 """
 
-_STOP = f"""{_TARGETS}
+# Takes the ids of the command and of its watchdog as $1 and $2.
+STOP = f"""{_TARGETS}
 {{ fd_stopping=$(fd_targets "$1"); kill -TERM $fd_stopping $(fd_targets "$2")
   for fd_id in $fd_stopping; do
     if kill -0 "$fd_id"; then sleep 1; kill -KILL $fd_stopping; break; fi
@@ -110,7 +111,7 @@ def stop(machine: Machine, process_ids: list[str]) -> bool:
     """Takes the ids that `fd_started` was told, and says whether the command was stopped."""
     if not (len(process_ids) == 2 and all(pid.isdecimal() and int(pid) > 1 for pid in process_ids)):
         return False
-    return not machine.ask(f"set -- {shell.words(process_ids)}{_STOP}", cleanup=True).problem
+    return not machine.ask(f"set -- {shell.words(process_ids)}{STOP}", cleanup=True).problem
 
 
 def _lost(machine: Machine, process_ids: list[str], problem: str | None) -> str:

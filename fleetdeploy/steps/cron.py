@@ -1,19 +1,15 @@
 """`cron`: adds, updates or removes one named job in the user's crontab."""
 
-import hashlib
-import threading
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from fleetdeploy import shell
 from fleetdeploy.collectors.cron import (
     IS_BUSYBOX,
     command_digest,
     job_key,
     user_crontab_call,
-    user_crontab_problem,
 )
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.cron_commands import meaning, uses_home, with_home
@@ -30,24 +26,15 @@ from fleetdeploy.model.snapshot import CRONTAB
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.content_diff import content_diff
+from fleetdeploy.steps.crontab_file import (
+    ATTEMPTS,
+    KEEPS_CHANGING,
+    read_crontab,
+    turn_at_crontab,
+    write_crontab,
+)
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_name
 from fleetdeploy.text import to_bytes
-
-_ATTEMPTS = 5
-_EDITED_MEANWHILE = "edited meanwhile"
-
-# Two controllers must not both find the crontab unchanged and then both write it. It ends with the shell.
-HOLD_CRONTAB = """if fd_has flock && { command exec 9<"$HOME"; } 2>/dev/null; then
-    for fd_try in 1 2 3 4 5; do flock -n 9 2>/dev/null; [ $? = 1 ] || break; sleep 1; done
-  fi"""
-
-_turns: dict[frozenset[str], threading.Lock] = {}
-
-
-def turn_at_crontab(users: CrontabUsers) -> threading.Lock:
-    """Agents that share a crontab read and write it one at a time."""
-    return _turns.setdefault(frozenset(users.homes), threading.Lock())
 
 
 def _schedule(text: str) -> str:
@@ -84,7 +71,7 @@ class Cron(Step):
         return self
 
     def footprint(self, home: str) -> Footprint:
-        return Footprint()  # the crontab is always saved
+        return Footprint(edits_crontab=True)
 
     def apply(self, target: Target) -> None:
         stand_in = next(source.path for source in target.watch.cron if source.what == "user")
@@ -98,18 +85,18 @@ class Cron(Step):
         if unfit and IS_BUSYBOX in target.look(user_crontab_call(stand_in)):
             raise StepFailedError(unfit)
         with turn_at_crontab(users):
-            for _ in range(_ATTEMPTS):
-                old = _read(target, stand_in)
+            for _ in range(ATTEMPTS):
+                old = read_crontab(target, stand_in)
                 before = parse_crontab(old)
                 new = self._edited(before, command, users)
                 after = parse_crontab(new)
                 target.effects += self._effects(target, before, after, command)
                 if new == old:
                     return
-                if _write(target, stand_in, old, new):
+                if write_crontab(target, stand_in, old, new):
                     target.edits.append(self._edit(target, before, after))
                     return
-        raise StepFailedError("something else keeps editing the crontab, so it was not written; try again")
+        raise StepFailedError(KEEPS_CHANGING)
 
     def _edited(self, crontab: Crontab, command: str | None, users: CrontabUsers) -> str:
         own = self._own_jobs(crontab, command, users)
@@ -203,41 +190,3 @@ def _runs(job: Job, command: str | None, users: CrontabUsers, *, in_any_home: bo
 def _gone(before: Crontab, after: Crontab) -> list[Job]:
     left = {(job.name, job.schedule, job.command) for job in after.jobs}
     return [job for job in before.jobs if (job.name, job.schedule, job.command) not in left]
-
-
-def _read(target: Target, stand_in: str | None) -> str:
-    if target.pretended.crontab is not None:
-        return target.pretended.crontab
-    frame = target.look(user_crontab_call(stand_in))[CRONTAB]
-    if problem := user_crontab_problem(frame):
-        raise StepFailedError(f"could not read the crontab, so it was not written: {problem}")
-    return "" if frame.status else frame.text
-
-
-def _write(target: Target, stand_in: str | None, old: str, new: str) -> bool:
-    """False if the crontab is no longer `old`. As part of the script, the text can't arrive cut short."""
-    if target.keeper is None:
-        target.pretended.crontab = new
-        return True
-    target.keeper.intend_crontab(hashlib.sha256(to_bytes(new)).hexdigest())
-    read, install = "crontab -l", "fd_new | crontab -"
-    if stand_in:
-        read = f"cat {shell.quote(stand_in)}"
-        # `cp -p` carries the old file's mode and owner over to the new one.
-        install = f"""fd_file={shell.quote(stand_in)}
-  [ ! -L "$fd_file" ] || fd_file=$(fd_resolve "$fd_file") || return
-  fd_staged=${{fd_file%/*}}/{staging_name(target.stamp)}
-  fd_make_folder "${{fd_file%/*}}" && {{ [ ! -e "$fd_file" ] || cp -p "$fd_file" "$fd_staged"; }} &&
-    (umask 077; fd_new >"$fd_staged") && {{ [ -e "$fd_file" ] || fd_hand_over "$fd_staged"; }} &&
-    fd_rename "$fd_staged" "$fd_file" ||
-    {{ rm -f "$fd_staged"; return 1; }}"""
-    script = f"""{RENAME_FUNCTION}
-fd_new() {shell.emit(to_bytes(new))}
-fd_change() {{
-  {"" if stand_in else HOLD_CRONTAB}
-  case $({read} 2>/dev/null | $fd_sha) in
-    {hashlib.sha256(to_bytes(old)).hexdigest()}*) ;; *) echo {_EDITED_MEANWHILE}; return;;
-  esac
-  {install}
-}}"""
-    return target.change(script, "write the crontab").text.strip() != _EDITED_MEANWHILE

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fleetdeploy import shell
-from fleetdeploy.collectors import listing
+from fleetdeploy.collectors import listing, other_names
 from fleetdeploy.collectors.base import READ_FUNCTION, read_call
 from fleetdeploy.collectors.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.collectors.listing import Entry
@@ -11,12 +11,15 @@ from fleetdeploy.model import paths
 from fleetdeploy.steps.target import StepFailedError, Target
 
 
-def inspect(target: Target, wanted: Sequence[str]) -> dict[str, Entry]:
+def inspect(target: Target, wanted: Sequence[str], *, for_writing: bool = False) -> dict[str, Entry]:
     """The entries that exist, by path. Links are not followed."""
     folders = shell.words({target.home, *(folder for path in wanted for folder in paths.ancestors(path))})
-    real = f"{REAL_PATHS_FUNCTION}fd_frame real fd_real {folders}"
-    frames = target.look(listing.FUNCTIONS + listing.paths_call("inspect", wanted) + real)
+    script = listing.FUNCTIONS + listing.paths_call("inspect", wanted)
+    script += other_names.linked_call(wanted) + other_names.MOUNTS_CALL if for_writing else ""
+    frames = target.look(f"{script}{REAL_PATHS_FUNCTION}fd_frame real fd_real {folders}")
     target.links |= parse_real_paths(frames["real"].text)
+    target.hard_linked |= other_names.parse_linked(frames) - target.pretended.entries.keys()
+    target.mounted |= other_names.parse_mounted(frames, map(target.real, wanted))
     found = listing.parse_paths("inspect", wanted, frames)
     for path, reason in found.unreadable.items():
         if path not in found.entries:

@@ -12,9 +12,10 @@ from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.steps.file_options import FileStep
 from fleetdeploy.steps.inspection import inspect, pretend, resolve_links
+from fleetdeploy.steps.swap import FOLDER_FUNCTIONS, Incoming, Swap
 from fleetdeploy.steps.symlink import place_link
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import RENAME_FUNCTION, Upload, staging_path, upload
+from fleetdeploy.steps.upload import Upload, upload
 from fleetdeploy.steps.writes import File, Write, describe, pretend_written
 
 
@@ -33,15 +34,16 @@ class Placement:
         return Footprint(files, others, follows_links=self.options.follow)
 
     def apply(self, target: Target) -> None:
-        entries = inspect(target, [*self.folders, *(file.path for file in self.files), *self.links])
+        wanted = [*self.folders, *(file.path for file in self.files), *self.links]
+        entries = inspect(target, wanted, for_writing=True)
         new_folders = self._missing_folders(target, entries)
         links = [file.path for file in self.files if _is_link(entries.get(file.path))]
         real = resolve_links(target, links) if links and self.options.follow else {}
         if real:
-            entries |= inspect(target, list(real.values()))
+            entries |= inspect(target, list(real.values()), for_writing=True)
         writes = self.writes(target, entries, real)
-        target.will_write([*new_folders, *(write.upload.path for write in writes)])
-        self._make_folders(target, new_folders)
+        target.will_write([*new_folders, *(write.path for write in writes)])
+        self._make_folders(target, new_folders, [path for path in new_folders if path in entries])
         edits = describe(target, writes)
         upload(target, [write.upload for write in writes], self.options.validator)
         target.edits += edits
@@ -84,13 +86,17 @@ class Placement:
             target.effects.append(Effect("file", FILES, target.key(path), want | self._ownership()))
         return missing
 
-    def _make_folders(self, target: Target, folders: list[str]) -> None:
+    def _make_folders(self, target: Target, folders: list[str], links: list[str]) -> None:
+        """`links` are those of them whose place a link has."""
         if not folders:
             return
+        if links:
+            swap = Swap(target, map(target.real, links), f"replace {target.key(links[0])}")
+            swap.finish(swap.opening() + swap.taking(map(target.real, links)))
         owner = _chown_argument(self.options.owner, self.options.group)
-        script = f"""{RENAME_FUNCTION}fd_change() {{
+        script = f"""{FOLDER_FUNCTIONS}fd_change() {{
   for fd_path in {shell.words(folders)}; do
-    {{ [ ! -L "$fd_path" ] || rm -f "$fd_path"; }} && fd_make_folder "$fd_path" || return
+    fd_make_folder "$fd_path" || return
     {f'chown -- {shell.quote(owner)} "$fd_path" || return' if owner else ""}
   done
 }}"""
@@ -134,8 +140,15 @@ class Placement:
         # A rename would otherwise hand the file to whoever we log in as.
         owner = options.owner or (str(kept.uid) if kept else None)
         group = options.group or (str(kept.gid) if kept else None)
-        owners, staged = _chown_argument(owner, group), staging_path(path, target.stamp)
-        return Write(file, Upload(path, file.content, mode, owners, file.is_secret(target), staged), old)
+        is_linked = bool(kept) and path in target.hard_linked
+        if is_linked and not (options.follow or options.replace):
+            advice = "add `follow: true` to write it for all its names, or `replace: true` to part from them"
+            raise StepFailedError(f"{key} has other hard links; {advice}")
+        in_place = (is_linked and options.follow) or (bool(kept) and target.real(path) in target.mounted)
+        incoming = Incoming(
+            target.real(path), mode, _chown_argument(owner, group), file.sha256, old, in_place
+        )
+        return Write(file, path, Upload(incoming, file.content, file.is_secret(target)))
 
 
 def _is_link(entry: Entry | None) -> bool:

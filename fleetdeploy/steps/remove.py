@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleetdeploy import shell
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.declared import Effect
@@ -14,7 +13,9 @@ from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.inspection import inspect, pretend
+from fleetdeploy.steps.swap import Swap
 from fleetdeploy.steps.target import StepFailedError, Target
+from fleetdeploy.text import joined
 
 _SECONDS_FOR_A_LARGE_FOLDER = 600
 
@@ -58,15 +59,21 @@ class Remove(Step):
     def apply(self, target: Target) -> None:
         path = _checked_path(self.path, target.home)
         key, old = target.key(path), inspect(target, [path]).get(path)
-        if paths.is_within(
-            target.links.get(target.home, target.home), paths.through_links(path, target.links)
-        ):
+        real = target.real(path)
+        if paths.is_within(target.links.get(target.home, target.home), real):
             raise StepFailedError(f"through a link, {key} is the agent's home or a folder above it")
         target.effects.append(Effect("file", FILES, key, None))
         if old:
             target.will_write(trees=[path])
-            script = f"fd_change() {{ rm -rf {shell.quote(path)}; }}"
-            target.change(script, f"remove {key}", wait=_SECONDS_FOR_A_LARGE_FOLDER)
+            if bare := target.keeper and target.keeper.unsaved_attributes(real):
+                what = (
+                    f"the ACL, extended attributes or capabilities of {joined([*map(target.key, bare)], 3)}"
+                )
+                raise StepFailedError(
+                    f"{what} can't be saved; add sudo: true, or remove it with a `run` step"
+                )
+            swap = Swap(target, [real], f"remove {key}")
+            swap.finish(swap.opening() + swap.taking([real]), wait=_SECONDS_FOR_A_LARGE_FOLDER)
             summary = "folder, with all in it" if old.type == "directory" else old.type
             target.edits.append(Edit("file", "removed", key, summary))
             pretend(target, path, None)

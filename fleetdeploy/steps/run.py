@@ -1,6 +1,7 @@
 """`run`: a shell command, on the agent or on the controller. It declares nothing; `expect` does."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -72,8 +73,7 @@ class Run(Step):
         notes = [note for note, applies in wheres if applies]
         target.edits.append(Edit("run", "changed", target.redactor.mask(self.subject), ", ".join(notes)))
         target.pretended.ran_command = target.dry_run
-        at_home = {name: _at_home(value, target.home) for name, value in self.env.items()}
-        environment = self.env if self.local else {"HOME": target.home, **at_home}
+        environment = self.env if self.local else environment_at(target.home, self.env)
         is_told = bool(target.machine.sudo) and not (self.local or target.dry_run)
         before = _sudos_own(target) if is_told else None
         target.run(self.command, self.timeout, environment, local=self.local)
@@ -88,6 +88,10 @@ def _sudos_own(target: Target) -> set[str] | None:
         f"fd_own() {{ cd {shell.quote(target.home)} && {find}; }}; fd_frame own fd_own"
     )
     return None if frames.problem else {path[2:] for path in frames["own"].text.split("\0") if path}
+
+
+def environment_at(home: str, env: Mapping[str, str]) -> dict[str, str]:
+    return {"HOME": home, **{name: _at_home(value, home) for name, value in env.items()}}
 
 
 def _at_home(value: str, home: str) -> str:

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
@@ -17,7 +18,7 @@ from fleetdeploy.formats.options import Line, Many, Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import Edit
-from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.model.snapshot import AgentState, Fields
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.target import StepFailedError, Target
@@ -72,10 +73,10 @@ class Service(Step):
 
     @property
     def subject(self) -> str:
-        return " ".join([*self._verbs, self.name])
+        return " ".join([*self.verbs, self.name])
 
     @property
-    def _verbs(self) -> list[Verb]:
+    def verbs(self) -> list[Verb]:
         enabling: list[Verb] = [] if self.enabled is None else ["enable" if self.enabled else "disable"]
         return enabling + ([self.action] if self.action else [])
 
@@ -83,22 +84,21 @@ class Service(Step):
         return self
 
     def footprint(self, home: str) -> Footprint:
+        footprint = Footprint(verbs=tuple(self.verbs), restarts=self.name if self.when_changed else None)
         if isinstance(self.when_changed, bool):
-            return Footprint(restarts=self.name if self.when_changed else None)
-        return Footprint(
-            restarts=self.name, triggers=tuple(paths.absolute(path, home) for path in self.when_changed)
-        )
+            return footprint
+        return replace(footprint, triggers=tuple(paths.absolute(path, home) for path in self.when_changed))
 
     def apply(self, target: Target) -> None:
         found = self._find(target)
         if found is None:
-            if not set(self._verbs) <= {"stop", "disable"}:
-                target.edits.append(Edit("service", "changed", self.name, ", ".join(self._verbs)))
+            if not set(self.verbs) <= {"stop", "disable"}:
+                target.edits.append(Edit("service", "changed", self.name, ", ".join(self.verbs)))
             return
         manager, key, record, is_the_logins = found
         if is_the_logins:
             target.act_as_login()
-        for verb in self._verbs:
+        for verb in self.verbs:
             try:
                 command = manager.control(verb, key)
             except ValueError as error:
@@ -165,7 +165,7 @@ class Service(Step):
         if any(self.name.partition("@")[0] in path for path in target.pretended.contents):
             return None
         removed = {posixpath.basename(path) for path in target.watch.named.trees}
-        if set(self._verbs) <= {"stop", "disable"} and systemd.unit_name(self.name) in removed:
+        if set(self.verbs) <= {"stop", "disable"} and systemd.unit_name(self.name) in removed:
             return None
         raise StepFailedError("; ".join([f"no manager that answers has `{self.name}`", *silences]))
 
@@ -176,14 +176,24 @@ class ReloadUnits:
 
     manager: str
 
+    @classmethod
+    def after(cls, restored: Collection[str], state: AgentState) -> Iterator[tuple[Self, str]]:
+        """Those that these paths call for, each with one of the paths."""
+        for manager, folder in (("systemd", "/systemd/system/"), ("systemd-user", "/systemd/user/")):
+            path = next((path for path in restored if folder in path), None)
+            if path and ("service", manager) in state.sections:
+                yield cls(manager), path
+
+    @property
+    def script(self) -> str:
+        return f"{systemd.FUNCTIONS}fd_systemctl {shell.quote(self.manager)} daemon-reload"
+
     def footprint(self, home: str) -> Footprint:
         return Footprint()
 
     def apply(self, target: Target) -> None:
         if self.manager == "systemd-user":
             target.act_as_login()
-        script = (
-            f"{systemd.FUNCTIONS}fd_change() {{ fd_systemctl {shell.quote(self.manager)} daemon-reload; }}"
-        )
+        script = f"fd_change() {{ {self.script}; }}"
         target.change(script, f"reload {self.manager}", wait=_SECONDS_FOR_A_SLOW_SERVICE)
         target.edits.append(Edit("service", "changed", self.manager, "daemon-reload"))

@@ -1,7 +1,5 @@
 """`symlink`: a link at `dest` that leads to `target`."""
 
-import posixpath
-
 from fleetdeploy import shell
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.formats.options import Text
@@ -13,8 +11,8 @@ from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
 from fleetdeploy.steps.inspection import inspect, pretend
+from fleetdeploy.steps.swap import Incoming, Swap
 from fleetdeploy.steps.target import StepFailedError, Target
-from fleetdeploy.steps.upload import RENAME_FUNCTION, staging_path
 
 # A link that is a watched root also shows what it leads to, and that moves with it.
 _OF_WHAT_IT_LEADS_TO = frozenset({"leads_to", "mode", "owner", "group", "uid", "gid", "size", "digest"})
@@ -69,11 +67,9 @@ def place_link(target: Target, path: str, leads_to: str, old: Entry | None, *, r
     if is_right:
         return
     target.will_write([path])
-    staged, folder = shell.quote(staging_path(path, target.stamp)), shell.quote(posixpath.dirname(path))
-    script = f"""{RENAME_FUNCTION}fd_change() {{
-  fd_make_folder {folder} && ln -s -- {shell.quote(leads_to)} {staged} || return
-  fd_hand_over {staged} && fd_rename {staged} {shell.quote(path)} || {{ rm -f {staged}; return 1; }}
-}}"""
-    target.change(script, f"link {key}")
+    link = Incoming(target.real(path), old=old)
+    swap = Swap(target, [link.path], f"link {key}")
+    making = shell.steps(f"ln -s -- {shell.words([leads_to, swap.new(link.path)])}")
+    swap.finish(swap.opening() + making + swap.dressing([link]) + swap.putting([link]), [link])
     target.edits.append(Edit("file", "changed" if old else "added", key, f"link to {leads_to}"))
     pretend(target, path, Entry("symlink", "0777", 0, -1, -1, "", "", target=leads_to))

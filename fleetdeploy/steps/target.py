@@ -51,7 +51,19 @@ class Keeper(Protocol):
 
     def save(self, target: "Target", entries: Sequence[str], trees: Sequence[str]) -> None: ...
 
-    def intend_crontab(self, sha256: str) -> None: ...
+    def has_saved(self, path: str, entry: Entry) -> bool:
+        """Whether the backup has this very content for the path."""
+
+    def unsaved_attributes(self, root: str) -> list[str]:
+        """The files there whose ACLs or extended attributes the backup lacks."""
+
+    def save_crontab(self, target: "Target", old: str, new: str) -> None: ...
+
+    def hold(self, target: "Target", name: str, folders: Sequence[str]) -> None:
+        """Before a swap makes its holding folders."""
+
+    def put_away(self, name: str, *, is_empty: bool) -> None:
+        """After it: keeps what they hold, and removes them."""
 
     def write(self, target: "Target", body: str, payload: bytes, wait: float, first: str) -> Frames: ...
 
@@ -101,6 +113,8 @@ class Target:
     output: str = ""
     remark: str = ""  # why it did nothing, if that needs saying
     links: dict[str, str] = field(default_factory=dict)  # the folders it looked through that lead elsewhere
+    hard_linked: set[str] = field(default_factory=set)  # among the files that it looked at
+    mounted: set[str] = field(default_factory=set)
 
     @property
     def dry_run(self) -> bool:
@@ -121,12 +135,11 @@ class Target:
     def key(self, path: str) -> str:
         return paths.key_of(path, self.home)
 
+    def real(self, path: str) -> str:
+        return paths.through_links(path, self.links)
+
     def real_path(self, effect: Effect) -> str | None:
-        return (
-            paths.through_links(paths.path_of(effect.key, self.home), self.links)
-            if effect.kind == "file"
-            else None
-        )
+        return self.real(paths.path_of(effect.key, self.home)) if effect.kind == "file" else None
 
     def is_secret_file(self, path: str) -> bool:
         return _matches(self.watch.secret, self.home, path)
@@ -141,15 +154,14 @@ class Target:
     def will_write(self, entries: Sequence[str] = (), trees: Sequence[str] = ()) -> None:
         """Saves what is there for a rollback, by where it really is."""
         if self.keeper and (entries or trees):
-            real = ([paths.through_links(path, self.links) for path in each] for each in (entries, trees))
-            self.keeper.save(self, *real)
+            self.keeper.save(self, [*map(self.real, entries)], [*map(self.real, trees)])
 
     def change(
-        self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0, first: str = "cd /"
+        self, body: str, doing: str, payload: bytes = b"", *, wait: float = 0, first: str = ""
     ) -> Frame:
         """Runs a script that defines `fd_change`, and that function. A dry run sends nothing.
 
-        Under sudo, the login runs `first` to prepare for it.
+        The login runs `first` to prepare for it.
         """
         if self.keeper is None:
             return Frame(b"", "", 0)

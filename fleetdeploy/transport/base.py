@@ -59,6 +59,10 @@ class Deadline:
 class Transport(Protocol):
     """One agent's connection. One thread uses it at a time, but any thread may close it."""
 
+    @property
+    def login_needs(self) -> str | None:
+        """What a person would have to do for another login, if anything."""
+
     def connect(self, cancel: threading.Event) -> None:
         """Connects within a bounded time, or raises UnreachableError. Does nothing if connected."""
 

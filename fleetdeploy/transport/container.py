@@ -43,6 +43,10 @@ class ContainerTransport:
         self._host, self._container, self._sudo = host, container, Sudo(host, sudo_password)
         self._engine: str | None = None
 
+    @property
+    def login_needs(self) -> str | None:
+        return self._host.login_needs
+
     def connect(self, cancel: threading.Event) -> None:
         self._host.connect(cancel)
         self._engine = self._engine or self._find(cancel)

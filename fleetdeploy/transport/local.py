@@ -14,6 +14,8 @@ _CHUNK = 1 << 16
 
 
 class LocalTransport:
+    login_needs = None
+
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
 

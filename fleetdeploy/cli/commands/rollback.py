@@ -45,7 +45,7 @@ def rollback(invocation: Invocation, request: Request) -> Exit:
             session.reports.append(undoing.report)
             members, leaves_others = _to_roll_back(session, found, names)
             try:
-                undoing.apply(members, leaves_others=leaves_others)
+                undoing.apply(members, found.roster.batches, leaves_others=leaves_others)
             except Interrupted:
                 undoing.report.interrupted = True
             undoing.report.agents += [AgentResult(name, protected=True) for name in protected]

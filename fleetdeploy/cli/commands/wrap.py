@@ -29,6 +29,7 @@ def wrap(
     expect: Sequence[str],
     *,
     allow_leftovers: bool,
+    login_check: bool,
 ) -> Exit:
     agents = invocation.view.limited(invocation.limit)
     if not shutil.which(command[0]):
@@ -47,7 +48,16 @@ def wrap(
         checks = {name: PhaseChecks.of_the_fleet(fleet.view.inventory, view) for name, view in views.items()}
         mistakes.raise_if_any()
         run = partial(wrapping.run_attached, command, stdout_is_taken=invocation.format_name != "text")
-        wrapping.wrap(fleet, invocation.store, report, declared, checks, run, allow_leftovers=allow_leftovers)
+        wrapping.wrap(
+            fleet,
+            invocation.store,
+            report,
+            declared,
+            checks,
+            run,
+            allow_leftovers=allow_leftovers,
+            login_check=login_check,
+        )
     return upkeep.finish_run(invocation, [report])
 
 

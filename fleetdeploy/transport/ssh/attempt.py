@@ -118,6 +118,7 @@ class Attempt:
         self.where = where
         self.resources = Resources()
         self.waited_for_user = self.timed_out = False
+        self.login_needs: str | None = None
         self.remarks: list[Callable[[], str | None]] = []
         self._limit = (math.inf, "")
 

@@ -56,7 +56,7 @@ class Connector:
                 hops.append(self._reach_patiently(settings, hops, attempt))
             except LINK_ERRORS as error:  # as when the stream is closed under it
                 raise ConnectError(f"{reason(error)}; try again") from error
-        return Link(hops[-1], attempt.resources)
+        return Link(hops[-1], attempt.resources, attempt.login_needs)
 
     def _reach_patiently(self, settings: Settings, earlier: list[Hop], attempt: Attempt) -> Hop:
         """Other clients count towards MaxStartups too, so a dropped connection is tried again."""

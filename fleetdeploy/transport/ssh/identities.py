@@ -53,6 +53,8 @@ class Identities:
             self._attempt.waited_for_user = True
             with self._attempt.paused(), contextlib.suppress(OSError):
                 if signature := self._agent.sign(held, data, algorithm):
+                    if key.kind.startswith("sk-"):
+                        self._attempt.login_needs = "a touch of its FIDO key"
                     return signature
             self.notes.append(f"ssh-agent would not sign with {identity.name}")
             if not identity.file:

@@ -14,7 +14,8 @@ from fleetdeploy.transport.ssh.key_agent import forward, forwarded_agent_path
 
 
 class Link:
-    def __init__(self, hop: Hop, resources: Resources) -> None:
+    def __init__(self, hop: Hop, resources: Resources, login_needs: str | None) -> None:
+        self.login_needs = login_needs
         self.settings, self.protocol, self._resources = hop.settings, hop.protocol, resources
         # Like ssh, keep the user's keys from a host whose own key has changed.
         self._forwarded_agent = forwarded_agent_path(hop.settings) if hop.verified else None

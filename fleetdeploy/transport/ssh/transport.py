@@ -26,6 +26,10 @@ class SshTransport:
         self._link: Link | None = None
         self._times_closed = 0
 
+    @property
+    def login_needs(self) -> str | None:
+        return self._link.login_needs if self._link else None
+
     def connect(self, cancel: threading.Event) -> None:
         if not self._usable_link():
             self._reconnect(self._cancellation(cancel))

@@ -1,0 +1,164 @@
+"""Keeps a run from locking us out of an agent: the new login before a verdict, and the undo that waits there."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+from fleetdeploy.deploy import reverting
+from fleetdeploy.deploy.first_backup import SUDO_FILES, real_paths
+from fleetdeploy.deploy.new_login import NewLogin
+from fleetdeploy.deploy.session import Session
+from fleetdeploy.deploy.work import AgentWork
+from fleetdeploy.errors import UnreachableError
+from fleetdeploy.formats.durations import spoken
+from fleetdeploy.model import paths
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.records.actors import ROOT
+from fleetdeploy.records.backup import Backup
+from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.revert import Revert
+from fleetdeploy.records.run_record import RunRecord
+
+_SECONDS_FOR_THE_REVERT = 90
+_MOST_SECONDS_BETWEEN_LOGINS = 30
+
+
+class LockoutGuard:
+    """Its methods raise RecordError."""
+
+    def __init__(self, session: Session, work: AgentWork, record: RunRecord) -> None:
+        self._session, self._work, self._record = session, work, record
+        self._fleet, self._member, self._result = session.fleet, work.member, work.result
+        self._seconds = work.phase.options.revert_after
+        self._sudo = [ready.sudo for ready in work.steps + work.after_success]
+        self._revert: Revert | None = None
+        self._login: NewLogin | None = None
+        self.has_failed = False  # the rollout must stop
+        self.has_reverted = False
+
+    def prepare(self) -> None:
+        """Before the first step, while the login is as it was."""
+        login, journal = NewLogin(self._fleet, self._member, self._sudo), self._record.journal
+        if not self._work.phase.options.login_check or (login.is_moot and not self._seconds):
+            return
+        if why := login.why_not_tried:
+            self._result.notes.append(why)
+            return
+        if not self._record.steps and any(each.runs_command for each in self._work.footprints):
+            login.learn_rights()
+            journal.put("rights", login.rights or None)
+        login.rights = journal.get("rights", list[str]) or []
+        self._login = login
+
+    @contextlib.contextmanager
+    def armed(self, backup: Backup, before: AgentState) -> Iterator[None]:
+        """Around some steps. While a new login works, the agent is told so, and keeps waiting."""
+        self._arm(backup, before)
+        has_ended = threading.Event()
+        if self._revert and self._seconds:
+            threading.Thread(target=self._keep_waiting, args=(self._revert, has_ended), daemon=True).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            if self._revert and self._seconds:
+                self._session.stay_locked.add(self._member.name)
+                doing = f"the agent undoes the run by itself {spoken(self._seconds)} after our last login"
+                self._result.notes.append(f"{doing}, unless `resume` or `rollback` comes first")
+
+    def can_go_on(self) -> bool:
+        """After the link was lost: whether a new login has come in time."""
+        if not (self._login and self._revert and self._seconds) or self._fleet.cancel.is_set():
+            return False
+        return not (self._record.folder.is_lost or self._await_login(self._login))
+
+    def prove(self, *, is_cut_short: bool) -> None:
+        """After the steps. If one `is_cut_short`, a new login is no reason to call the revert off."""
+        login, revert = self._login, self._revert
+        if not login or self._fleet.cancel.is_set():
+            return
+        if not any(step.has_acted for step in self._record.steps.values()):
+            self._settle(revert, is_due=False)
+            return
+        self._fleet.progress.working(self._member.name, "trying a new login")
+        failure = login.failure()
+        if failure and not login.is_link_open():
+            failure = self._await_login(login) if revert and self._seconds else failure
+            if failure:
+                self.has_failed = not self._fleet.cancel.is_set()
+                if not is_cut_short and self.has_failed:
+                    reason = self._member.redactor.mask(f"the link is lost, and a new login fails: {failure}")
+                    self._result.unknown.append(Gap(self._member.name, WHOLE_AGENT, reason))
+                return
+        if self._fleet.cancel.is_set():
+            return
+        is_due = bool(revert and (login.has_lost_sudo() if failure else is_cut_short and self._seconds))
+        self._settle(revert, is_due=is_due)
+        if self.has_reverted and not failure:
+            failure = "none confirmed the run in time, so the agent undid it by itself"
+        if failure:
+            self.has_failed = True
+            self._record.journal.put("locked out", True)
+            self._result.checks.append(login.failed_check(failure))
+
+    def _arm(self, backup: Backup, before: AgentState) -> None:
+        if not (self._login and (self._seconds or self._may_break_sudo(before))):
+            return
+        plan = reverting.Reverting(self._record, backup, self._work, before)
+        if parts := plan.everything() if self._seconds else plan.only(SUDO_FILES):
+            revert = Revert(self._record, self._seconds or None)
+            revert.arm(parts, reverting.FUNCTIONS, self._session.owner)
+            self._revert = revert
+
+    def _may_break_sudo(self, before: AgentState) -> bool:
+        """Without sudo, not even the open connection could put root's files back."""
+        return any(
+            self._member.link.acting_as(user).sudo == ROOT
+            and (
+                each.runs_command
+                or any(
+                    paths.is_within(path, root)
+                    for path in (
+                        *real_paths(each, before, trees=False),
+                        *real_paths(each, before, trees=True),
+                    )
+                    for root in SUDO_FILES
+                )
+            )
+            for user, each in zip(self._sudo, self._work.footprints, strict=True)
+        )
+
+    def _keep_waiting(self, revert: Revert, has_ended: threading.Event) -> None:
+        assert self._login
+        while not has_ended.wait(self._pause):
+            with contextlib.suppress(UnreachableError), self._login.opened() as link:
+                link.ask(revert.beat)
+
+    @property
+    def _pause(self) -> float:
+        return min(self._seconds / 3, _MOST_SECONDS_BETWEEN_LOGINS)
+
+    def _await_login(self, login: NewLogin) -> str | None:
+        """Until the agent has had time to undo the run. Why there is none even then, if so."""
+        self._fleet.progress.working(self._member.name, "waiting for a new login to work", notable=True)
+        give_up = time.monotonic() + self._seconds + _SECONDS_FOR_THE_REVERT
+        while (failure := login.attempt()) and time.monotonic() < give_up:
+            if self._fleet.cancel.wait(self._pause):
+                break
+        return failure
+
+    def _settle(self, revert: Revert | None, *, is_due: bool) -> None:
+        if not revert:
+            return
+        has_reverted = revert.set_off() if is_due else not revert.call_off()
+        self._revert = None
+        if has_reverted:
+            self.has_reverted, folder = True, self._record.folder
+            folder.lock(self._session.owner)
+            if not folder.is_ours:
+                folder.is_lost = True
+                raise RecordError(
+                    "the agent undid the run by itself, and another controller has locked it since"
+                )
+            self._record.reload()
