@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from fleetdeploy.masking import looked_up
 from tests.project import Project
 
 pytest_plugins = ["tests.hosts.fixtures"]
@@ -24,6 +25,12 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--every-host"):
         items[:] = [item for item in items if not item.get_closest_marker("rare_host")]
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_earlier_tests(monkeypatch):
+    """A process masks whatever it has ever looked up."""
+    monkeypatch.setattr(looked_up, "_values", frozenset())
 
 
 @pytest.fixture
