@@ -191,7 +191,8 @@ class Invocation:
         )
 
     def finish(self, reports: Sequence[Report]) -> Exit:
-        is_news = outcome_of(reports) != "clean"
+        agents = (agent for report in reports for part in report.parts for agent in part.agents)
+        is_news = outcome_of(reports) != "clean" or any(agent.set_aside for agent in agents)
         return self.emit(Reports(reports), overall_verdict(reports), is_the_point=is_news)
 
     def emit(self, result: Printable, verdict: Verdict, *, is_the_point: bool = False) -> Exit:

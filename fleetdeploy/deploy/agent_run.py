@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from fleetdeploy.deploy import broken_checks, guards, managed
 from fleetdeploy.deploy.beside import with_others
+from fleetdeploy.deploy.checking import PhaseChecks
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.leftovers import add_leftovers
 from fleetdeploy.deploy.lockout import LockoutGuard
@@ -237,7 +238,7 @@ class AgentRun:
     def _judge_again(
         self, before: AgentState, after: AgentState | None, runner: StepRunner, later: StepRunner
     ) -> None:
-        """What `after_success` changes needs no declaring, unless it is a loss. A resumed run has no `after`."""
+        """What `after_success` changes needs no declaring, but for a loss. A resumed run has no `after`."""
         member, result, seen = self.member, self.result, AgentResult(self.member.name)
         self._fleet.progress.working(member.name, "taking a snapshot")
         last = look_again(member, before, self._fleet.cancel)
@@ -252,6 +253,14 @@ class AgentRun:
             and (change.identity, change.after) not in told
         ]
         result.unknown += [gap for gap in seen.unknown if gap not in result.unknown]
+        if all(step.verdict == "clean" for step in result.after_success) and not self._fleet.cancel.is_set():
+            passed = {check.name for check in result.checks if check.when == "after" and check.passed}
+            shared = PhaseChecks([each for each in self.work.checks.shared if each.check.name in passed])
+            again = shared.after(member, last, [], self._fleet.cancel, self._peers)
+            broken = {check.name: check for check in again if check.verdict != "clean"}
+            result.checks = [
+                broken.get(check.name, check) if check.when == "after" else check for check in result.checks
+            ]
         managed.remember(self.record, member.redactor, later.effects, result.after_success)
         if self._is_settled:
             self.record.keep_verdict(result)
@@ -280,6 +289,8 @@ class AgentRun:
         result, record = self.result, self.record
         lost_sight_of = [step for step in result.steps + result.after_success if step.status == "unknown"]
         result.is_undecided = any(step.detail.endswith(UNDECIDED) for step in lost_sight_of)
+        tidying = backup.dropping_lockout_copies() if self._is_settled and not self.guard.has_failed else ":"
+        backup = Backup(record, self.member.redactor)
         if lost_sight_of and not self._fleet.cancel.is_set():
             self._session.stay_locked.add(self.member.name)
         elif any(step.has_acted for step in record.begun.values()):
@@ -293,5 +304,5 @@ class AgentRun:
             record.folder.ledger.update(
                 record.id, state="failed" if self._phase.has_failed(result) else "done"
             )
-        record.folder.flush(cleanup=True)
+        record.folder.flush(tidying, cleanup=True)
         result.is_unfinished = not self._is_settled

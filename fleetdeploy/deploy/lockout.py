@@ -1,4 +1,4 @@
-"""Keeps a run from locking us out of an agent: the new login before a verdict, and the undo that waits there."""
+"""Keeps a run from locking us out: the new login before a verdict, and the undo that waits on the agent."""
 
 import contextlib
 import threading

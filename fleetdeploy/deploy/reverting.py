@@ -35,7 +35,8 @@ fd_room_for() {{ (umask $fd_umask; mkdir -p "$fd_held/old${{1%/*}}" "$fd_held/ag
 fd_away() {{
   fd_absent "$1" && return
   if [ -d "$1" ] && [ ! -L "$1" ]; then rmdir "$1"; return; fi
-  fd_room_for "$1" && {{ {{ [ ! -L "$1" ] && ln -f "$1" "$fd_held/old$1"; }} || cp -RP "$1" "$fd_held/old$1"; }} &&
+  fd_room_for "$1" &&
+    {{ {{ [ ! -L "$1" ] && ln -f "$1" "$fd_held/old$1"; }} || cp -RP "$1" "$fd_held/old$1"; }} &&
     fd_sync "$fd_held/old${{1%/*}}" "$fd_held/old$1" && rm -f "$1"
 }}
 fd_stage_for() {{
@@ -48,7 +49,8 @@ fd_back_file() {{
   if fd_hold "$2" "$1"; then fd_own "$1" "$3" "$4"; return; fi
   ! fd_is_database "$1" && fd_stage_for "$1" || return
   cp -p "$5" "$fd_new" && chmod 600 "$fd_new" && fd_hold "$2" "$fd_new" && fd_give "$3" "$fd_new" &&
-    if [ -n "$6" ]; then fd_carry "$fd_beside" times "$6"; else [ ! -f "$1" ] || fd_carry "$fd_beside" '' "$1"; fi &&
+    if [ -n "$6" ]; then fd_carry "$fd_beside" times "$6"
+    else [ ! -f "$1" ] || fd_carry "$fd_beside" '' "$1"; fi &&
     chmod "$4" "$fd_new" && fd_sync "$fd_new" &&
     if [ -n "$7" ] && [ -f "$1" ] && [ ! -L "$1" ] && [ -n "$(find "$1" -inum "$7")" ]; then
       fd_overwrite "$fd_new" "$1" "$fd_held/old$1" "$3" "$4"
@@ -69,7 +71,8 @@ fd_clear_new() {{
   for fd_entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
     case $fd_entry in */.fleetdeploy*|"$fd_ours"|*-wal|*-shm|*-journal) continue;; esac
     set -- "$1" "$fd_entry"; fd_clear_new "$2"
-    fd_absent "$2" || [ -f "$fd_copies$2" ] || fd_was_there "$2" || fd_is_database "$2" || fd_away "$2"
+    fd_absent "$2" || [ -f "$fd_run/backup/files$2" ] || [ -f "$fd_run/lockout/files$2" ] ||
+      fd_was_there "$2" || fd_is_database "$2" || fd_away "$2"
   done
   true
 }}
@@ -156,7 +159,7 @@ class Reverting:
         settings = {
             "fd_held": store.spelt(self._held(user)),
             "fd_umask": "077" if user in ("", ROOT) else "000",
-            "fd_copies": store.spelt(self._backup.copy_of("/x"))[:-2],
+            "fd_run": store.spelt(self._record.path),
             "fd_ours": self._record.folder.path.rpartition("/")[0],
         }
         start = " ".join(f"{name}={shell.quote(value)}" for name, value in settings.items())
@@ -167,11 +170,9 @@ class Reverting:
             known = [
                 path
                 for path, was in self._backup.saved.entries.items()
-                if was
-                and paths.is_under(path, root)
-                and (was.type != "file" or path in self._backup.saved.bare)
-            ]
-            test = f"fd_was_there() {{ case $1 in {'|'.join(map(shell.quote, [root, *known]))}) ;; *) false;; esac; }}"
+                if path == root or (was and was.type != "file" and paths.is_under(path, root))
+            ] or [root]
+            test = f"fd_was_there() {{ case $1 in {'|'.join(map(shell.quote, known))}) ;; *) false;; esac; }}"
             yield self._for_files(self._backup.actor(root), [test, f"fd_clear_new {shell.quote(root)}"])
 
     def _restoring(self, due: Collection[str]) -> Iterator[Part]:
@@ -278,4 +279,5 @@ def _opposite(verb: Verb, was: Mapping[str, object]) -> Verb | None:
 
 def _running(folder: str, command: str, seconds: float, environment: Mapping[str, str]) -> str:
     settings = commands.settings(folder, command, seconds, environment)
-    return f'{settings}fd_was=$(umask); umask 022; fd_supervise 5>/dev/null; umask $fd_was\n[ "${{fd_ended%% *}}" = 0 ]'
+    supervising = "fd_was=$(umask); umask 022; fd_supervise 5>/dev/null; umask $fd_was"
+    return f'{settings}{supervising}\n[ "${{fd_ended%% *}}" = 0 ]'

@@ -25,22 +25,26 @@ from fleetdeploy.records.first_look import FirstLookUpload
 from fleetdeploy.records.folder import MOST_BYTES_BESIDE_A_PAYLOAD
 from fleetdeploy.records.holdings import Found, covers, find, held_of, seen_in
 from fleetdeploy.records.log import RecordError
+from fleetdeploy.records.pruning import dropping
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps.swap import ATTRIBUTES_FUNCTION, grouped
 
+_LOCKOUT = "lockout"
 _TAR = "tar --no-recursion --no-unquote --acls --xattrs --xattrs-include='*' --numeric-owner"
 
-# fd_save_attributes NUMBER FOLDER FILES... leaves in FOLDER an empty file with each one's attributes and times.
+# fd_save_attributes NUMBER FOLDER FILES... leaves in FOLDER an empty file with each one's attributes.
 # Of a file whose attributes can't be kept it prints `bare` and its number, counting from NUMBER.
 _SAVE_ATTRIBUTES = rf"""{ATTRIBUTES_FUNCTION}
-fd_mould() {{ cp --attributes-only --remove-destination --preserve=$fd_preserve,timestamps "$@" 2>/dev/null; }}
+fd_copy_attributes() {{
+  cp --attributes-only --remove-destination --preserve=$fd_preserve,timestamps "$@" 2>/dev/null
+}}
 fd_lack_acls() {{ ! ls -ld "$@" 2>/dev/null | grep -q '^-.\{{9\}}+'; }}
 fd_save_attributes() {{
   fd_number=$1 fd_into=$2 fd_sound=; shift 2
-  if fd_sees_attributes "$fd_scratch"; then ! fd_mould "$@" "$fd_into" || return 0
+  if fd_sees_attributes "$fd_scratch"; then ! fd_copy_attributes "$@" "$fd_into" || return 0
   elif fd_lack_acls "$@"; then fd_sound=yes; fi
   for fd_file do
-    if [ $fd_preserve != none ]; then fd_mould "$fd_file" "$fd_into"
+    if [ $fd_preserve != none ]; then fd_copy_attributes "$fd_file" "$fd_into"
     else touch -r "$fd_file" "$fd_into/${{fd_file##*/}}" 2>/dev/null &&
       {{ [ -n "$fd_sound" ] || fd_lack_acls "$fd_file"; }}
     fi || echo bare $fd_number
@@ -62,9 +66,9 @@ class Backup:
     def __init__(self, record: RunRecord, redactor: Redactor, upload: FirstLookUpload | None = None) -> None:
         """The `upload` is sent along with the first copies, or else before anything is recorded."""
         self._record, self._redactor, self._upload = record, redactor, upload
-        self._folder = f"{record.path}/backup"
+        self._for_lockout: set[str] = set()
         self.saved, self.asked = Holdings(), Holdings()  # the second lacks what is only for a lockout
-        self._moulded: set[str] = set()
+        self._with_attributes: set[str] = set()
         self._parts = 0
         for part in record.journal.starting("saved ", Holdings).values():
             self._add(part)
@@ -103,6 +107,7 @@ class Backup:
         new = [path for path in new if path not in sidecars]
         live = {path for path, use in in_use.items() if use != databases.IDLE}
         copied = _Copied()
+        self._for_lockout |= {*new} if for_lockout else set()
         for user, own in actors.by_actor(new, users).items():
             for start in range(0, len(own), FILES_PER_SCRIPT):
                 self._copy(own[start : start + FILES_PER_SCRIPT], found, live, user, copied)
@@ -121,6 +126,17 @@ class Backup:
         )
         self._record.journal.put(f"saved {self._parts}", part)
         self._add(part)
+
+    def dropping_lockout_copies(self) -> str:
+        """Once a new login has worked. Returns shell code that removes them; make a new Backup afterwards."""
+        journal, steps = self._record.journal, self._record.steps.values()
+        written = {path for step in steps for path in (*step.wrote, *step.cleared)}
+        if not self._for_lockout or not all(covers(self.asked, path) for path in written):
+            return ":"
+        for number, part in journal.starting("saved ", Holdings).items():
+            if part.for_lockout:
+                journal.put(f"saved {number}", Holdings())
+        return dropping(f"{self._record.path}/{_LOCKOUT}")
 
     def note_what_is_left(self, after: AgentState | None) -> None:
         """At the run's end, so that a rollback can tell later edits from the run's own.
@@ -161,15 +177,15 @@ class Backup:
         return Copies(self._record.folder, self._record.path, user)
 
     def copy_of(self, path: str) -> str:
-        return f"{self._folder}/crontab" if path == CRONTAB else f"{self._folder}/files{path}"
+        return f"{self._folder(path)}/crontab" if path == CRONTAB else f"{self._folder(path)}/files{path}"
 
     def attributes_of(self, path: str) -> str | None:
         """The empty file that has the saved file's attributes and times, if there is one."""
-        return f"{self._folder}/attributes{path}" if path in self._moulded else None
+        return f"{self._folder(path)}/attributes{path}" if path in self._with_attributes else None
 
     def restoring_attributes(self, folders: Sequence[str], user: str) -> str:
         """Of folders that had to be made again. Only GNU tar has saved them."""
-        archives = shell.quote(self.copies(user).spelt(f"{self._folder}/attributes"))
+        archives = shell.quote(self.copies(user).spelt(f"{self._record.path}/backup/attributes"))
         extracting = "; ".join(
             f'{_TAR} -xpf "$fd_archive" -C / -- {batch}' for batch in shell.batches(p[1:] for p in folders)
         )
@@ -212,12 +228,12 @@ class Backup:
         if not (files or dumped or folders):
             return
         dumps = [store.spelt(self.copy_of(path)) for path in dumped]
-        script = self._saving_attributes(store, files, folders)
+        attributes = f"{self._folder(new[0])}/attributes"
+        script = _saving_attributes(store.spelt(attributes), files, folders)
         script += store.storing(copies, other_bytes=sum(entries[path].size for path in live & entries.keys()))
         if dumped:
             script += databases.COPY_FUNCTION + shell.steps(*map(_dumping, dumped, dumps))
             script += store.syncing(map(self.copy_of, dumped)) + hashing(dumps)
-        attributes = f"{self._folder}/attributes"
         needed = {
             attributes,
             *folders_of(copies),
@@ -235,18 +251,8 @@ class Backup:
         numbers = set(re.findall(r"(?m)^bare (\d+)$", printed))
         copied.bare += [path for number, path in enumerate(files) if str(number) in numbers]
 
-    def _saving_attributes(self, store: Copies, files: Sequence[str], folders: Sequence[str]) -> str:
-        """`files` are sorted by their folders."""
-        attributes, number = store.spelt(f"{self._folder}/attributes"), 0
-        lines = [f"fd_scratch={shell.quote(attributes)}", _SAVE_ATTRIBUTES]
-        for folder, own in grouped(files, posixpath.dirname).items():
-            for batch in shell.chunks(own):
-                lines.append(f"fd_save_attributes {number} {shell.words([attributes + folder, *batch])}")
-                number += len(batch)
-        for at, batch in enumerate(shell.chunks(path[1:] for path in folders)):
-            archive = f"{shell.quote(attributes)}/.folders.$$.{at}"
-            lines.append(f"{_TAR} -cf {archive} -C / -- {shell.words(batch)} 2>/dev/null")
-        return "\n".join([*lines, ""])
+    def _folder(self, path: str) -> str:
+        return f"{self._record.path}/{_LOCKOUT if path in self._for_lockout else 'backup'}"
 
     def _add(self, part: Holdings) -> None:
         for whole in (self.saved,) if part.for_lockout else (self.saved, self.asked):
@@ -256,8 +262,23 @@ class Backup:
         self.saved.sudo.update(part.sudo)
         self.saved.inodes.update(part.inodes)
         self.saved.bare.extend(part.bare)
-        self._moulded |= part.entries.keys() - part.bare if part.has_attributes else set()
+        self._with_attributes |= part.entries.keys() - part.bare if part.has_attributes else set()
+        self._for_lockout |= {*part.entries} if part.for_lockout else set()
         self._parts += 1
+
+
+def _saving_attributes(attributes: str, files: Sequence[str], folders: Sequence[str]) -> str:
+    """`files` are sorted by their folders."""
+    number = 0
+    lines = [f"fd_scratch={shell.quote(attributes)}", _SAVE_ATTRIBUTES]
+    for folder, own in grouped(files, posixpath.dirname).items():
+        for batch in shell.chunks(own):
+            lines.append(f"fd_save_attributes {number} {shell.words([attributes + folder, *batch])}")
+            number += len(batch)
+    for at, batch in enumerate(shell.chunks(path[1:] for path in folders)):
+        archive = f"{shell.quote(attributes)}/.folders.$$.{at}"
+        lines.append(f"{_TAR} -cf {archive} -C / -- {shell.words(batch)} 2>/dev/null")
+    return "\n".join([*lines, ""])
 
 
 def _dumping(path: str, copy: str) -> str:

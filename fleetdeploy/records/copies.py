@@ -1,7 +1,7 @@
 """The agent's one store of copies.
 
-`copies/SHA256` holds each content once. A backup, or what is set aside, is a hard link to it under the original's
-path, so content that has no other name is needed no more. A copy belongs to whoever took it, with mode 0600.
+`copies/DIGEST` holds each content once. A backup, or what is set aside, is a hard link to it under the
+original's path, so content that has no other name is needed no more. A copy is its taker's, with mode 0600.
 """
 
 import posixpath
@@ -26,20 +26,23 @@ _MOST_KB_LEFT_FREE = 100 << 10
 _PLAIN_NAME = re.compile(r"[\w./@+-]+", re.ASCII)
 _HASH = re.compile(r"(?m)^([0-9a-f]{64}) [ *]?(.*)$")
 
-# fd_count SHA256 KB... adds up what the store lacks. Copies leave as much free as they take, up to 100 MB.
+# fd_count DIGEST KB... adds up what the store lacks. Copies leave as much free as they take, up to 100 MB.
 _ROOM_FUNCTIONS = f"""{FREE_SPACE_FUNCTION}
-fd_count() {{ while [ $# -gt 0 ]; do [ -r "$fd_copies/$1" ] || fd_needed=$((fd_needed + $2)); shift 2; done; }}
+fd_count() {{
+  while [ $# -gt 0 ]; do [ -r "$fd_copies/$1" ] || fd_needed=$((fd_needed + $2)); shift 2; done
+}}
 fd_has_room() {{
   [ $fd_needed != 0 ] && fd_free_space "$fd_copies" || return 0
-  [ $((fd_free - fd_needed)) -lt $fd_needed ] && [ $((fd_free - fd_needed)) -lt {_MOST_KB_LEFT_FREE} ] || return 0
+  fd_rest=$((fd_free - fd_needed))
+  [ $fd_rest -lt $fd_needed ] && [ $fd_rest -lt {_MOST_KB_LEFT_FREE} ] || return 0
   printf 'No space left to copy %s: that takes %s KB, and the disk of the records has %s KB free\\n' \\
     "$1" $fd_needed $fd_free >&2
   return 1
 }}
 """
 
-# fd_copy_new FOLDER SHA256 FILE... copies those that the store lacks. A failure shows in the hashes.
-# fd_join SHA256 COPY... makes each COPY and its content in the store one file, whichever of them exists.
+# fd_copy_new FOLDER DIGEST FILE... copies those that the store lacks. A failure shows in the hashes.
+# fd_join DIGEST COPY... makes each COPY and its content in the store one file, whichever of them exists.
 _STORE_FUNCTIONS = """
 fd_unname() { for fd_file do [ ! -e "$fd_file" ] || rm -f "$fd_file" || return; done; }
 fd_copy_new() {
@@ -92,7 +95,7 @@ def hashes_in(printed: str, files: Sequence[str]) -> list[str | None]:
 
 def shortage(folder: AgentFolder, user: str, copies: Sequence[Copy]) -> str | None:
     """Why these would not fit, if so. It changes nothing. Raises RecordError."""
-    room = _demanding_room(copies, folder.link.home, 0)
+    room = _demanding_room(folder, copies, 0)
     script = f"fd_copies={shell.quote(_store_of(folder, user))}\nfd_room() {{ {room}}}\nfd_frame room fd_room"
     frames = folder.link.acting_as(user).ask(script)
     if frames.problem:
@@ -110,13 +113,14 @@ class Copies:
     def __init__(self, folder: AgentFolder, run_folder: str, user: str) -> None:
         self._folder, self._run, self._user = folder, run_folder, user
         self._is_guest, self._store = user not in ("", ROOT), _store_of(folder, user)
+        self._name = folder.ledger.copy_name
 
     def spelt(self, path: str) -> str:
         """A path in the records, for this user's script."""
         return f"./{posixpath.relpath(path, self._run)}" if self._is_guest else path
 
     def in_store(self, sha256: str) -> str:
-        return self.spelt(f"{self._store}/{sha256}")
+        return self.spelt(f"{self._store}/{self._name(sha256)}")
 
     def letting_in(self, folders: Iterable[str] = ()) -> str:
         """What the login runs first, so that the user can write in these folders of the records."""
@@ -157,23 +161,23 @@ class Copies:
         firsts = list({each.sha256: each for each in reversed(copies)}.values())
         lines = [f"fd_unname {batch}" for batch in shell.batches(self.spelt(each.path) for each in copies)]
         for folder, own in grouped(firsts, lambda each: posixpath.dirname(each.path)).items():
-            pairs = (word for each in own for word in (each.sha256, each.source))
+            pairs = (word for each in own for word in (self._name(each.sha256), each.source))
             lines += (
                 f"fd_copy_new {shell.quote(self.spelt(folder))} {b}" for b in shell.batches(pairs, of=2)
             )
         for some in (firsts, sorted({*copies} - {*firsts}, key=lambda each: each.path)):
-            pairs = (word for each in some for word in (each.sha256, self.spelt(each.path)))
+            pairs = (word for each in some for word in (self._name(each.sha256), self.spelt(each.path)))
             lines += (f"fd_join {batch}" for batch in shell.batches(pairs, of=2))
         contents = [self.in_store(each.sha256) for each in firsts]
         private = "".join(f"chmod 600 {batch} 2>/dev/null\n" for batch in shell.batches(contents))
-        room = _demanding_room(firsts, self._folder.link.home, other_bytes)
+        room = _demanding_room(self._folder, firsts, other_bytes)
         return (
             f"fd_copies={shell.quote(self.spelt(self._store))}\n{_STORE_FUNCTIONS}{room}"
             f"{shell.steps(*lines)}{private}{self.syncing(each.path for each in copies)}{hashing(contents)}"
         )
 
     def stored(self, copies: Sequence[Copy], printed: str) -> dict[str, str | None]:
-        """The second half. A file that changed meanwhile, or whose stored content is damaged, is copied anew."""
+        """The second half. What changed meanwhile, or is damaged in the store, is copied anew."""
         contents = [self.in_store(each.sha256) for each in copies]
         stored = dict(zip((each.source for each in copies), hashes_in(printed, contents), strict=True))
         if not (again := [each for each in copies if stored[each.source] != each.sha256]):
@@ -216,10 +220,12 @@ def _store_of(folder: AgentFolder, user: str) -> str:
     return f"{folder.path}/copies{own}"
 
 
-def _demanding_room(copies: Sequence[Copy], home: str, other_bytes: int) -> str:
+def _demanding_room(folder: AgentFolder, copies: Sequence[Copy], other_bytes: int) -> str:
     sizes = {each.sha256: -(-each.size // 1024) for each in copies}
-    pairs = (word for sha256, size in sizes.items() for word in (sha256, str(size)))
-    largest = [paths.key_of(each.source, home) for each in sorted(copies, key=lambda each: -each.size)]
+    pairs = (word for sha256, size in sizes.items() for word in (folder.ledger.copy_name(sha256), str(size)))
+    largest = [
+        paths.key_of(each.source, folder.link.home) for each in sorted(copies, key=lambda each: -each.size)
+    ]
     return f"{_ROOM_FUNCTIONS}fd_needed={other_bytes // 1024}\n" + shell.steps(
         *(f"fd_count {batch}" for batch in shell.batches(pairs, of=2)),
         f"fd_has_room {shell.quote(joined(largest, 3) or 'a database')}",

@@ -9,8 +9,8 @@ from fleetdeploy import shell
 from fleetdeploy.collectors.base import READ_FUNCTION, read_call
 from fleetdeploy.collectors.cron import user_crontab_call
 from fleetdeploy.formats.cron_owners import owner_of
-from fleetdeploy.formats.crontab import parse_crontab
-from fleetdeploy.formats.crontab_edit import with_job
+from fleetdeploy.formats.crontab import Job, parse_crontab
+from fleetdeploy.formats.crontab_edit import with_job, without_job
 from fleetdeploy.formats.line_edits import lines_of, without_edit
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
@@ -55,6 +55,8 @@ class Crontabs:
         left = self._backup.left and self._backup.left.entries.get(self.path)
         if not (left and left.digest) or left == self._was:
             return
+        if any(left.digest in edit for edit in self._step_edits):
+            return
         read = "crontab -l" if self.path == CRONTAB else f"cat {shell.quote(self.path)}"
         path = f"{self._folder}/{left.digest}"
         file = shell.quote(self._store.spelt(path))
@@ -66,23 +68,27 @@ class Crontabs:
         return self._texts.get(self._was.digest or "") if self._was else ""
 
     def can_merge(self, now: Now, users: CrontabUsers) -> bool:
-        """Whether taking out the run's edits gives something else than the saved crontab."""
-        current = now.held.get(self.path)
+        """Whether the run's edits can be taken out, and that is more than putting the saved one back."""
+        current, left = now.held.get(self.path), self._backup.left
         if not (current and current.digest):
             return False
         call = user_crontab_call(None if self.path == CRONTAB else self.path)
         frame = self._record.folder.link.acting_as(self._backup.actor(self.path)).ask(call)[CRONTAB]
-        return not frame.status and self.undone(frame.text, users) not in (None, self.saved)
+        undone = None if frame.status else self.undone(frame.text, users)
+        return undone is not None and (
+            undone != self.saved or bool(left and left.entries.get(self.path) != current)
+        )
 
     def undone(self, now: str, users: CrontabUsers) -> str | None:
         """Less the run's edits. None if those can't be told, or their lines have changed since."""
         steps, left = self._record.steps.values(), self._backup.left
         if any(step.is_command and step.has_acted for step in steps):
             end = left and left.entries.get(self.path)
-            edits = [(self.saved, self._texts.get(end.digest or "") if end else "" if left else None)]
+            text = self._texts.get(end.digest or "") if end else "" if left else None
+            edits = [(self.saved, text and _less_other_agents_jobs(text, [self.saved or "", now], users))]
         else:
             edits = [(self._texts.get(old), self._texts.get(new)) for old, new in self._step_edits]
-        text: str | None = now if edits else None
+        text = now if edits else None
         for old, new in reversed(edits):
             if text is None or old is None or new is None:
                 return None
@@ -117,11 +123,25 @@ class Crontabs:
         return [frame.text for frame in self._store.look(READ_FUNCTION + calls).starting("text ").values()]
 
 
-def _with_other_agents_jobs(text: str, now: str, users: CrontabUsers) -> str:
+def _other_agents_jobs(text: str, users: CrontabUsers) -> dict[str, Job]:
     """Their own runs may have written them while this agent's command ran."""
-    for job in parse_crontab(now).jobs if users.others else ():
-        if job.is_marked and job.name and owner_of(job, users) in users.others:
-            crontab = parse_crontab(text)
-            same = [each for each in crontab.jobs if each.name == job.name]
-            text = with_job(crontab, job.name, job.schedule, job.command, same)
+    jobs = parse_crontab(text).jobs if users.others else ()
+    return {
+        job.name: job for job in jobs if job.is_marked and job.name and owner_of(job, users) in users.others
+    }
+
+
+def _with_other_agents_jobs(text: str, now: str, users: CrontabUsers) -> str:
+    for name, job in _other_agents_jobs(now, users).items():
+        crontab = parse_crontab(text)
+        same = [each for each in crontab.jobs if each.name == name]
+        text = with_job(crontab, name, job.schedule, job.command, same)
+    return text
+
+
+def _less_other_agents_jobs(text: str, but_those_in: Iterable[str], users: CrontabUsers) -> str:
+    staying = {name for each in but_those_in for name in _other_agents_jobs(each, users)}
+    for name in _other_agents_jobs(text, users).keys() - staying:
+        crontab = parse_crontab(text)
+        text = without_job(crontab, name, [each for each in crontab.jobs if each.name == name])
     return text

@@ -11,7 +11,7 @@ from fleetdeploy import shell
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Watch
 from fleetdeploy.records import soundness
-from fleetdeploy.records.folder import RESERVE_KILOBYTES, reserving
+from fleetdeploy.records.folder import reserving
 from fleetdeploy.records.log import RecordError, decoded, encoded
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.store import codec
@@ -45,7 +45,7 @@ case $($fd_sha <{new}) in {hashlib.sha256(self._data).hexdigest()}*) ;;
   *) echo 'it arrived incomplete' >&2; return 1;;
 esac
 fd_enter && fd_sync {new} && mv -f {new} {shell.quote(f"{record.path}/before.json.gz")} || return
-{reserving(RESERVE_KILOBYTES)}{then}"""
+{reserving()}{then}"""
         printed = record.folder.flush(script, self._data, wait=wait)
         record.folder.ledger.update(record.id, state="started")
         self.is_due = False

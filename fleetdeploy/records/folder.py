@@ -43,7 +43,7 @@ fd_free_space() {
 }
 """
 
-# The reserve is a file that is given up when a full disk would keep us from locking, recording or rolling back.
+# The reserve is a file that is given up when a full disk would block a lock, a record or a rollback.
 _WITH_RESERVE = """
 fd_with_reserve() {
   [ ! -s "$fd_records/reserve" ] || {
@@ -57,13 +57,16 @@ RESERVE_KILOBYTES = 1024
 RELEASE_RESERVE = 'rm -f "$fd_records/reserve"'
 
 
-def reserving(kilobytes: int) -> str:
-    """It takes an eighth of what is free at most. Zeros would take no room where files are compressed."""
-    return f"""{FREE_SPACE_FUNCTION}
-[ -s "$fd_records/reserve" ] || {{
-  fd_free_space "$fd_records" && [ $fd_free -lt {8 * kilobytes} ] || fd_free={8 * kilobytes}
-  dd if=/dev/urandom of="$fd_records/reserve" bs=4096 count=$((fd_free / 32)) 2>/dev/null; true
-}}
+def reserving(kilobytes: int = RESERVE_KILOBYTES, *, share: int = 8) -> str:
+    """It takes one `share` of what is free at most. It is random text, as zeros may take no room."""
+    return rf"""{FREE_SPACE_FUNCTION}
+[ -s "$fd_records/reserve" ] || (
+  umask 077
+  fd_free_space "$fd_records" && [ $fd_free -lt {share * kilobytes} ] || fd_free={share * kilobytes}
+  dd if=/dev/urandom bs=4096 count=$((fd_free / {share * 4})) |
+    tr '\200-\377' '\000-\177' >"$fd_records/reserve"
+  true
+) 2>/dev/null
 """
 
 
@@ -98,6 +101,8 @@ class AgentFolder:
         """If the agent can't be told, the lock stays, and so does `may_hold_lock`."""
         # Unless locking went well, the ledger here is not the agent's.
         tidying = pruning(self.ledger) + self.ledger.log.compact_script() if self.is_ours else ""
+        # Whatever filled the disk may go on, and would take the room that the reserve has left.
+        tidying += reserving(share=2) if self.is_ours and self.ledger.latest() else ""
         script = f"fd_release() {{ {tidying}{lock.RELEASE}}}"
         frames = self.write(f"{script}\nfd_frame released fd_release", cleanup=True)
         if not frames.problem and "released" not in frames:

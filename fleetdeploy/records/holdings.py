@@ -9,6 +9,7 @@ from fleetdeploy import shell
 from fleetdeploy.collectors import listing, other_names
 from fleetdeploy.collectors.cron import user_crontab_call, user_crontab_problem
 from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.formats.frames import Frames
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
@@ -83,18 +84,7 @@ def _find(
     frames = link.ask(script, wait=_SECONDS_FOR_A_LARGE_TREE if trees else 0, cleanup=cleanup)
     if frames.problem:
         raise RecordError(frames.problem, is_out_of_sight=True)
-    whole = listing.parse_paths("held", exact, frames)
-    for root in trees:
-        if tree := listing.parse_tree(f"tree {root}", frames):
-            whole.entries |= {f"{root}/{path}": entry for path, entry in tree.entries.items()}
-            whole.unreadable |= {f"{root}/{path}".rstrip("/"): why for path, why in tree.unreadable.items()}
-    found = Found()
-    for path, entry in sorted(whole.entries.items()):
-        if entry.type in _RESTORABLE and _is_in_a_folder(path, found):
-            found.entries[path] = entry
-    for path, reason in whole.unreadable.items():
-        if _is_in_a_folder(path, found):
-            raise RecordError(f"cannot read {paths.key_of(path, folder.link.home)}: {reason}")
+    found = Found(_entries(frames, exact, trees, folder.link.home))
     if linked := sorted(other_names.parse_linked(frames).intersection(found.entries)):
         found.inodes = other_names.parse_inodes(link.ask(other_names.inodes_call(linked)))
     if CRONTAB in wanted:
@@ -103,6 +93,21 @@ def _find(
         if not frames[CRONTAB].status:
             found.crontab_sha256 = hashlib.sha256(frames[CRONTAB].output).hexdigest()
     return found
+
+
+def _entries(frames: Frames, exact: list[str], trees: list[str], home: str) -> dict[str, Entry]:
+    whole, found = listing.parse_paths("held", exact, frames), Found()
+    for root in trees:
+        if tree := listing.parse_tree(f"tree {root}", frames):
+            whole.entries |= {f"{root}/{path}": entry for path, entry in tree.entries.items()}
+            whole.unreadable |= {f"{root}/{path}".rstrip("/"): why for path, why in tree.unreadable.items()}
+    for path, entry in sorted(whole.entries.items()):
+        if entry.type in _RESTORABLE and _is_in_a_folder(path, found):
+            found.entries[path] = entry
+    for path, reason in whole.unreadable.items():
+        if _is_in_a_folder(path, found):
+            raise RecordError(f"cannot read {paths.key_of(path, home)}: {reason}")
+    return found.entries
 
 
 def seen_in(state: AgentState, wanted: Iterable[str]) -> dict[str, Held | None] | None:

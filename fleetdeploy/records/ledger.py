@@ -1,5 +1,6 @@
 """What an agent remembers across runs."""
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import dropwhile, takewhile
@@ -22,6 +23,7 @@ class Ledger:
             self.managed = log.starting("file ", str)  # by a file's key: `KEY_ID:DIGEST` of what we left
             self.rollout_start = log.get("rollout", str)  # the first run of an unfinished `phase --all`
             self._keys = {name: bytes.fromhex(key) for name, key in log.starting("key ", str).items()}
+            self._copies_key = bytes.fromhex(log.get("copies key", str) or "")
         except (ValueError, RecordError) as error:
             advice = "remove the bad line, or move the file away to forget the agent's runs"
             raise RecordError(f"{log.path} is damaged; {advice}") from error
@@ -97,6 +99,13 @@ class Ledger:
     def holds_what_we_wrote(self, key: str, sha256: str) -> bool:
         key_id, _, digest = self.managed[key].partition(":")
         return Redactor(self._keys.get(key_id, b"")).digest(sha256) == digest
+
+    def copy_name(self, sha256: str) -> str:
+        """The same for every controller. A plain hash would show in process lists, to be guessed at."""
+        if not self._copies_key:
+            self._copies_key = secrets.token_bytes(32)
+            self.log.put("copies key", self._copies_key.hex())
+        return Redactor(self._copies_key).digest(sha256)
 
     def drop(self, run_id: str) -> None:
         del self.runs[run_id]

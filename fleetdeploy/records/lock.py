@@ -76,12 +76,15 @@ fd_acquire() {{
   mkdir -p "$fd_new/lock/$fd_session" || return
   {{ [ -s "$fd_records/format" ] ||
       {{ echo '*' >"$fd_records/.gitignore" && echo {format_version} >"$fd_records/format" &&
-        fd_sync "$fd_records/format" "$fd_records/.gitignore" "$fd_records/.." "$fd_records/../.."; }}; }} &&
+        fd_sync "$fd_records/format" "$fd_records/.gitignore" "$fd_records/.." "$fd_records/../.."
+      }}; }} &&
     {_signed(owner, "$fd_new/lock/$fd_session")} &&
     {{ mv -f "$fd_new/lock" "$fd_records/" 2>/dev/null || true; }}
   fd_made=$?; rm -rf "$fd_new"; return $fd_made
 }}
-case $(cat "$fd_records/format" 2>/dev/null) in ''|{format_version}) fd_frame lock fd_with_reserve fd_acquire;; esac
+case $(cat "$fd_records/format" 2>/dev/null) in
+  ''|{format_version}) fd_frame lock fd_with_reserve fd_acquire;;
+esac
 """
 
 

@@ -2,6 +2,7 @@
 
 import time
 
+from fleetdeploy import shell
 from fleetdeploy.model.result import SET_ASIDE_DAYS
 from fleetdeploy.records.ledger import KEPT_BACKUPS, Ledger
 
@@ -32,6 +33,10 @@ fd_drop_old_asides() {{
   done
 }}
 """
+
+
+def dropping(folder: str) -> str:
+    return f"{_FUNCTIONS}fd_drop {shell.quote(folder)}; true"
 
 
 def pruning(ledger: Ledger) -> str:

@@ -42,7 +42,7 @@ fd_own() {
 }
 """
 
-# fd_borrow COPY IN_STORE STAGED. With no room for a second one, a copy that nothing else needs goes back itself.
+# fd_borrow COPY IN_STORE STAGED. With no room for another, a copy that nothing else needs goes back itself.
 _BORROW_FUNCTION = """
 fd_borrow() {
   rm -f "$3"; [ -z "$(find "$1" -links +2)" ] || return
@@ -137,7 +137,7 @@ class _Restoring:
             raise StepFailedError("; ".join(told))
 
     def _less_crowded_folders(self, wanted: set[str]) -> tuple[list[str], set[str]]:
-        """A folder that the run made stays while it holds anything else, unless it is to go with all of that."""
+        """A folder that the run made stays while it holds anything else, unless it is to go with that."""
         going = [p for p in wanted if _is(self._now.held.get(p), "directory") and not self._saved.get(p)]
         whole, in_the_way = set(), {}
         for path, inside in sorted(self._contents(going).items(), reverse=True):

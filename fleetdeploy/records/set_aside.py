@@ -19,17 +19,12 @@ from fleetdeploy.records.entries import Displaced
 from fleetdeploy.records.holdings import held_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
-from fleetdeploy.steps.swap import HELD, STAGED_PREFIX
+from fleetdeploy.steps.swap import HELD, STAGED_PREFIX, WRITERS_FUNCTION
 
 # Something that works inside a folder may go on writing there after it was moved.
 _ROUNDS = 3
 
-_WRITERS = f"""
-fd_writers() {{ ls -l /proc/[0-9]*/fd 2>/dev/null | grep -e '^l.w.*/{STAGED_PREFIX}' -e '^l.w.* (deleted)$'; }}
-fd_frame writers fd_writers
-"""
-
-# fd_move_aside NUMBER FILE COPY takes no room, and keeps what is written later. It prints the number if it worked.
+# fd_move_aside NUMBER FILE COPY takes no room, and keeps what is written later. It tells if it worked.
 _MOVE_FUNCTION = """
 fd_move_aside() {
   rm -f "$3"
@@ -124,7 +119,7 @@ done""",
     def _list(self, displaced: Displaced) -> _Held:
         roots, held = list(displaced.folders), _Held()
         batches = list(shell.chunks(listing.PREFIX + root[1:] for root in roots))
-        script = listing.FUNCTIONS + _WRITERS
+        script = f"{listing.FUNCTIONS}{WRITERS_FUNCTION}fd_frame writers fd_writers\n"
         # Until it is removed, a staged file may be a second name of the one that was put.
         script += "".join(f"rm -rf {batch}\n" for batch in shell.batches(f"{root}/new" for root in roots))
         script += "".join(f"fd_list 'held {at}' / '' {shell.words(b)}\n" for at, b in enumerate(batches))

@@ -91,7 +91,7 @@ def add_set_aside(page: Page, report: Report) -> None:
             )
     if any(agent.set_aside for agent in report.agents):
         page.line(
-            f"  (no step wrote these, and no backup has them; the agent keeps them for {SET_ASIDE_DAYS} days)",
+            f"  (what was there, and is in no backup; the agent keeps it for {SET_ASIDE_DAYS} days)",
             "dim",
         )
 

@@ -40,15 +40,22 @@ fd_preserve=
 fd_sees_attributes() {
   if [ -z "$fd_preserve" ]; then
     fd_preserve=mode,xattr
-    { true >"$1/probe" && cp --attributes-only --preserve=$fd_preserve "$1/probe" "$1/probed"; } 2>/dev/null ||
-      fd_preserve=none
+    { true >"$1/probe" && cp --attributes-only --preserve=$fd_preserve "$1/probe" "$1/probed"
+    } 2>/dev/null || fd_preserve=none
     [ $fd_preserve = none ] || [ ! -e /sys/fs/selinux/enforce ] || fd_preserve=$fd_preserve,context
   fi
   [ $fd_preserve != none ]
 }
 """
 
-FUNCTIONS = rf"""{FOLDER_FUNCTIONS}{ATTRIBUTES_FUNCTION}
+# Lists the displaced files that are open for writing. Nobody can open them anew, so the others are final.
+WRITERS_FUNCTION = f"""
+fd_writers() {{
+  ls -l /proc/[0-9]*/fd 2>/dev/null | grep -e '^l.w.*/{STAGED_PREFIX}' -e '^l.w.* (deleted)$'
+}}
+"""
+
+FUNCTIONS = rf"""{FOLDER_FUNCTIONS}{ATTRIBUTES_FUNCTION}{WRITERS_FUNCTION}
 fd_give() {{
   [ -z "$1" ] || chown -- "$@" ||
     {{ echo "this login may not give a file to $1; set owner and group, or add sudo: true" >&2; return 1; }}
@@ -292,6 +299,9 @@ fd_change() {{
             return ""
         tests = [f"fd_absent {each}" for each in shell.batches(self.old(f.path) for f in files if not f.old)]
         sums = {self.old(each.path): each.old.sha256 for each in files if each.old and each.old.sha256}
+        if sums:
+            opened = "|".join(f"*{shell.quote(f' {each.path} (deleted)')}*" for each in files if each.old)
+            tests.append(f"case $(fd_writers) in {opened}) false;; esac")
         for batch in shell.chunks(sums):
             tests.append(f"fd_hold {shell.words([chr(10).join(sums[path] for path in batch), *batch])}")
         for each in files:

@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import stat
+from pathlib import Path
 
 from tests.hosts.host import wait_until
 from tests.project import Project
@@ -63,3 +64,13 @@ def states(project, *arguments, status=0):
 
 def refused(run):
     return [(each["agent"], each["rule"], each["override"]) for each in run.json["refused"]]
+
+
+def set_aside(run, host=None):
+    """The content of each copy that a report names, by its key."""
+    copies = {}
+    for each in run.json["set_aside"]:
+        path = host.path(each["path"]) if host else Path(each["path"])
+        assert stat.S_ISREG(path.lstat().st_mode)
+        copies.setdefault(each["key"], []).append(path.read_text())
+    return copies

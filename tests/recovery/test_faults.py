@@ -24,19 +24,26 @@ STEPS = [
     {"service": {"name": "web-{{ agent.name }}", "enabled": True}},
     {"service": {"name": "web-{{ agent.name }}", "action": "restart", "when_changed": "app/app.conf"}},
 ]
-# The lock; the announcement, first snapshot and backup; the steps' nine; the verdict; the release.
-WRITES = 13
+# The lock; the announcement, first snapshot and backup; the login's files; the steps' eleven; the verdict;
+# the release.
+WRITES = 16
 HOWS = ("late", "unanswered")
 # All agents pass these writes together, so one that is held there holds up the rest. Each list is one run.
 # At the first two it matters that no other agent has got further.
-BARRIERS = [[f"{number} {how}"] for number in (1, 2) for how in HOWS] + [[f"{WRITES} {how}" for how in HOWS]]
-OTHER_FAULTS = [f"{number} {how}" for number in range(3, WRITES) for how in HOWS] + [
+BARRIERS = [[f"{number} {how}"] for number in (1, 2) for how in HOWS] + [
+    [f"{number} {how}" for how in HOWS] for number in (3, WRITES)
+]
+OTHER_FAULTS = [f"{number} {how}" for number in range(4, WRITES) for how in HOWS] + [
     "0 stalled",
-    "0 mv*/app/notes",
-    "0 mv*/site/b.html",
-    "0 mv*/app/current",
-    "0 rm -rf */app/old",
-    "0 mv*/crontab",
+    "0 cp --attributes-only*/app/app.conf */new",
+    "0 perl*/new/notes*",
+    "0 rm -rf */app/.fleetdeploy-????????????????",
+    "0 perl*/site/b.html*",
+    "0 mv*/new/current*",
+    "0 mv */app/old *",
+    "0 rm -f */old/old/deep/one*",
+    "0 rmdir */old/old/deep*",
+    "0 perl*/new/crontab*",
     "0 tee*",
     "0 systemctl*enable*",
     "0 systemctl*restart*",
@@ -75,7 +82,8 @@ class Stage:
         self.host.write("gate/gate.sh", (HERE / "gate.sh").read_text())
         self.host.write("gate/bin/trap", (HERE / "trap.sh").read_text())
         self.host.run("""mkdir -p .config/systemd/user; cd gate; touch until-recovering until-recovered
-            cd bin; chmod +x trap; for tool in mv rm tee systemctl; do ln -s trap $tool; done""")
+            cd bin; chmod +x trap
+            for tool in cp mv perl rm rmdir tee systemctl; do ln -s trap $tool; done""")
         self.host.configure_sshd("ForceCommand sh /home/deploy/gate/gate.sh", "MaxStartups 100")
 
     def cast(self, faults):
@@ -145,23 +153,16 @@ def recover(project, command, until_recovering):
     return project.finish(process, 0)
 
 
-@pytest.fixture(scope="module")
-def goals():
-    """The state that each command must reach. The first scenario fills it in, from an undisturbed run."""
-    return {}
-
-
 @pytest.mark.parametrize(("how", "command"), SCENARIOS)
-def test_every_fault_is_recovered_from(lab, project, request, goals, how, command):
+def test_every_fault_is_recovered_from(lab, project, request, how, command):
     stage, quarter = Stage(lab, project), SCENARIOS.index((how, command))
     share = slice(None) if request.config.getoption("--every-fault") else slice(quarter, None, 4)
-    if not goals:
-        (calm,) = stage.cast(["0"])
-        original = stage.state(calm)
-        project.apply("--no-lint")
-        assert len(stage.host.path(f"gate/{calm}/writes").read_text()) == WRITES
-        assert stage.state(calm) != original
-        goals.update(resume=stage.state(calm), rollback=original)
+    (calm,) = stage.cast(["0"])
+    goals = {"rollback": stage.state(calm)}
+    project.apply("--no-lint")
+    goals["resume"] = stage.state(calm)
+    assert len(stage.host.path(f"gate/{calm}/writes").read_text()) == WRITES
+    assert goals["resume"] != goals["rollback"]
 
     rounds = BARRIERS[share] + [OTHER_FAULTS[each::4] for each in range(4)][share]
     for together in rounds:

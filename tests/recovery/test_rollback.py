@@ -5,7 +5,7 @@ import sqlite3
 
 from tests.hosts.host import wait_until
 from tests.hosts.systemd import USER_UNITS
-from tests.recovery.support import WAITS, kill_at, refused, states, tree
+from tests.recovery.support import WAITS, kill_at, refused, set_aside, states, tree
 
 SERVICE = "[Service]\nExecStart=/bin/sleep 3000\n[Install]\nWantedBy=default.target\n"
 
@@ -104,17 +104,16 @@ def test_what_was_edited_since_is_refused_until_it_is_named(project, host):
 
     run = project.report("rollback", "--apply", status=1)
 
-    assert refused(run) == [("a", "edited", "--overwrite two"), ("a", "edited", "--overwrite crontab")]
-    assert run.changes("key") == [("j",), ("mine",), ("two",)]
+    assert refused(run) == [("a", "edited", "--overwrite two")]
+    assert run.changes("key") == [("mine",), ("two",)]
     assert host.run("cat one two") == "1\nhotfix\n"
     assert states(project, status=1) == {("go", "a"): "failed"}
-    project.run("rollback", "--apply", "--overwrite", "two", "--overwrite", "crontab")
+    assert host.run("crontab -l") == "@hourly mine\n"
+
+    run = project.report("rollback", "--apply", "--overwrite", "two", "--overwrite", "crontab")
+
     assert host.run("cat two") == "2\n"
-    assert sorted(host.run("grep -rhE 'hotfix|mine' .fleetdeploy/agents/a/runs/*/displaced").split("\n")) == [
-        "",
-        "@hourly mine",
-        "hotfix",
-    ]
+    assert set_aside(run, host) == {"two": ["hotfix\n"], "crontab": ["@hourly mine\n"]}
 
 
 def test_agent_owned_files_are_left_and_what_else_differs_is_listed(project):
@@ -254,7 +253,7 @@ def test_a_live_database_is_never_copied_as_a_file(project):
         )
         project.phase({"run": migrate}, backup="data")
         project.apply()
-        (copy,) = home.glob(".fleetdeploy/**/app.db*")
+        (copy,) = home.glob(".fleetdeploy/**/backup/files/**/app.db*")
 
         assert refused(project.report("rollback", "--apply", status=1)) == [
             ("a", "edited", "--overwrite data/app.db")
@@ -346,3 +345,53 @@ def test_settle_catches_a_crash_loop_and_the_rollback_cures_it(project, lab):
     assert ("service", "changed", "web", "unexpected") in run.changes()
     assert run.json["rollback"]["verdict"] == "clean"
     wait_until(lambda: host.run("systemctl --user is-active web || true") == "active\n")
+
+
+def test_a_reload_is_undone_by_a_reload_and_enabling_by_no_restart(project, lab):
+    host = project.ssh(lab, lab.systemd_host("a"))
+    host.add_unit(
+        "web.service",
+        SERVICE.replace("[Install]", 'ExecReload=/bin/sh -c "cat %h/conf >>%h/read"\n[Install]'),
+    )
+    host.run("echo old >conf; systemctl --user start web")
+    process = host.run("systemctl --user show -p MainPID web")
+    project.phase(
+        write("conf"),
+        {"service": {"name": "web", "enabled": True}},
+        {"service": {"name": "web", "action": "reload", "when_changed": "conf"}},
+    )
+    project.apply()
+
+    project.run("rollback", "--apply")
+
+    assert host.run("cat read; systemctl --user show -p MainPID web") == f"new\nold\n{process}"
+
+
+def test_a_rollback_goes_in_the_runs_batches(project):
+    project.local("a", "b", "c")
+    undo = "echo begins {{ agent.name }} >>../log; sleep 0.3; echo ends {{ agent.name }} >>../log"
+    project.phase({"run": {"command": "true", "undo": undo}}, batches=1)
+    project.apply("--no-lint")
+
+    project.run("rollback", "--apply")
+
+    told = (project.folder / "log").read_text().splitlines()
+    assert told == [f"{verb} {name}" for name in "abc" for verb in ("begins", "ends")]
+
+
+def test_a_rollback_that_leaves_a_service_down_goes_no_further(project, lab):
+    host = project.ssh(lab, lab.systemd_host("a"))
+    project.local("b")
+    host.add_unit(
+        "web.service", SERVICE.replace("[Install]", "ExecStartPre=/bin/test ! -e %h/broken\n[Install]")
+    )
+    host.run("systemctl --user start web")
+    project.phase(write("conf"), {"service": {"name": "web", "action": "restart"}, "agents": "a"})
+    project.apply()
+    host.run("touch broken")
+
+    for _ in range(2):
+        run = project.report("rollback", "--apply", status=1)
+        assert (run.touched, refused(run)) == (["a"], [("b", "record", "")])
+
+    assert (project.folder / "b/conf").exists()

@@ -106,7 +106,7 @@ class Watched:
             parts, content = path.relative_to(home).parts, path.read_bytes()
             if parts[0] != ".fleetdeploy":
                 self.plant(content)
-            elif not {"backup", "displaced"} & set(parts):
+            elif not {"backup", "copies", "crontabs", "replaced", "set-aside"} & set(parts):
                 content = gzip.decompress(content) if path.suffix == ".gz" else content
                 self.written[f"{len(self.written)} {'/'.join(parts)}"] = content.decode()
         self.plant(self.host.run("crontab -l").encode())

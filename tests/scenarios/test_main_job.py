@@ -153,7 +153,7 @@ def test_a_phase_reaches_an_agent_through_a_jump_host(project, lab):
     assert project.apply().changes() == [("cron", "added", "beat", "expected")]
     assert "@hourly true" in host.run("crontab -l")
     assert "Accepted" in bastion.log()
-    assert host.log().count("Accepted publickey") == 1
+    assert host.log().count("Accepted publickey") == 2  # the second proves that a new login works
 
 
 def test_a_reply_cut_off_midway_is_unknown_and_no_list_of_removals(project, lab):

@@ -425,3 +425,15 @@ def test_a_first_snapshot_that_cannot_be_stored_stops_the_run_before_any_step(pr
     objects.unlink()
     assert "0 of 1 phase done\n" in project.run("status").stdout
     assert project.apply("--no-lint").touched == ["a", "b"]
+
+
+@pytest.mark.parametrize("damage", ["true >crontab", "rm w/kept", "echo off >rule"])
+def test_what_after_success_breaks_stops_the_rollout_also_when_it_is_run_again(project, damage):
+    project.local("a", "b")
+    for name in "ab":
+        for path, content in (("crontab", "@daily digest\n"), ("w/kept", "1"), ("rule", "on\n")):
+            project.write(f"{name}/{path}", content)
+    top = "watch: {files: [w]}\nchecks: [{name: rule, file: {path: rule, contains: 'on'}}]"
+    project.phase({"run": "true"}, after_success=[{"run": f"touch w/harmless; ({damage}) || true"}], top=top)
+
+    assert [project.apply("--no-lint", status=1).touched for _ in range(2)] == [["a"], ["a"]]

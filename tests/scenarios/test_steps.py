@@ -265,10 +265,11 @@ def test_file_steps_that_share_a_script_still_fail_one_by_one(project, host):
     assert host.run("cat five six") == "2\n3\n"
 
 
-def test_a_rename_that_fails_stops_those_after_it(project, lab):
+def test_a_write_that_fails_stops_those_after_it(project, lab):
     host = project.ssh(lab, lab.host("a"))
     host.run("mkdir app; cd app; echo old | tee a b c d e; touch /tmp/other")
     host.run(f"mount -n --bind /tmp/other {host.home}/app/c; chown deploy {host.home}/app/c", user="root")
+    host.mount("-o", "remount,bind,ro", f"{host.home}/app/c")
     project.phase(*({"copy": {"content": "new", "dest": f"app/{name}"}} for name in "abcde"))
 
     run = project.apply("--no-lint", status=1)
@@ -286,8 +287,7 @@ def test_a_phase_of_plain_files_takes_few_scripts_and_its_rollback_sees_a_later_
 
     run = project.apply("--no-lint")
 
-    # More on a machine so slow that the first snapshot is no longer fresh.
-    assert host.log().count("Starting session: ") - earlier in (9, 10)
+    assert host.log().count("Starting session: ") - earlier == 11
     assert run.steps() == [("changed",)] * 4 + [("unchanged",)]
     assert host.run("stat -c %a real/b; echo edited >real/c").strip() == "640"
     assert "real/c" in project.run("rollback", "--apply", status=1).stdout

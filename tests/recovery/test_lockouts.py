@@ -1,0 +1,187 @@
+"""A run that breaks the login, or sudo, gets no further than its canary, and is undone there."""
+
+import json
+import signal
+
+import pytest
+
+from tests.hosts.host import wait_until
+from tests.hosts.logins import add_logins
+from tests.project import Run
+from tests.recovery.support import WAITS, kill_at, set_aside, states, tree, under_way
+
+KEYS = ".ssh/authorized_keys"
+WRONG_KEYS = {"copy": {"dest": KEYS, "content": "# nobody\n"}}
+# Every connection ends, and this command goes on.
+CUT = "kill $(ps -o pid=,args= | awk '$2 ~ /dropbear/ {print $1}' | grep -vx $(cat /run/sshd.pid))"
+
+
+def write(dest, content="new\n", **options):
+    return {"copy": {"dest": dest, "content": content, **options}}
+
+
+def failed_checks(run):
+    return [(each["agent"], each["name"]) for each in run.json["checks"] if each["fails"]]
+
+
+def hosts_with_own_keys(project, lab, *names):
+    hosts = [lab.host(name) for name in names]
+    for host in hosts:
+        host.run(f"mkdir -m 700 .ssh; cat /etc/ssh/authorized_keys >{KEYS}")
+        host.configure_sshd(f"AuthorizedKeysFile {KEYS}", "StrictModes yes")
+    project.ssh(lab, *hosts)
+    return hosts
+
+
+@pytest.mark.parametrize("step", [WRONG_KEYS, {"run": f"rm {KEYS}"}, {"run": "chmod 777 .ssh"}])
+def test_a_lockout_is_undone_and_stops_the_rollout_whatever_the_phase_allows(project, lab, step):
+    first, _ = hosts_with_own_keys(project, lab, "a", "b")
+    original = tree(first.path("."))
+    project.phase(
+        write("conf"), step, max_failures=5, fail_on="never", after_success=[{"run": "touch served"}]
+    )
+
+    run = project.apply("--no-lint", status=1)
+
+    assert (run.touched, failed_checks(run)) == (["a"], [("a", "new login")])
+    assert (run.json["rollback"]["verdict"], tree(first.path("."))) == ("clean", original)
+    assert states(project) == {("go", "a"): "rolled back", ("go", "b"): "untouched"}
+
+
+def test_a_lockout_during_after_success_counts_too(project, lab):
+    hosts_with_own_keys(project, lab, "a", "b")
+    project.phase(write("conf"), after_success=[WRONG_KEYS])
+
+    assert project.apply("--no-lint", status=1).touched == ["a"]
+    assert states(project)["go", "a"] == "rolled back"
+
+
+def test_a_login_may_be_meant_to_end(project, lab):
+    (host,) = hosts_with_own_keys(project, lab, "a")
+    project.phase(WRONG_KEYS, login_check=False, revert_after="1m")
+    assert "keep one" in project.run("phase", "go", status=2).stderr
+    project.phase(WRONG_KEYS, login_check=False)
+
+    project.apply("--no-lint")
+
+    assert host.run(f"cat {KEYS}") == "# nobody\n"
+
+
+def test_a_rollback_leaves_the_keys_of_a_run_that_locked_nobody_out(project, lab):
+    (host,) = hosts_with_own_keys(project, lab, "a")
+    project.phase({"run": f"echo '# more' >>{KEYS}"})
+    project.apply("--no-lint")
+
+    project.run("rollback", "--apply")
+
+    assert host.run(f"tail -n1 {KEYS}; grep -rl ssh-ed25519 .fleetdeploy; true") == "# more\n"
+
+
+@pytest.mark.parametrize(
+    "step", [write("/etc/sudoers", "# nobody\n"), {"run": "echo nonsense >/etc/sudoers"}]
+)
+def test_a_broken_sudo_is_mended_though_the_open_connection_has_lost_it_too(project, lab, step):
+    host = project.ssh(lab, add_logins(lab.host("a")), sudo=True)
+    original = host.run("cat /etc/sudoers", user="root")
+    project.phase(write("/etc/app.conf"), step)
+
+    run = project.apply("--no-lint", status=1)
+
+    assert (failed_checks(run), run.json["rollback"]["verdict"]) == ([("a", "new login")], "clean")
+    assert host.run("sudo cat /etc/sudoers; ls -A /etc | grep -e app.conf -e .fleetdeploy; true") == original
+
+
+@pytest.mark.parametrize("damage", [f"rm /home/deploy/{KEYS}", "true >/etc/sudoers"])
+def test_wrap_makes_the_same_test(project, lab, damage):
+    (host,) = hosts_with_own_keys(project, lab, "a")
+    add_logins(host)
+    project.inventory()
+    command = ["ssh", "-F", str(lab.ssh_config), "a", f"sudo sh -c '{damage}'"]
+
+    assert failed_checks(project.report("wrap", "--", *command, status=1)) == [("a", "new login")]
+
+
+def test_an_agent_undoes_a_run_that_cut_the_link_and_the_controller_proves_it(project, lab):
+    host = project.ssh(lab, lab.busybox_host("a"))
+    project.ssh(lab, lab.host("b"))
+    host.run("mkdir data; echo 1 >data/kept; echo old >conf; ln -s one link; echo '@daily old' | crontab -")
+    original = tree(host.path("."))
+    project.phase(
+        write("conf"),
+        write("made/file"),
+        {"symlink": {"dest": "link", "target": "two"}},
+        {"cron": {"name": "j", "schedule": "@daily", "command": "j"}},
+        {"run": {"command": "echo 2 >data/kept; echo 3 >data/more", "undo": "echo >>/tmp/undone"}},
+        WRONG_KEYS,
+        {"run": CUT},
+        {"run": {"command": "true", "undo": "echo never >>/tmp/undone"}},
+        backup="data",
+        revert_after="2s",
+        max_failures=5,
+    )
+
+    run = project.apply("--no-lint", status=1)
+
+    assert (run.touched, failed_checks(run)) == (["a"], [("a", "new login")])
+    assert (tree(host.path(".")), host.run("crontab -l; cat /tmp/undone")) == (original, "@daily old\n\n")
+    copies = set_aside(Run(0, json.dumps(run.json["rollback"]), ""), host) | set_aside(run, host)
+    assert (copies["data/kept"], copies["data/more"]) == (["2\n"], ["3\n"])
+    assert states(project)["go", "a"] == "rolled back"
+
+
+def test_an_agent_undoes_the_run_of_a_dead_controller_as_each_steps_user(project, lab):
+    host = project.ssh(lab, add_logins(lab.systemd_host("a")))
+    unit = '[Service]\nExecStart=/bin/sleep 3000\nExecReload=/bin/sh -c "cat /etc/web.conf >>/tmp/read"\n'
+    host.add_unit("web.service", unit, user="root")
+    host.run(
+        "echo old | tee /etc/web.conf /home/app/conf; chown app: /home/app/conf; systemctl start web",
+        user="root",
+    )
+    project.phase(
+        write("/etc/web.conf") | {"sudo": True},
+        write("/home/app/conf") | {"sudo": "app"},
+        {"service": {"name": "web", "action": "reload"}, "sudo": True},
+        {"run": {"command": "true", "undo": "id -un >/tmp/who"}, "sudo": "app"},
+        WAITS,
+        revert_after="2s",
+    )
+    kill_at(project, host.path("began"))
+
+    wait_until(lambda: not host.path(".fleetdeploy/agents/a/lock").exists())
+
+    told = host.run("cat /etc/web.conf /home/app/conf /tmp/read /tmp/who; rm /tmp/who", user="root")
+    assert told.split() == ["old", "old", "new", "old", "app"]
+    assert "undid it by itself" in project.run("status", status=1).stdout
+    project.run("rollback", "--apply")
+    assert host.run("ls /tmp/who 2>/dev/null; cat /tmp/read").split() == ["new", "old"]
+
+
+def test_a_run_that_outlasts_revert_after_stands_while_new_logins_work(project, host):
+    project.phase(write("conf"), {"run": "sleep 4"}, revert_after="2s")
+
+    project.apply("--no-lint")
+
+    wait_until(lambda: list(host.path(".fleetdeploy").glob("**/revert/*/over")))
+    assert (host.run("cat conf"), states(project)) == ("new\n", {("go", "a"): "done"})
+
+
+def test_a_link_that_comes_back_in_time_costs_nothing(project, lab):
+    host = project.ssh(lab, lab.busybox_host("a"))
+    project.phase(
+        {"run": f"mv {KEYS} away; {CUT}; sleep 1; mv away {KEYS}"}, write("conf"), revert_after="9s"
+    )
+
+    assert project.apply("--no-lint").steps() == [("changed",)] * 2
+    assert host.run("cat conf") == "new\n"
+
+
+def test_after_an_interrupt_resume_calls_the_revert_off(project, host):
+    project.phase(write("conf"), WAITS, revert_after="1m")
+    with under_way(project, host.path("began")) as process:
+        process.send_signal(signal.SIGINT)
+        assert "undoes the run by itself" in project.finish(process, 130).stdout
+
+    project.run("resume", "--apply", "--decide", "done")
+
+    wait_until(lambda: len(list(host.path(".fleetdeploy").glob("**/revert/*/over"))) == 2)
+    assert host.run("cat conf") == "new\n"
