@@ -27,7 +27,7 @@ from fleetdeploy.records.crontabs import Crontabs
 from fleetdeploy.records.detached import await_command, claims
 from fleetdeploy.records.first_look import first_look
 from fleetdeploy.records.folder import RELEASE_RESERVE
-from fleetdeploy.records.keeper import UNDECIDED, Decision, claim_of
+from fleetdeploy.records.keeper import UNDECIDED, Decision
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.restorable import Decider, Kept, Limits, Restorable, look_now
@@ -154,9 +154,7 @@ class AgentRollback:
         limits = self._limits(before)
         allowed = self._allowed(before, limits)
         ran = [
-            name
-            for name, step in self._steps.items()
-            if step.attempt > 1 or claim_of(record, name, 1) in started
+            name for name, step in self._steps.items() if step.attempt > 1 or record.claim(name, 1) in started
         ]
         undos = undos_of(
             self._steps, ran, self._undos_in_inventory(), member.home, leaves_others=leaves_others

@@ -32,7 +32,7 @@ from fleetdeploy.records.lock import LOST
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.restarts import OwedRestarts
 from fleetdeploy.records.run_record import RunRecord
-from fleetdeploy.records.set_aside import Asides
+from fleetdeploy.records.set_aside import Asides, sweep_after_others
 
 _ATTEMPTS = 3
 
@@ -63,6 +63,8 @@ class AgentRun:
         """Finds what stands in the way. If the agent `is_next`, the diff starts from this look."""
         member, result, checks, cancel = self.member, self.result, self.work.checks, self._fleet.cancel
         self._fleet.progress.working(member.name, "taking a snapshot")
+        if is_next and not member.unreachable:
+            result.set_aside += sweep_after_others(self.record.folder, member.redactor)
         state = member.look()
         result.platform = state.runtime or state.system
         if not (self._phase.blocking(state.unknown) or cancel.is_set()):
@@ -143,9 +145,8 @@ class AgentRun:
                 self._judge_again(self.before, after, runner, later)
                 after = None
             self._end(backup, None if result.checks else after)
-        result.set_aside = (
-            self.record.take_set_aside() if self.record.id in self.record.folder.journals else []
-        )
+        if self.record.id in self.record.folder.journals:
+            result.set_aside += self.record.take_set_aside()
         self.before, result.ended = None, time.time()
         self._fleet.progress.finished(member.name, outcome_on(self._phase.report, result))
 

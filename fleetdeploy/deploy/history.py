@@ -94,6 +94,7 @@ def report_on_agents(session: Session, run_id: str) -> Report:
             outcome = record.outcome(name) or StepResult(name, step.label, "unknown", "it has not ended")
             if name.startswith(("step ", "after_success ")):
                 (result.steps if name.startswith("step ") else result.after_success).append(outcome)
+        result.set_aside = record.set_aside()
         result.is_unfinished = run.state == "started"
         result.notes += [run.state] if run.state.startswith("roll") else []
         if not record.verdict:

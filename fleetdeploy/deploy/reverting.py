@@ -17,7 +17,6 @@ from fleetdeploy.model.snapshot import CRONTAB, AgentState
 from fleetdeploy.records.actors import ROOT
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.entries import Displaced, Progress, SavedUndo
-from fleetdeploy.records.keeper import claim_of
 from fleetdeploy.records.restore import OWN_FUNCTION
 from fleetdeploy.records.revert import Part
 from fleetdeploy.records.run_record import RunRecord
@@ -227,7 +226,7 @@ if crontab -l; then
         run, record, home = chore.action, self._record, self._member.home
         assert isinstance(run, Run)
         if not run.local:
-            claim = claim_of(record, chore.key.removeprefix("undo "), 1)
+            claim = record.claim(chore.key.removeprefix("undo "), 1)
             ended = StepResult(chore.name, self._member.redactor.mask(chore.label), "changed")
             yield Part(
                 self._user(chore.sudo),

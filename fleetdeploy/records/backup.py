@@ -207,7 +207,13 @@ class Backup:
 
     def _new_actors(self, sudo: Mapping[str, str]) -> dict[str, str]:
         known = self.saved.sudo
-        users = {path: actors.strongest([user, known.get(path, "")]) for path, user in sudo.items()}
+        # Only whoever took a copy, or root, can read it.
+        users = {
+            path: actors.strongest(
+                [self.actor(path) if covers(self.saved, path) else known.get(path, ""), user]
+            )
+            for path, user in sudo.items()
+        }
         if not (known or any(users.values())):
             return {}
         return {path: user for path, user in users.items() if known.get(path) != user}

@@ -80,7 +80,7 @@ class AgentFolder:
         self.may_hold_lock = False
         self.is_lost = False
         self.journals: dict[str, Log] = {}  # by run
-        self.heartbeat = ""  # a file that each write touches, for a revert that is waiting
+        self.spent: list[str] = []  # files to remove once the pending lines are written
         self._session = ""
 
     @property
@@ -178,9 +178,10 @@ class AgentFolder:
                 self.flush(cleanup=cleanup)
         due = [log.path for log in logs if log.pending_bytes]
         folders = {*map(posixpath.dirname, due), *([f"{self.path}/runs"] if due[:-1] else [])}
-        beat = f'echo "$fd_mark" 2>/dev/null >{shell.quote(self.heartbeat)}; ' if self.heartbeat else ""
-        script = f"""fd_note() {{ fd_enter || return; umask 077; {beat}
+        tidying = f"rm -f {shell.words(self.spent)}; true" if self.spent else ""
+        script = f"""fd_note() {{ fd_enter || return; umask 077
 {"".join(log.append_script() for log in logs)}{shell.syncing([*due, *sorted(folders)], [self.path])}
+{tidying}
 }}
 fd_frame noted fd_with_reserve fd_note
 if [ $fd_status = 0 ]; then :
@@ -189,8 +190,10 @@ fi
 fd_leave"""
         frames = self._ask(script, payload, wait=wait, cleanup=cleanup)
         self.is_lost |= any(lock.LOST in frame.errors for frame in frames.by_name.values())
-        for log in logs if not frames["noted"].status else ():
-            log.appended()
+        if not frames["noted"].status:
+            self.spent = []
+            for log in logs:
+                log.appended()
         return frames
 
     def refusal(self, frames: Frames) -> str | None:
@@ -241,6 +244,7 @@ fd_leave"""
         )
         self.holder = lock.parse_holder(frames["holder"], self.path)
         self.journals.clear()
+        self.spent = []
 
     def _advice(self, failure: str) -> str:
         """Another `state_dir` would have none of the backups, so that is no cure for a full disk."""

@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Literal
-from urllib.parse import quote
 
 from fleetdeploy.collectors.listing import Entry
 from fleetdeploy.formats.frames import Frames
@@ -31,10 +30,6 @@ UNDECIDED = "whether it did its work can't be known"
 
 def undo_digest(undo: Undo, redactor: Redactor) -> str:
     return redactor.digest(json.dumps(asdict(undo), sort_keys=True))
-
-
-def claim_of(record: RunRecord, step: str, attempt: int) -> str:
-    return f"{record.path}/commands/{quote(step.replace(' ', '-'), safe='')[:200]}.{attempt}"
 
 
 class StepKeeper:
@@ -149,7 +144,7 @@ class StepKeeper:
             raise OutcomeLostError("the controller that ran the command left no exit status")
         if not local:
             self.note(target, has_acted=True)
-            claim = claim_of(self._record, self._step, self.progress.attempt)
+            claim = self._record.claim(self._step, self.progress.attempt)
             return run_detached(
                 self._record.folder, claim, command, seconds, environment, target.machine.sudo
             )

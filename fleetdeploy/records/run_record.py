@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from urllib.parse import quote
 
 from fleetdeploy.model.result import AgentResult, SetAside, StepResult
 from fleetdeploy.model.snapshot import CRONTAB
@@ -94,6 +95,13 @@ class RunRecord:
     def end_step(self, step: str, result: StepResult) -> None:
         output = "" if result.verdict == "clean" else result.output[-_KEPT_OUTPUT:]
         self.journal.put(f"ended {step}", replace(result, output=output))
+        if (progress := self.progress(step)) and progress.is_command:
+            # It may hold secrets, and the journal now has the masked end of it.
+            self.folder.spent.append(f"{self.claim(step, progress.attempt)}/output")
+
+    def claim(self, step: str, attempt: int) -> str:
+        """The folder of a step's command."""
+        return f"{self.path}/commands/{quote(step.replace(' ', '-'), safe='')[:200]}.{attempt}"
 
     @property
     def verdict(self) -> AgentResult | None:
@@ -110,8 +118,12 @@ class RunRecord:
         for number in self.journal.starting("saved ", Holdings):
             self.journal.put(f"saved {number}", None)
 
+    def set_aside(self, since: int = 0) -> list[SetAside]:
+        parts = list(self.journal.starting("aside ", Displaced).values())
+        return [each for part in parts[since:] for each in part.copies]
+
     def take_set_aside(self) -> list[SetAside]:
         """Those that no report has named yet."""
-        parts, told = list(self.journal.starting("aside ", Displaced).values()), self.journal.get("told", int)
-        self.journal.put("told", len(parts) or None)
-        return [each for part in parts[told or 0 :] for each in part.copies]
+        untold = self.set_aside(self.journal.get("told", int) or 0)
+        self.journal.put("told", self.journal.count("aside ") or None)
+        return untold

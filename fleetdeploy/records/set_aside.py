@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from fleetdeploy import shell
 from fleetdeploy.collectors import listing, other_names
@@ -16,6 +17,7 @@ from fleetdeploy.records.actors import by_actor
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.copies import SECONDS_FOR_A_LARGE_COPY, Copies, Copy
 from fleetdeploy.records.entries import Displaced
+from fleetdeploy.records.folder import AgentFolder
 from fleetdeploy.records.holdings import held_of
 from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
@@ -208,6 +210,17 @@ done""",
         lines += (f"[ ! -e {shell.quote(root)} ] || echo left" for root in displaced.folders)
         script = "{ " + "\n".join(lines) + "; } 2>/dev/null"
         return not self._record.folder.flush_as(displaced.sudo, script, wait=SECONDS_FOR_A_LARGE_COPY)
+
+
+def sweep_after_others(folder: AgentFolder, redactor: Redactor) -> list[SetAside]:
+    """Clears up after the runs that were cut short and never taken up again. Raises RecordError."""
+    found = []
+    for run in takewhile(lambda run: run.state != "done", reversed(folder.ledger.runs.values())):
+        if run.state in ("started", "abandoned", "rolling back"):
+            record, own = RunRecord(folder, run.id), redactor.keyed(bytes.fromhex(run.key))
+            Asides(record, Backup(record, own), own).sweep([])
+            found += record.take_set_aside()
+    return found
 
 
 def _originals(displaced: Displaced, part: str, held: _Held) -> dict[str, str]:

@@ -182,7 +182,9 @@ class Holding:
         inside = (f"{folder}{part}" for folder in self.folders for part in ("", "/new", "/old"))
         return shell.steps(
             *(f"fd_make_folder {shell.quote(parent.rstrip('/'))}" for parent in self.parents),
-            *(f"mkdir -m 700 {batch}" for batch in shell.batches(inside)),
+            # `mkdir -m` may clear the set-group-id bit, and a default ACL overrides the umask.
+            *(f"(umask 077; mkdir {batch})" for batch in shell.batches(inside)),
+            *(f"chmod go= {batch}" for batch in shell.batches(self.folders)),
         )
 
     def dressing(self, files: Sequence[Incoming]) -> str:

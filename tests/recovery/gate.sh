@@ -6,7 +6,9 @@ request=$gate/request.$$
 cat >"$request"
 exec <"$request"
 connection=$gate/connection.$(echo "$SSH_CONNECTION" | tr ' ' _)
-[ -s "$connection" ] || sed -n 's|.*fd_home .*/fleet/||p' "$request" >"$connection"
+# A new connection may get the port of an old one.
+greeted=$(sed -n 's|.*fd_home .*/fleet/||p' "$request")
+[ -z "$greeted" ] || echo "$greeted" >"$connection"
 read -r agent <"$connection"
 writes=$(grep -ac -e '^fd_frame noted' -e 'fd_frame lock' "$request")
 rm "$request"

@@ -378,3 +378,20 @@ def test_copies_go_when_nothing_needs_them_and_what_is_set_aside_after_90_days(p
     os.utime(aside, (time.time() - 92 * 86400,) * 2)
     project.apply("--no-lint")
     assert stored() == []
+
+
+def test_what_a_killed_step_had_displaced_is_named_by_the_next_run(project):
+    home = project.local("a")
+    project.write("a/spool/mail", "old\n")
+    # It stands in for the `sync` that follows the move, and ends the script there.
+    project.write("bin/sync", f"#!/bin/sh\n[ -e {home}/spool ] || kill -KILL 0\n", 0o755)
+    path = project.environment["PATH"]
+    project.environment["PATH"] = f"{project.folder}/bin:{path}"
+    project.phase({"run": "echo new >spool/mail"}, {"remove": "spool"})
+    project.apply("--no-lint", status=3)
+    project.environment["PATH"] = path
+    project.run("resume", "--abandon", "--apply")
+    project.phase(write("conf"))
+
+    assert set_aside(project.apply("--no-lint")) == {"spool/mail": ["new\n"]}
+    assert sorted(each.name for each in home.iterdir()) == [".fleetdeploy", "conf"]

@@ -116,9 +116,15 @@ class Stage:
         def late():
             return [name for name in names if not self.host.path(f"gate/{name}/{mark}").exists()]
 
+        def describe():
+            journals = " ".join(
+                f"fleet/{name}/.fleetdeploy/agents/{name}/runs/*/journal.jsonl" for name in late()
+            )
+            return f"{late()} never got to {mark}:\n{self.host.run(f'tail -c 600 {journals}; true')}"
+
         # Patience is for each arrival, as thirty agents on a busy machine take a while.
         while count := len(late()):
-            wait_until(lambda: len(late()) < count, lambda: f"{late()} never got to {mark}")
+            wait_until(lambda: len(late()) < count, describe)
 
     @contextlib.contextmanager
     def holding(self, name):
