@@ -18,6 +18,7 @@ need git git
 need strace strace
 need /usr/bin/npm npm
 need unshare util-linux
+need mkfs.ext4 e2fsprogs
 [ -e /usr/share/i18n/locales/de_DE ] || missing="$missing locales"
 # ldd succeeds only for the dynamic build, which can't run alone in an empty root.
 if ! busybox=$(command -v busybox) || ldd "$busybox" >/dev/null 2>&1; then
