@@ -16,7 +16,7 @@ _OF_A_RECORD: Mapping[str, Any] = {
     **dict.fromkeys(("command", "invalid", "variable", "enabled", "active"), str),
     **dict.fromkeys(("schedule", "user", "script", "event", "problem"), str | None),
     **dict.fromkeys(("versions", "requirements", "sources", "extras", "markers", "commits"), list[str]),
-    **dict.fromkeys(("diff", "moved_past", "_files", "_units"), list[str]),
+    **dict.fromkeys(("diff", "moved_past", "_files", "_units", "_keys"), list[str]),
     **dict.fromkeys(("size", "count"), _Count),
     **dict.fromkeys(("every", "_ends"), _Seconds),
     **dict.fromkeys(("_variables", "_parts"), dict[str, str]),
