@@ -1,11 +1,13 @@
 """Reads the watched secret files, so that their values are masked wherever else they turn up.
 
-Nothing of them enters a snapshot.
+All that a snapshot keeps of them is a digest of each key that has a value, so that its loss shows.
 """
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 
@@ -13,13 +15,14 @@ from fleetdeploy import shell
 from fleetdeploy.collectors import listing
 from fleetdeploy.collectors.base import Look
 from fleetdeploy.collectors.pruning import prune_expression
-from fleetdeploy.formats.configs.credentials import values_in
+from fleetdeploy.formats.configs.credentials import keys_with_values, values_in
 from fleetdeploy.formats.frames import Frames
-from fleetdeploy.masking import Redactor
+from fleetdeploy.masking import Redactor, is_secret_name
 from fleetdeploy.masking.held import held_in
 from fleetdeploy.model import paths
+from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.model.snapshot import FILES
+from fleetdeploy.model.snapshot import FILES, Fields, Section
 from fleetdeploy.model.watch import Watch
 
 KIND = "file"
@@ -75,7 +78,25 @@ def read_listed(look: Look, ask: Ask) -> str | None:
         look.not_covered(KIND, left_out, FILES)
     known = look.redactor.files_learned
     due = [path for path in _chosen(digests) if not digests[path] or known.get(path) != digests[path]]
-    return _read({path: digests[path] for path in due}, look.watch, look.redactor, ask)
+    problem = _read({path: digests[path] for path in due}, look.watch, look.redactor, ask)
+    _note_keys(look, files, digests)
+    return problem
+
+
+def _note_keys(look: Look, files: Section, digests: Mapping[str, str]) -> None:
+    """A config's keys are records of their own. A runtime keeps state beside its tokens, which may go."""
+    configs, runtimes = {each.path for each in look.watch.configs}, look.state.owned_paths(())
+    records: dict[str, list[Fields]] = {}
+    for path, digest in digests.items():
+        key, routes = paths.key_of(path, look.home), look.redactor.keys_learned.get((path, digest))
+        if routes is None or path in configs or ("config", key) in look.state.sections:
+            continue
+        if runtimes.matches(path):
+            routes = [route for route in routes if is_secret_name(route[-1])]
+        keys = [look.redactor.digest(f"key {route!a}") for route in routes]
+        records[key] = [{**files.records[key][0], "_keys": keys}]
+    if records:
+        look.state.add(replace(files, records=FileRecords.of(files.records).updated(records)))
 
 
 class Search:
@@ -178,6 +199,9 @@ def _read(
     for path in (path for path, content in contents.items() if content):
         learn(redactor, path, contents[path])
         redactor.files_learned[path] = digests[path]
+        # By the digest of what was read, which is not the listed one if the file was cut or has just changed.
+        if digests[path] and (keys := keys_with_values(path, contents[path])) is not None:
+            redactor.keys_learned[path, redactor.digest(hashlib.sha256(contents[path]).hexdigest())] = keys
     return frames.problem
 
 

@@ -11,7 +11,7 @@ from fleetdeploy.model.snapshot import Fields
 Records = Mapping[str, list[Fields]]
 
 Line = tuple[str, Fields]  # one record, with its key
-_ASIDE = ("_files", "_lines")  # they explain a change, and are none
+_ASIDE = ("_files", "_lines", "_keys")  # they explain a change, and are none
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from fleetdeploy.model.snapshot import AgentState, Fields, Section
 Records = dict[str, list[Fields]]
 
 _ONLY_IN_CHANGES = ("diff", "moved_past")
+_OF_THE_CONTENT = {"_lines", "_keys"}
 # These move without anyone's editing the record, so they are no sign of a stray edit.
 _INCIDENTAL = frozenset(
     {"_line", "_lines", "_variables", "_started", "_last_status", "_ends", "_has_ended", "_units", "_files"}
-    | {"invocation", "restarts", *_ONLY_IN_CHANGES}
+    | {"_keys", "invocation", "restarts", *_ONLY_IN_CHANGES}
 )
 
 
@@ -81,9 +82,9 @@ def _edited(current: Fields, before: Fields, after: Fields, change: Change) -> F
     """None if someone edited it before this change did, as that edit may be in it still."""
     moved = {name for name in {**before, **after} if before.get(name) != after.get(name)}
     if change.kind == "file" and "type" not in moved:
-        # A file that became unreadable keeps its last known content, and lines go with their content.
+        # A file that became unreadable keeps its last known content.
         moved -= {"digest"} - set(change.fields)
-        moved = moved | {"_lines"} if "digest" in moved else moved - {"_lines"}
+        moved = moved | _OF_THE_CONTENT if "digest" in moved else moved - _OF_THE_CONTENT
     if any(current.get(name) not in (before.get(name), after.get(name)) for name in moved - _INCIDENTAL):
         return None
     kept = {name: value for name, value in current.items() if name not in moved}

@@ -60,6 +60,7 @@ class _Learned:
     earlier: Remembered = field(default_factory=Remembered)  # private too, to an interrupted run
     held: Held = field(default_factory=Held)  # by its secret files
     files: dict[str, str] = field(default_factory=dict)
+    keys: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
 
 
 class Redactor:
@@ -108,6 +109,11 @@ class Redactor:
     def files_learned(self) -> dict[str, str]:
         """The secret files that were read, each with its digest if that is known."""
         return self._learned.files
+
+    @property
+    def keys_learned(self) -> dict[tuple[str, str], list[tuple[str, ...]]]:
+        """By a secret file's path and digest, those of its keys that have a value."""
+        return self._learned.keys
 
     def learned_digests(self) -> dict[int, frozenset[str]]:
         """For `recall`. They stand only for what the agent holds or is about to, so it may keep them."""

@@ -77,8 +77,15 @@ def _of_mode(was: int, now: int, *, is_folder: bool) -> Iterator[Loss]:
 def _is_blanked(kind: str, before: Fields, after: Fields, fields: Collection[str]) -> bool:
     if "value" in fields:
         return _is_blank(after) and not _is_blank(before)
+    if kind == "file":
+        return "digest" in fields and bool(values_lost(before, after))
     needed = {"prompt": "prompt_length", "script": "script", "deliver": "deliver"} if kind == "cron" else {}
     return any(name in fields and shown in before and shown not in after for name, shown in needed.items())
+
+
+def values_lost(before: Fields, after: Fields) -> int:
+    """How many keys of a secret file were blanked or dropped, as far as both looks read it."""
+    return len(set(before.get("_keys", ())) - set(after["_keys"])) if "_keys" in after else 0
 
 
 def _is_blank(fields: Fields) -> bool:

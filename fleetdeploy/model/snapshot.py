@@ -21,7 +21,7 @@ Novelty = Literal["new", "open", "resolved"]
 
 # A record's values, all JSON. Names that start with `_` serve comparison and are never shown.
 Fields = Mapping[str, Any]
-KEYED_FIELDS = frozenset({"digest", "definition", "_digest", "_variables", "_parts"})
+KEYED_FIELDS = frozenset({"digest", "definition", "_digest", "_variables", "_parts", "_keys"})
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ import json
 from fleetdeploy.formats.durations import exactly
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.change import Change, Move
+from fleetdeploy.model.losses import values_lost
 from fleetdeploy.model.snapshot import CRONTAB, FILES, Fields
+from fleetdeploy.text import counted
 
 _SILENT = {"owner": "uid", "group": "gid"}  # the number is told only if the name stayed
 _EVIDENT = ("removed", "emptied", "stopped", "disabled", "degraded", "swapped")  # from the row itself
@@ -81,10 +83,16 @@ def summary(change: Change) -> str:
     notes = [change.source] if tells_source(change.kind, change.source) else []
     if change.status != "expected" and "problem" not in change.record:
         evident = (*_EVIDENT, "replaced") if "emptied" in change.losses else _EVIDENT
-        notes += [loss for loss in change.losses if loss not in evident]
+        notes += [_named(loss, change) for loss in change.losses if loss not in evident]
     if change.reason and change.reason.startswith("moved to"):
         notes.append(change.reason)
     return f"{text}  ({', '.join(notes)})" if notes else text
+
+
+def _named(loss: str, change: Change) -> str:
+    if (change.kind, loss) != ("file", "blanked"):
+        return loss
+    return f"{counted(values_lost(change.before or {}, change.after or {}), 'value')} blanked or dropped"
 
 
 def tells_source(kind: str, source: str) -> bool:

@@ -1,10 +1,12 @@
 """What a watched secret file holds is masked wherever else it turns up. Each secret holds `H0rse`."""
 
 import gzip
+from dataclasses import replace
 
 import pytest
 
 from fleetdeploy.collectors import secret_files
+from fleetdeploy.diff.compare import compare
 from fleetdeploy.diff.lines import line_diff
 from fleetdeploy.diff.services import compare_services
 from fleetdeploy.formats.frames import Frames
@@ -178,3 +180,60 @@ def test_a_password_that_an_old_baseline_stored_is_masked_in_its_line_diff():
     assert line_diff({"_lines": [["stats auth admin:oldH0rse"]]}, {"_lines": []}) == [
         "-1: stats auth admin:***"
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_lost"),
+    [
+        (".env", "A=oneH0rse\nB=2\n", "A=\nB=2\n", True),
+        (".env", "A=oneH0rse\nB=2\n", "A=''\nB=2\nC=a longer one\n", True),
+        (".env", "A=oneH0rse\n", "# A=oneH0rse\n", True),
+        (".env", "A=oneH0rse\nB=\nC=\n", "C=3\nexport A=twoH0rse\n", False),
+        (".envrc", "export A=oneH0rse\n", "export A=\n", True),
+        ("secrets.sh", "export A=oneH0rse\n", 'export A=""\n', True),
+        ("secrets.yaml", "db: {pw: oneH0rse, n: 1}\n", "db: {pw: null, n: 1}\n", True),
+        ("auth.json", '{"a": "oneH0rse"}', '{"a": "oneH', True),
+        ("credentials", "[a]\nkey = oneH0rse\n[b]\nkey = 2\n", "[a]\nkey =\n[b]\nkey = 2\n", True),
+        ("db-password", "one=H0rse\n", "two=H0rse\n", False),
+        (".pgpass", "a:1:d:u:one=H0rse\nb:1:d:u:x\n", "a:1:d:u:two=H0rse\nb:1:d:u:x\n", False),
+        ("token.py", "a = 1\nb = 2\n", "c = 1\nd = 2\n", False),
+    ],
+)
+def test_a_value_that_goes_is_a_loss_without_configs(tmp_path, name, old, new, is_lost):
+    home, file = Home(tmp_path), tmp_path / "w" / name
+    file.parent.mkdir()
+    file.write_text(old)
+    before = home.look()
+    file.write_text(new)
+
+    (change,) = compare(before, home.look()).changes
+
+    assert change.losses == (("blanked",) if is_lost else ())
+    assert "H0rse" not in str(change)
+
+
+def test_wrap_fails_on_a_blanked_value_and_drift_holds_it_against_what_was_accepted(project):
+    project.local("a")
+    project.write("a/app/.env", "STRIPE=firstH0rse\n")
+    project.inventory(WATCH)
+    project.run("baseline")
+    project.run("wrap", "--", "sh", "-c", "echo MAIL=relay >> a/app/.env")
+    project.run("drift", status=1)
+    project.run("accept", "app/.env", "--reason", "r")
+
+    run = project.run("wrap", "--", "sed", "-i", "/MAIL/s/=.*/=/", "a/app/.env", status=1)
+
+    assert "(1 value blanked or dropped)" in run.stdout
+    assert "a LOSS" in project.run("drift", status=1).stdout
+    assert "H0rse" not in written(project, run)
+
+
+def test_a_snapshot_that_has_no_keys_raises_no_alarm(tmp_path):
+    home = Home(tmp_path)
+    home.sh("mkdir w; echo A=oneH0rse > w/.env")
+    old, new = home.look(), home.look()
+    records = {key: [dict(fields)] for key, (fields,) in old.files.records.items()}
+    del records["w/.env"][0]["_keys"]
+    old.add(replace(old.files, records=records))
+
+    assert compare(old, new).changes == compare(new, old).changes == []

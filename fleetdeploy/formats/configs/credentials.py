@@ -5,12 +5,13 @@ import contextlib
 import posixpath
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from urllib.parse import unquote
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs import format_of, read_config
-from fleetdeploy.formats.configs.tree import OTHER_LINES, WHOLE_FILE, as_text, flatten
+from fleetdeploy.formats.configs.tree import OTHER_LINES, WHOLE_FILE, Route, as_text, flatten
 from fleetdeploy.masking.directives import directive_spans
 from fleetdeploy.masking.names import is_secret_name
 from fleetdeploy.masking.suspects import suspect_spans
@@ -34,6 +35,7 @@ _ASSIGNMENT = re.compile(
 _FIELD = r"(?:\\.|[^:\\])*"
 _PGPASS = re.compile(rf"{_FIELD}:(?:\d+|\*):{_FIELD}:{_FIELD}:(.+)")
 _LOGIN = re.compile(r"[^\s:]+:([^\s:/][^\s]*)")
+_TREES = ("json", "yaml", "toml", "plist")
 _MIXED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!.*\.[a-z]+(?::\d+)?$).{8,}")
 
 
@@ -52,9 +54,45 @@ def values_in(path: str, data: bytes) -> Iterator[Value]:
             yield from _with_its_parts(name, value.strip())
 
 
+def keys_with_values(path: str, data: bytes) -> list[Route] | None:
+    """None for a program. A file that no longer parses has none, as whatever reads it will find."""
+    text = decode_file(data, "replace")
+    if _PROGRAM.fullmatch(path):
+        return None
+    format_name = "env" if _is_env(path) else _format(path, text)
+    if format_name:
+        with contextlib.suppress(FormatError):
+            leaves = flatten(read_config(data, format_name))
+            return sorted(
+                route for route, value in leaves if as_text(value).strip() and route[-1] != OTHER_LINES
+            )
+    lines = [line for each in text.splitlines() if (line := each.strip())]
+    if format_name in _TREES or "\0" in text or _is_one_value(path, lines):
+        return []
+    names = Counter(
+        name
+        for found in filter(None, map(_ASSIGNMENT.fullmatch, lines))
+        if ":" not in (name := found["set"] or found["name"]) and _unquoted(found["value"]).strip()
+    )
+    # Each section may have its own, as in ~/.aws/credentials.
+    return sorted((name, str(n)) if n else (name,) for name, count in names.items() for n in range(count))
+
+
+def _format(path: str, text: str) -> str | None:
+    return format_of(path) or ("json" if text.lstrip().startswith("{") else None)
+
+
+def _is_env(path: str) -> bool:
+    return format_of(path) == "env" or posixpath.basename(path) == ".envrc"
+
+
+def _is_one_value(path: str, lines: list[str]) -> bool:
+    is_assignment = lines and re.match(r"[A-Z_]+=.|export \w+=|\w+(?: =|:) ", lines[0])
+    return len(lines) == 1 and not (is_assignment or format_of(path))
+
+
 def _in_tree(path: str, text: str) -> Iterator[Value]:
-    format_name = format_of(path) or ("json" if text.lstrip().startswith("{") else None)
-    if format_name in ("json", "yaml", "toml", "plist"):
+    if (format_name := _format(path, text)) in _TREES:
         with contextlib.suppress(FormatError):
             yield from _leaves(text, format_name)
 
@@ -70,11 +108,10 @@ def _leaves(text: str, format_name: str) -> Iterator[Value]:
 def _in_lines(path: str, text: str) -> Iterator[Value]:
     """A .env file is read in each way, as dotenv, the shell and Docker disagree on quotes and comments."""
     lines = [line for each in text.splitlines() if (line := each.strip())]
-    is_env = format_of(path) == "env" or posixpath.basename(path) == ".envrc"
-    if is_env:
+    if _is_env(path):
         with contextlib.suppress(FormatError):
             yield from _leaves(text, "env")
-    elif len(lines) == 1 and not (re.match(r"[A-Z_]+=.|\w+(?: =|:) ", lines[0]) or format_of(path)):
+    elif _is_one_value(path, lines):
         yield _PASSWORD, lines[0]
     if text.lstrip().startswith("<") or path.endswith("netrc"):
         yield from ((_PASSWORD, _unquoted(text[start:end])) for start, end in directive_spans(text))
