@@ -57,9 +57,15 @@ def drift(stamp: Path | None, **shared: Any) -> Exit:
 @click.option(
     "--source", metavar="GLOB", help="Only changes from this crontab, lock file, runtime or manager."
 )
+@click.option("--no-losses", is_flag=True, help="Leave every loss open.")
 @shared_options
 def accept(
-    patterns: tuple[str, ...], reason: str, kind: str | None, source: str | None, **shared: Any
+    patterns: tuple[str, ...],
+    reason: str,
+    kind: str | None,
+    source: str | None,
+    no_losses: bool,
+    **shared: Any,
 ) -> Exit:
     """Take changes into the baseline, as the last `drift` showed them. It contacts no agent.
 
@@ -67,12 +73,12 @@ def accept(
     Examples:
       fleetdeploy accept bin/sync.sh --reason "hotfix, see the chat"
       fleetdeploy accept 'workspace/skills/**' --reason reviewed
-      fleetdeploy accept '*' --limit bob --reason "OS upgrade"
+      fleetdeploy accept '*' --no-losses --limit bob --reason "OS upgrade"
       fleetdeploy accept bob --reason retired    once bob has left the inventory
     """
     from fleetdeploy.cli.commands.drift import accept
 
-    return accept(invocation(shared), patterns, reason, kind, source)
+    return accept(invocation(shared), patterns, reason, kind, source, takes_losses=not no_losses)
 
 
 COMMANDS = (baseline, drift, accept)

@@ -46,6 +46,8 @@ class Baseline:
 class LastLook:
     state: AgentState
     findings: AgentResult  # those still open
+    # The losses that only a quiet `drift` has found, since an earlier report that someone may be answering.
+    unread: frozenset[tuple[str, str, str]] = frozenset()
 
 
 class Baselines:
@@ -90,6 +92,7 @@ class Baselines:
             return LastLook(
                 self._store.objects.get_agent(agent, stored["state"]),
                 decoded(self._store.objects.get(stored["findings"]), AgentResult, "it"),
+                frozenset((kind, source, key) for kind, source, key in stored.get("unread", ())),
             )
 
     def put_last_look(self, look: LastLook) -> None:
@@ -97,7 +100,8 @@ class Baselines:
             self._store.objects.put_agent(look.state),
             self._store.objects.put(encoded(look.findings)),
         )
-        self._looks.put(look.state.name, {"state": state, "findings": findings, "inventory": self._inventory})
+        stored = {"state": state, "findings": findings, "inventory": self._inventory}
+        self._looks.put(look.state.name, {**stored, "unread": sorted(look.unread)})
 
     def departed(self, agents: Container[str]) -> list[str]:
         """Those that the inventory had and has lost. Another inventory may share the state folder."""

@@ -52,5 +52,7 @@ def accept_headline(report: Report) -> list[str]:
     departed = [each.name for each in report.agents if each.compared and not (each.changes or each.home)]
     unknown = [each.name for each in report.agents if not each.compared]
     parts = [f"{counted(count, 'change')} on {joined(done)}"] if done else []
+    lost = sum(change.is_loss for agent in report.agents for change in agent.changes)
+    parts += [f"{lost:,} of them {'a LOSS' if lost == 1 else 'LOSSES'}"] if lost else []
     parts += [f"{joined(departed)} no longer watched"] if departed else []
     return [*parts, *([f"UNKNOWN on {joined(unknown)}"] if unknown else []), report.subject]

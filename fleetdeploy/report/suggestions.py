@@ -66,8 +66,10 @@ def accept_line(report: Report) -> tuple[str, bool] | None:
     takes_a_loss, first = min(offers, key=lambda offer: (offer[0], _reluctance(offer[1])))
     pattern = _pattern(first)
     # The last `drift` of other agents, and other kinds, may have shown the same key.
-    kind = "" if first.kind == "file" else f" --kind {first.kind}"
-    ending = f"{kind} --limit {shell.quote(first.agent)} --reason WHY"
+    options = "" if first.kind == "file" and not takes_a_loss else f" --kind {first.kind}"
+    # By the time that it is pasted, a later `drift` may have found the same thing lost.
+    options += "" if takes_a_loss else " --no-losses"
+    ending = f"{options} --limit {shell.quote(first.agent)} --reason WHY"
     if pattern.startswith("-"):
         return f"fleetdeploy accept{ending} -- {shell.quote(pattern)}", takes_a_loss
     return f"fleetdeploy accept {shell.quote(pattern)}{ending}", takes_a_loss

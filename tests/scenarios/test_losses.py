@@ -118,3 +118,41 @@ def test_a_drop_in_that_goes_is_a_loss(project, lab):
     run = project.report("wrap", "--", "ssh", "-F", str(lab.ssh_config), host.name, script, status=1)
 
     assert run.changes("key", "fails") == [("edited", False), ("lost", True)]
+
+
+def test_accept_takes_no_loss_that_came_after_the_report_that_was_read(project):
+    project.local("a", "b")
+    for name in ("a/w/conf", "a/w/other", "b/crontab"):
+        project.write(name, "@daily digest\n")
+    project.inventory("watch: {files: w}")
+    project.run("baseline")
+    project.write("a/w/conf", "edited\n")
+    project.write("a/w/other", "edited\n")
+    hint = re.search(r"meant it\? +fleetdeploy (.*)", project.run("drift", status=1).stdout)[1]
+    project.write("a/w/conf", "")
+    project.write("b/crontab", "")
+    for _ in range(2):
+        project.run("drift", "--quiet", status=1)
+
+    assert (
+        "has since found a loss (w/conf)" in project.run("accept", "w/conf", "--reason", "r", status=2).stderr
+    )
+    assert project.report("accept", "*", "--reason", "r").changes("key") == [("w/other",)]
+    project.run("accept", "*", "--reason", "r", status=2)
+
+    project.run("drift", status=1)
+    project.run(*shlex.split(hint), status=2)
+    project.run("accept", "*", "--no-losses", "--reason", "r", status=2)
+    assert "2 of them LOSSES" in project.run("accept", "*", "--reason", "r").stdout
+
+
+def test_the_first_report_of_a_quiet_drift_can_be_answered(project):
+    project.local("a")
+    project.write("a/crontab", "@daily digest\n")
+    project.inventory()
+    project.run("baseline")
+    project.write("a/crontab", "")
+    for _ in range(2):
+        project.run("drift", "--quiet", status=1)
+
+    assert project.report("accept", "digest", "--reason", "r").changes("key") == [("digest",)]

@@ -51,7 +51,7 @@ def drift(invocation: Invocation, stamp: Path | None) -> Exit:
         with _watching(invocation, report) as (session, watcher):
             states = _looked_at(session, watcher, report)
         report.agents += [] if invocation.limit else watcher.departures()
-        looks = _marked(watcher.baselines, report, states)
+        looks = _marked(watcher.baselines, report, states, is_quiet=invocation.quiet)
         has_news = any(each.novelty == "new" for agent in report.agents for each in novelty.findings(agent))
         has_recovered = any(agent.resolved for agent in report.agents)
         if has_news or has_recovered or watcher.has_credited:
@@ -76,7 +76,13 @@ def drift(invocation: Invocation, stamp: Path | None) -> Exit:
 
 
 def accept(
-    invocation: Invocation, patterns: Sequence[str], reason: str, kind: str | None, source: str | None
+    invocation: Invocation,
+    patterns: Sequence[str],
+    reason: str,
+    kind: str | None,
+    source: str | None,
+    *,
+    takes_losses: bool,
 ) -> Exit:
     if not reason.strip():
         raise InputError(Problem("the reason is empty", "--reason", "say why the change is right"))
@@ -89,12 +95,18 @@ def accept(
         raise InputError(Problem("these agents have no baseline", hint="set one with `fleetdeploy baseline`"))
     report = Report("accept", invocation.redactor.mask(reason), fail_on="never")
     wanted = [Rule(kind, match=pattern, source=source) for pattern in patterns if pattern not in departed]
+    unread = []
     with _alone(invocation), baselines.editing():
         report.agents += [accepting.accept_departure(baselines, name) for name in departed]
         for agent in agents:
             try:
-                result = accepting.accept(baselines, agent.name, wanted, report.subject)
+                result = accepting.accept(
+                    baselines, agent.name, wanted, report.subject, takes_losses=takes_losses
+                )
+                note = accepting.unread_note(baselines, agent.name)
+                unread += [f"on {agent.name}, {note}"] if note else []
                 if result := narrowing.accept(baselines, agent.name, patterns, result):
+                    result.notes += [note] if note else []
                     report.agents.append(result)
             except StoreError as error:  # what was accepted on the others must still be recorded
                 report.agents.append(
@@ -107,7 +119,8 @@ def accept(
         hint = "run `fleetdeploy drift`, and give a key as it prints it"
         if not (kind or source) and any("*" in pattern and pattern != "*" for pattern in patterns):
             hint += "; a wildcard takes a lost job, service, package or setting only with --kind"
-        raise InputError(Problem(what, hint=hint))
+        hint += "" if takes_losses else "; --no-losses leaves out every loss"
+        raise InputError(Problem(what, hint=unread[0] if unread else hint))
     keeping = _Keeping()
     with keeping.attempt():
         Recording(invocation.store, report).finish()
@@ -172,17 +185,23 @@ def _looked_at(session: Session, watcher: Watcher, report: Report) -> dict[str, 
 
 
 def _marked(
-    baselines: Baselines, report: Report, states: dict[str, AgentState]
+    baselines: Baselines, report: Report, states: dict[str, AgentState], *, is_quiet: bool
 ) -> list[tuple[AgentState | None, LastLook]]:
     """Each agent's previous look, and the one to remember."""
-    looks = []
+    looks, last = [], {}
     for result in report.agents:
-        earlier = None
         with contextlib.suppress(StoreError):  # then all its findings are new again
-            earlier = baselines.last_look(result.name)
+            last[result.name] = baselines.last_look(result.name)
+    follows_findings = any(look and look.findings.changes for look in last.values())
+    for result in report.agents:
+        earlier = last.get(result.name)
         still_open = novelty.mark(result, earlier.findings if earlier else None, states.get(result.name))
         state = states.get(result.name) or (earlier.state if earlier else AgentState(result.name))
-        looks.append((earlier.state if earlier else None, LastLook(state, still_open)))
+        unread = accepting.unread_losses(
+            earlier, result, is_quiet=is_quiet, follows_findings=follows_findings
+        )
+        unread &= {change.identity for change in still_open.changes}
+        looks.append((earlier.state if earlier else None, LastLook(state, still_open, unread)))
     return looks
 
 
