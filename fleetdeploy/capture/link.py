@@ -31,8 +31,11 @@ _GREETING = """
 fd_tell login "$HOME"
 fd_tell path "$PATH"
 fd_tell locale "$fd_locale"
-fd_account() { id -u; exec id -un; }
+fd_account() { id -u; echo "$(id -G)"; exec id -un; }
 fd_frame account fd_account
+fd_machine() { read -r fd_boot </proc/sys/kernel/random/boot_id && echo "$fd_boot" &&
+  exec ls -Lid / /proc/self/ns/mnt; }
+fd_frame machine fd_machine
 fd_frame system exec uname -s
 fd_frame printf command -v printf
 fd_frame stat exec stat -c %f /
@@ -70,6 +73,8 @@ class Link:
         self.home = self.login_home = home or ""
         self.is_home_closed = False  # the login can keep no records there
         self.system: str | None = None
+        self.login_ids: tuple[int, ...] = ()  # its user's, and then its groups'
+        self.login_identity: str | None = None  # equal for one user who sees one machine's files; Linux only
         self.has_builtin_printf = False
 
     def open(self) -> None:
@@ -148,7 +153,10 @@ class Link:
         if not (self.home or login_home.startswith("/")):
             raise UnreachableError("the login has no $HOME; give the agent a `home` in the inventory")
         self.login_home = paths.normal(login_home)
-        uid, name, *_ = [*frames["account"].text.split("\n"), ""]
+        uid, groups, name, *_ = [*frames["account"].text.split("\n"), "", ""]
+        if re.fullmatch(r"\d{1,10}(?: \d{1,10})+", ids := f"{uid} {groups}", re.ASCII):
+            self.login_ids = tuple(map(int, ids.split()))
+            self.login_identity = None if frames["machine"].status else f"{uid} {frames['machine'].text}"
         path, locale = frames["path"].text, frames["locale"].text
         self._login_names = {name, "root"} if uid == "0" else {name}
         self.sudo = self.acting_as(self.sudo).sudo
