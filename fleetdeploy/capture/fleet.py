@@ -90,7 +90,7 @@ class Member:
         state = collect(self.name, self.link, self.watch, self.redactor, stamps, cleanup=cleanup)
         if state.files and stamps.now != stamps.earlier:
             self.stamps.save(self.redactor.key_id, stamps.now)
-        state.system = self.link.system
+        state.system, state.login_ids = self.link.system, self.link.login_ids
         state.not_covered += [Gap(self.name, "step", self.redactor.mask(what)) for what in self.unwatched]
         return state
 

@@ -15,6 +15,7 @@ from fleetdeploy.diff.runtimes import compare_runtime
 from fleetdeploy.diff.services import compare_services, defining_files, is_from_a_manager, silent_places
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.change import Change, ChangeType
+from fleetdeploy.model.losses import shuts_out
 from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import FILES, KEYED_FIELDS, KINDS, WHOLE_AGENT, AgentState, Gap, Section
 
@@ -80,7 +81,17 @@ def compare(before: AgentState, after: AgentState) -> Comparison:
         elif not _is_explained(after if old else before, seen, later if old else earlier):
             _note_one_sided(result, after, seen, is_gone=old is not None)
     result.changes = with_job_faults(without_bytes_of_configs(result.changes, before, after), before, after)
+    result.changes = [_with_lost_access(change, after, later) for change in result.changes]
     return result
+
+
+def _with_lost_access(change: Change, after: AgentState, sight: FileSight) -> Change:
+    """A folder that we can no longer look into is unknown, which stops a run as well."""
+    if not (change.kind == "file" and change.before and change.after) or change.is_loss:
+        return change
+    is_unknown = change.is_folder and sight.is_unreadable(change.key)
+    is_lost = not is_unknown and shuts_out(after.login_ids, change.before, change.after)
+    return replace(change, harm="access lost") if is_lost else change
 
 
 def _section_or_empty(state: AgentState, seen: Section, sight: FileSight) -> Section | None:

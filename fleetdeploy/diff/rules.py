@@ -39,6 +39,7 @@ _TOLD_BY: dict[Loss, set[str]] = {
     "no longer executable": {"mode"},
     "writable by all": {"mode"},
     "no longer private": {"mode"},
+    "access lost": {"mode", "owner", "group", "uid", "gid"},
     "can never run": {"schedule"},
 }
 

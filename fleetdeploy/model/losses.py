@@ -2,7 +2,7 @@
 
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Literal
 
 from fleetdeploy.model.snapshot import Fields
@@ -20,6 +20,7 @@ Loss = Literal[
     "no longer private",
     "drop-in removed",
     # It takes more than the record to tell these.
+    "access lost",
     "doubled",
     "can never run",
     "replaced",
@@ -60,6 +61,39 @@ def _of_file(before: Fields, after: Fields, fields: Collection[str]) -> Iterator
     is_bare_link = after.get("type") == "symlink" and "leads_to" not in after
     if "mode" in fields and not is_bare_link and all(re.fullmatch("[0-7]+", mode) for mode in modes):
         yield from _of_mode(int(modes[0], 8), int(modes[1], 8), is_folder=after.get("type") == "directory")
+
+
+def shuts_out(login_ids: Sequence[int], before: Fields, after: Fields) -> bool:
+    """Whether the login, its owner or its group could read, run or enter it and no longer can."""
+    uid, *groups = login_ids or [0]
+    is_login_shut_out = uid != 0 and _has_less(before, after, lambda each: _rights(each, uid, groups))
+    return is_login_shut_out or _shuts_out_its_own(before, after)
+
+
+def _shuts_out_its_own(before: Fields, after: Fields) -> bool:
+    """Its owner or its group, which a program may run as. A private group is only its user."""
+    uid, gid = before.get("uid"), before.get("gid")
+    is_given_away = after.get("uid") != uid
+    if not is_given_away and _has_less(before, after, lambda each: _rights(each, uid, ())):
+        return True
+    if (
+        is_given_away
+        and uid
+        and _has_less(before, after, lambda each: _rights(each, uid, [gid] if gid else []))
+    ):
+        return True
+    is_shared = gid and before.get("group") != before.get("owner") and after.get("gid") != gid
+    return bool(is_shared) and _has_less(before, after, lambda each: _rights(each, None, [gid]))
+
+
+def _has_less(before: Fields, after: Fields, rights: Callable[[Fields], int]) -> bool:
+    is_told = all("uid" in each and re.fullmatch("[0-7]+", str(each.get("mode"))) for each in (before, after))
+    return is_told and bool(rights(before) & ~rights(after) & (stat.S_IROTH | stat.S_IXOTH))
+
+
+def _rights(fields: Fields, uid: int | None, groups: Collection[int | None]) -> int:
+    shift = 6 if fields["uid"] == uid else 3 if fields.get("gid") in groups else 0
+    return int(fields["mode"], 8) >> shift & 0o7
 
 
 def _of_mode(was: int, now: int, *, is_folder: bool) -> Iterator[Loss]:

@@ -112,7 +112,8 @@ class AgentState:
     agent_owned: list[str] = field(default_factory=list)  # the patterns that its runtimes bring
     clock: int | None = None  # the agent's, in epoch seconds, where a runtime is watched
     system: str | None = None  # `uname -s`, in lower case
-    # Never stored, so a snapshot that was loaded has neither.
+    # Never stored, so a snapshot that was loaded has none of them.
+    login_ids: tuple[int, ...] = field(default=(), repr=False, compare=False)  # the user's, then its groups'
     crontab_digest: str | None = field(
         default=None, repr=False, compare=False
     )  # of what `crontab -l` printed

@@ -222,3 +222,39 @@ def test_line_diffs_tell_unrelated_content_of_any_size(home):
     lost = failing(home, f"echo {LONGER} > {NOTES}", agent_owned=("memory/",), run=Acting(True))
 
     assert lost == {NOTES: "replaced"}
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_lost"),
+    [
+        ("0644 0 0", "0000 0 0", True),
+        ("0600 1000 1000", "0600 0 0", True),
+        ("0600 33 33", "0600 0 33", True),
+        ("0640 0 33", "0640 0 0", True),
+        ("0755 0 0", "0700 0 0", True),
+        ("0750 0 27", "0700 0 27", True),
+        ("0755 0 0", "0750 0 27", False),
+        ("0755 1000 1000", "0700 1000 1000", False),
+        ("0755 1000 1000", "0755 0 0", False),
+        ("0640 1000 1000", "0640 0 1000", False),
+        ("0640 1000 1000", "0640 1000 33", False),
+        ("0600 0 0", "0600 33 33", False),
+    ],
+)
+def test_who_is_shut_out(was, now, is_lost):
+    def state(text):
+        mode, uid, gid = text.split()
+        fields = {
+            "type": "directory",
+            "mode": mode,
+            "owner": uid,
+            "group": gid,
+            "uid": int(uid),
+            "gid": int(gid),
+        }
+        section = Section("file", "files", {"f": [fields]})
+        return AgentState("a", sections={("file", "files"): section}, login_ids=(1000, 1000, 27))
+
+    (change,) = judge(state(was), state(now), Declared()).changes
+
+    assert ("access lost" in change.losses) is is_lost

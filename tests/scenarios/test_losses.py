@@ -156,3 +156,14 @@ def test_the_first_report_of_a_quiet_drift_can_be_answered(project):
         project.run("drift", "--quiet", status=1)
 
     assert project.report("accept", "digest", "--reason", "r").changes("key") == [("digest",)]
+
+
+def test_wrap_fails_when_the_login_can_no_longer_run_a_script(project, lab):
+    host = project.ssh(lab, lab.host("a"))
+    host.run(f"cd {host.home}; mkdir w; echo true > w/run; chmod 755 w w/run", user="root")
+    project.inventory("watch: {files: w, services: []}")
+    ssh = ("ssh", "-F", str(lab.ssh_config), f"root@{host.name}")
+
+    run = project.run("wrap", "--", *ssh, f"chmod 700 {host.home}/w/run", status=1)
+
+    assert "(access lost)" in run.stdout
