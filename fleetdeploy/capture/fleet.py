@@ -3,7 +3,7 @@
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -108,7 +108,6 @@ class Fleet:
         self.cancel = settings.cancel
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
-        self._crontabs = SharedCrontabs(view)
         self.members = {agent.name: Member(agent, self.new_link(agent), settings.stamps) for agent in agents}
 
     def __enter__(self) -> Self:
@@ -172,6 +171,23 @@ class Fleet:
             member.name, "unreachable" if member.unreachable and not self.cancel.is_set() else None
         )
 
+    @cached_property
+    def _crontabs(self) -> SharedCrontabs:
+        """The hosts tell who shares a login. If one can't, as --limit left it out, ssh_config does."""
+        told = {name: member.link.login_identity for name, member in self.members.items()}
+        inventory, configured = self.view.inventory, dict[str, Hashable]()
+        remote = [agent for agent in inventory.agents.values() if not agent.is_local]
+        steps = (step for phase in inventory.phases.values() for step in phase.steps + phase.after_success)
+        has_jobs = any(step.kind == "cron" for step in steps)
+        if has_jobs and len(remote) > 1 and not all(told.get(agent.name) for agent in remote):
+            ssh = self._ssh
+
+            def ask(agent: Agent) -> None:
+                configured[agent.name] = ssh.login(*_destination(agent), self.cancel)
+
+            for_each(remote, ask, self.settings.jobs, self.cancel)
+        return SharedCrontabs(self.view, told, configured)
+
     def _render(self, member: Member, key: bytes, mistakes: Mistakes) -> None:
         view = self.agent_view(member, mistakes)
         member.redactor = Redactor(key, view.secret_values(), self.settings.remembered)
@@ -198,15 +214,15 @@ class Fleet:
                 name: value for name, value in os.environ.items() if name != "FLEETDEPLOY_DIGEST_KEY"
             }
             return LocalTransport(environment)
-        return self._ssh.transport(
-            agent.options.host or agent.name,
-            agent.options.port,
-            agent.options.user,
-            agent.ansible.ssh_arguments,
-        )
+        return self._ssh.transport(*_destination(agent))
 
     @cached_property
     def _ssh(self) -> "SshClient":
         from fleetdeploy.transport.ssh import SshClient  # Fabric takes 0.2 s to import
 
         return SshClient(self.view.inventory.ssh_config, self.settings.ask)
+
+
+def _destination(agent: Agent) -> tuple[str, int | None, str | None, tuple[str, ...]]:
+    options = agent.options
+    return options.host or agent.name, options.port, options.user, agent.ansible.ssh_arguments

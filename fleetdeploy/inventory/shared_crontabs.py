@@ -1,7 +1,6 @@
 """Which of the inventory's agents keep their jobs in one crontab."""
 
-from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from fleetdeploy.inventory.agent_view import AgentView
 from fleetdeploy.inventory.fleet_view import FleetView
@@ -12,26 +11,38 @@ _THE_LOGINS_HOME = "/~"  # it is not known without connecting, and is the same f
 
 
 class SharedCrontabs:
-    """It goes by the inventory alone, so that --limit can't change the answer."""
+    def __init__(self, view: FleetView, *logins: Mapping[str, Hashable]) -> None:
+        """Each of `logins` gives some agents a value that is equal if they have one login."""
+        self._groups: dict[str, dict[str, Agent]] = {}
+        first_with: dict[Hashable, str] = {}
+        for name, agent in view.inventory.agents.items():
+            self._groups[name], place = {name: agent}, _place_of(view, agent)
+            for source, login in enumerate([_as_written(agent), *(each.get(name) for each in logins)]):
+                if login:
+                    self._join(first_with.setdefault((source, login, place), name), name)
 
-    def __init__(self, view: FleetView) -> None:
-        groups: dict[Hashable, list[Agent]] = defaultdict(list)
-        for agent in view.inventory.agents.values():
-            groups[_crontab_of(view, agent)].append(agent)
-        self._groups = {agent.name: group for group in groups.values() for agent in group}
+    def _join(self, one: str, other: str) -> None:
+        group, joining = self._groups[one], self._groups[other]
+        if group is not joining:
+            group |= joining
+            self._groups |= dict.fromkeys(joining, group)
 
     def users(self, agent: Agent, home: str, login_home: str) -> CrontabUsers:
-        others = {
-            each.name: each.home or login_home for each in self._groups[agent.name] if each.name != agent.name
-        }
+        group = self._groups[agent.name]
+        others = {name: each.home or login_home for name, each in group.items() if name != agent.name}
         return CrontabUsers(agent.name, home, home if agent.options.crontab else login_home or home, others)
 
 
-def _crontab_of(view: FleetView, agent: Agent) -> Hashable:
+def _as_written(agent: Agent) -> Hashable:
+    options = agent.options
+    login = None if agent.is_local else (options.host or agent.name, options.port, options.user)
+    return login, agent.ansible.ssh_arguments
+
+
+def _place_of(view: FleetView, agent: Agent) -> Hashable:
     options, file = agent.options, None
     if options.crontab:
         file = AgentView(
             view, agent, agent.home or _THE_LOGINS_HOME, view.inventory.mistakes()
         ).crontab_file()
-    login = None if agent.is_local else (options.host or agent.name, options.port, options.user)
-    return login, agent.ansible.ssh_arguments, options.container and options.container.model_dump_json(), file
+    return options.container and options.container.model_dump_json(), file

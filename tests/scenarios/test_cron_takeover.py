@@ -141,3 +141,18 @@ def test_a_login_under_two_aliases_keeps_both_jobs_and_a_renamed_agent_its_own(p
     project.apply("--no-lint")
 
     assert jobs(host.run("crontab -l")) == [job_of(host, "b"), "0 1 * * * ~/sync.sh"]
+
+
+@pytest.mark.parametrize("told_by", ["the host", "ssh_config"])
+def test_agents_with_one_home_and_two_aliases_each_keep_their_job(project, lab, told_by):
+    host = share(project, lab, "unused")
+    lab.relay("alias", host)
+    if told_by == "ssh_config":
+        lab.configure("alias", Port=host.port, UserKnownHostsFile=lab.known_hosts("box"))
+    project.agents = {"a": {"host": "box"}, "b": {"host": "alias"}}
+    project.phase(cron(command="sync {{ agent.name }}"), batches=2)
+
+    for limit in ["a,b"] if told_by == "the host" else ["a", "b"]:
+        project.apply("--no-lint", "--limit", limit)
+
+    assert sorted(jobs(host.run("crontab -l"))) == ["0 1 * * * sync a", "0 1 * * * sync b"]

@@ -1,13 +1,16 @@
 """What the SSH agents of one command share."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 from fleetdeploy.transport.base import Transport
+from fleetdeploy.transport.ssh.attempt import Attempt
 from fleetdeploy.transport.ssh.connector import Connector
+from fleetdeploy.transport.ssh.failures import ConnectError
 from fleetdeploy.transport.ssh.gate import Gate
 from fleetdeploy.transport.ssh.keyring import Keyring
-from fleetdeploy.transport.ssh.settings import Destination
+from fleetdeploy.transport.ssh.settings import Destination, read_settings
 from fleetdeploy.transport.ssh.transport import SshTransport
 
 
@@ -27,3 +30,25 @@ class SshClient:
         return SshTransport(
             Destination(self._ssh_config, host, port, user, arguments=arguments), self._connector
         )
+
+    def login(
+        self,
+        host: str,
+        port: int | None,
+        user: str | None,
+        arguments: tuple[str, ...],
+        cancel: threading.Event,
+    ) -> Hashable:
+        """Equal for aliases of one login, by ssh_config alone. None if ssh can't tell."""
+        destination, attempt = (
+            Destination(self._ssh_config, host, port, user, arguments=arguments),
+            Attempt(host),
+        )
+        try:
+            settings = attempt.run(lambda: read_settings(destination, attempt), cancel.is_set)
+            route = [settings.expand(settings.get(each) or "") for each in ("proxyjump", "proxycommand")]
+        except ConnectError:
+            return None
+        finally:
+            attempt.resources.close()
+        return settings.hostname, settings.port, settings.user, *route
