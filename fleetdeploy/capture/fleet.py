@@ -4,6 +4,7 @@ import os
 import posixpath
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +39,9 @@ from fleetdeploy.transport.local import LocalTransport
 if TYPE_CHECKING:
     from fleetdeploy.transport.ssh import SshClient
 
+# Around a look, so that the secrets that it meets stay masked once they are rotated.
+Recalling = Callable[[Redactor], AbstractContextManager[None]]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -48,6 +52,7 @@ class Settings:
     remembered: Remembered
     progress: Progress
     stamps: StampCache
+    recalling: Recalling
     ask: Callable[[str], str | None]  # for a key's passphrase
     cancel: threading.Event
     sudo_password: str | None = field(default=None, repr=False)
@@ -60,6 +65,7 @@ class Member:
     agent: Agent
     link: Link
     stamps: StampCache
+    recalling: Recalling
     unreachable: str | None = "not connected"
     home: str = ""
     watch: Watch = field(default_factory=Watch)
@@ -87,7 +93,8 @@ class Member:
                 self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
             )
         stamps = Stamps(self.stamps.load(self.redactor.key_id))
-        state = collect(self.name, self.link, self.watch, self.redactor, stamps, cleanup=cleanup)
+        with self.recalling(self.redactor):
+            state = collect(self.name, self.link, self.watch, self.redactor, stamps, cleanup=cleanup)
         if state.files and stamps.now != stamps.earlier:
             self.stamps.save(self.redactor.key_id, stamps.now)
         state.system, state.login_ids = self.link.system, self.link.login_ids
@@ -108,7 +115,10 @@ class Fleet:
         self.cancel = settings.cancel
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
-        self.members = {agent.name: Member(agent, self.new_link(agent), settings.stamps) for agent in agents}
+        self.members = {
+            agent.name: Member(agent, self.new_link(agent), settings.stamps, settings.recalling)
+            for agent in agents
+        }
 
     def __enter__(self) -> Self:
         return self

@@ -59,6 +59,8 @@ class _Learned:
     private: frozenset[str] = frozenset()
     earlier: Remembered = field(default_factory=Remembered)  # private too, to an interrupted run
     held: Held = field(default_factory=Held)  # by its secret files
+    quoted: frozenset[str] = frozenset()  # those of its secrets that were met in a line of text
+    once_quoted: Remembered = field(default_factory=Remembered)  # likewise, by earlier commands
     files: dict[str, str] = field(default_factory=dict)
     keys: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
 
@@ -128,6 +130,13 @@ class Redactor:
     def recall(self, digests: Mapping[int, frozenset[str]]) -> None:
         self._learned.earlier = Remembered(self.key, digests)
 
+    @property
+    def quoted(self) -> frozenset[str]:
+        return self._learned.quoted
+
+    def recall_quoted(self, quoted: Remembered) -> None:
+        self._learned.once_quoted = quoted
+
     def digest(self, text: str) -> str:
         return hmac.digest(self.key, to_bytes(text), "sha256")[:16].hex()
 
@@ -177,7 +186,18 @@ class Redactor:
         return MASK if is_secret(name, value) else self._mask_text(value)
 
     def _mask_text(self, text: str) -> str:
-        return self._mask(text, self._learned.secrets, lambda each: _held_spans(each, self._learned.held))
+        def more(each: str) -> Iterable[Span]:
+            held = self._learned.held
+            spans = [*_held_spans(each, held), *_spans(each, self._learned.secrets)]
+            self._learned.quoted |= {each[start:end] for start, end in spans}
+            return chain(spans, bare_passwords(each), self._retired_spans(each))
+
+        return self._mask(text, frozenset(), more)
+
+    def _retired_spans(self, text: str) -> Iterator[Span]:
+        """A word that is still held is masked only where it stands alone."""
+        spans = self._learned.once_quoted.spans(text)
+        return ((start, end) for start, end in spans if text[start:end] not in self._learned.held.words)
 
     def _mask_content(self, text: str, held: Held) -> str:
         earlier = self._learned.earlier
@@ -186,7 +206,9 @@ class Redactor:
         def more(each: str) -> Iterable[Span]:
             return chain(
                 earlier.spans(each),
+                self._retired_spans(each),
                 _held_spans(each, held),
+                bare_passwords(each),
                 _spans(each, held.private),
                 directive_spans(each),
             )
@@ -209,7 +231,6 @@ def _held_spans(text: str, held: Held) -> Iterator[Span]:
         is_spelt_otherwise = text[start:end] not in held.words
         if is_spelt_otherwise or (_STARTS_ALONE.match(text, start) and _ENDS_ALONE.match(text, end)):
             yield start, end
-    yield from bare_passwords(text)
 
 
 def _spans(text: str, *groups: frozenset[str]) -> Iterator[Span]:

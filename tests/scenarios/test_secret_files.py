@@ -237,3 +237,17 @@ def test_a_snapshot_that_has_no_keys_raises_no_alarm(tmp_path):
     old.add(replace(old.files, records=records))
 
     assert compare(old, new).changes == compare(new, old).changes == []
+
+
+def test_a_rotated_value_that_a_job_still_holds_stays_masked(project):
+    project.local("a")
+    project.write("a/app/.env", "STRIPE=firstH0rse\n")
+    project.write("a/crontab", "@daily sync firstH0rse\n")
+    project.inventory(WATCH)
+    project.run("baseline")
+    project.write("a/app/.env", "STRIPE=secondH0rse\n")
+
+    runs = project.report("drift", status=1), project.run("snapshot"), project.run("show")
+
+    assert runs[0].changes("key") == [("app/.env",)]
+    assert "H0rse" not in written(project, *runs)
