@@ -124,11 +124,14 @@ def after_a_tick():
 
 def test_a_process_must_have_started_after_its_files(host, checker):
     host.run("mkdir -p app/__pycache__ v1 v2; touch app/main.py v1/conf v2/conf early late; ln -s v1 current")
+    host.run("mkdir -p less/lib data cached; touch less/lib/a less/lib/b less/c data/x.db data/x.db-wal")
     host.run("setsid sleep 31415 >/dev/null 2>&1 &")
     wait_until(lambda: "sleep 31415" in host.run("cat /proc/[0-9]*/cmdline | tr '\\0' ' '"))
     after_a_tick()
     host.run("touch app/__pycache__/main.pyc; touch -d @1000000000 late; ln -sfn v2 current")
+    host.run("rm less/lib/a data/x.db-wal; mkdir cached/__pycache__")
     checker.watch = Watch(processes={"bell": "sleep 31415", "down": "sleep 27182"}, services=())
+    checker.watch = replace(checker.watch, ignore=(*checker.watch.ignore, "*.db*"))
 
     checker.expect(
         "service",
@@ -138,6 +141,9 @@ def test_a_process_must_have_started_after_its_files(host, checker):
         ({"name": "bell", "started_after": ["early", "app", "v2/conf"]}, True, "started after its files"),
         ({"name": "bell", "started_after": ["early", "late"]}, False, "late changed"),
         ({"name": "bell", "started_after": "current/conf"}, False, "current changed"),
+        ({"name": "bell", "started_after": "less"}, False, "less/lib changed"),
+        ({"name": "bell", "started_after": "less/lib"}, False, "less/lib changed"),
+        ({"name": "bell", "started_after": ["data", "cached"]}, True, "started after its files"),
         ({"name": "bell", "started_after": "gone"}, False, "gone does not exist"),
     )
     host.write("app/new module.py", "")
