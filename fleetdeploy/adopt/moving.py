@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from fleetdeploy.adopt import names
 from fleetdeploy.adopt.sources import unwatch
@@ -25,14 +26,18 @@ def quieten(proposal: Proposal, changes: Sequence[Change], code: set[str], home:
         if change.kind == "file":
             _quieten_file(proposal, change, code, home)
         elif change.kind == "config" or (change.kind == "service" and "restarts" in change.fields):
-            rule = {
+            rule: dict[str, Any] = {
                 "kind": change.kind,
                 "change": change.change,
                 "match": change.key,
                 "source": change.source,
             }
+            # A rule that names a record outright would otherwise excuse its loss.
+            rule |= (
+                {"to": {"active": ["active", "activating"]}} if change.kind == "service" else {"loss": False}
+            )
             proposal.tolerate.append(rule | {"reason": _MOVED})
-            advice = ", and so is its stopping; is it crashing?" if change.kind == "service" else ""
+            advice = " while it comes back; is it crashing?" if change.kind == "service" else ""
             proposal.moving[f"{change.kind} {change.key}"] = f"tolerated{advice}"
         else:
             proposal.moving[f"{change.kind} {change.key}"] = _STILL_WATCHED

@@ -1,5 +1,6 @@
 """The inventory's text. Whatever a host said stays text, to YAML and to Jinja."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -131,8 +132,11 @@ def _lists(lists: Lists, indent: str) -> Iterator[str]:
                 yield f"{indent}  - {_scalar(entry)}" + (f"  # {printable(why)}" if why else "")
 
 
-def _rule(proposal: Proposal, rule: Mapping[str, str]) -> str:
-    pairs = (f"{key}: {_scalar(value)}" for key, value in {**rule, "agents": proposal.name}.items())
+def _rule(proposal: Proposal, rule: Mapping[str, object]) -> str:
+    pairs = (
+        f"{key}: {_scalar(value) if isinstance(value, str) else json.dumps(value)}"
+        for key, value in {**rule, "agents": proposal.name}.items()
+    )
     return f"  - {{{', '.join(pairs)}}}"
 
 

@@ -129,6 +129,8 @@ def _goes_to(rule: Rule, change: Change) -> bool:
         return False
     wanted = {"versions" if name == "version" else name: values for name, values in rule.to.items()}
     allowed = set(wanted).union(*(COMPANIONS.get(name, ()) for name in wanted))
+    if "activating" in wanted.get("active", ()):  # as between a crash and the next start
+        allowed.add("restarts")
     return set(change.fields) <= allowed and all(
         name in change.after and _equal(name, values, change.after[name]) for name, values in wanted.items()
     )

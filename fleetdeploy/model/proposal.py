@@ -1,6 +1,7 @@
 """What `init` found on one host, and would have watched there."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from fleetdeploy.model.snapshot import Gap
 
@@ -16,7 +17,7 @@ class Proposal:
     home: str | None = None
     # The lists of its `watch`: each entry, not yet escaped for Jinja, with the reason for it.
     watch: dict[str, dict[str, str]] = field(default_factory=dict)
-    tolerate: list[dict[str, str]] = field(default_factory=list)
+    tolerate: list[dict[str, Any]] = field(default_factory=list)
     found: list[str] = field(default_factory=list)
     moving: dict[str, str] = field(default_factory=dict)  # each with what was done about it
     left_out: dict[str, str] = field(default_factory=dict)  # each with the reason

@@ -11,12 +11,15 @@ from fleetdeploy.adopt.survey import Tree
 from fleetdeploy.adopt.targets import proposals_for
 from fleetdeploy.adopt.writing import inventory_text
 from fleetdeploy.collectors.listing import Entry
+from fleetdeploy.diff.effects import Promises
+from fleetdeploy.diff.excuses import Excuses
 from fleetdeploy.errors import InputError
 from fleetdeploy.inventory.agent_view import AgentView
 from fleetdeploy.inventory.fleet_view import FleetView
 from fleetdeploy.inventory.load import load_inventory
 from fleetdeploy.model.change import Change
 from fleetdeploy.model.proposal import Proposal
+from fleetdeploy.model.snapshot import AgentState
 from tests.runtimes.homes import Hermes
 
 CRONTAB = """\
@@ -231,3 +234,32 @@ def test_what_moves_is_quieted_only_where_that_hides_no_code(kind, change, key, 
 
     assert (list(proposal.watch.get("ignore", ())), len(proposal.tolerate)) == (ignored, tolerated)
     assert proposal.moving
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "now", "is_tolerated"),
+    [
+        ("service", "web", {"active": "activating", "restarts": 3}, True),
+        ("service", "web", {"restarts": 3}, True),
+        ("service", "web", {"active": "failed", "restarts": 3}, False),
+        ("service", "web", {"active": "inactive"}, False),
+        ("service", "web", {"enabled": "disabled"}, False),
+        ("config", "s:seen", {"value": "2"}, True),
+        ("config", "s:seen", {"value": ""}, False),
+    ],
+)
+def test_what_init_tolerates_is_still_missed_when_it_is_lost(tmp_path, kind, key, now, is_tolerated):
+    proposal, was = (
+        Proposal("a", "a"),
+        {"active": "active", "enabled": "enabled", "restarts": 1, "value": "1"},
+    )
+    quieten(proposal, [Change("a", kind, "changed", key, "s", was, was, ("restarts",))], set(), "/h")
+    inventory = load_inventory(tmp_path / "i.yaml", content=inventory_text([proposal], None).encode())
+    declared = AgentView(FleetView(inventory), inventory.agents["a"], "/h", inventory.mistakes()).declared()
+    change = Change("a", kind, "changed", key, "s", was, was | now, tuple(now))
+
+    excuses = Excuses(
+        declared, Promises((), AgentState("a"), AgentState("a")), [change], AgentState("a"), "/h"
+    )
+
+    assert excuses.declare(change).tolerated is is_tolerated
