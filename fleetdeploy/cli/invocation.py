@@ -169,6 +169,7 @@ class Invocation:
     def _fleet_settings(self, progress: Progress, ask: Callable[[str], str | None], stores: bool) -> Settings:
         from fleetdeploy.capture.fleet import Settings
         from fleetdeploy.capture.stamps import StampCache
+        from fleetdeploy.store.quoted_secrets import recalling_quoted
 
         if self.ask_sudo_pass and self._sudo_password is None:
             self._sudo_password = progress.ask("sudo password: ")
@@ -185,6 +186,7 @@ class Invocation:
             remembered=self.store.remembered(),
             progress=progress,
             stamps=StampCache(self.store.cache, reads=not self.rehash, writes=stores),
+            recalling=partial(recalling_quoted, self.store.folder, writes=stores),
             ask=ask,
             cancel=threading.Event(),
             sudo_password=self._sudo_password,
