@@ -37,6 +37,7 @@ class Fixer:
         self._redactor = shipment.redactor
         self._document = self._inventory.document
         self._writes: list[tuple[Path, Path, bytes]] = []  # from, to, and the new content
+        self._read: dict[Path, bytes] = {}  # what each of those held when it was linted
         self.fixes: list[Fix] = []
         by_text: dict[Text, list[Hit]] = defaultdict(list)
         for hit in hits:
@@ -53,6 +54,7 @@ class Fixer:
     def write(self) -> None:
         """New files, then the inventory, then the old files go: stopping anywhere loses nothing."""
         try:
+            self._require_unedited()
             for old, new, content in self._writes:
                 _replace(new, content, like=old)
             if self._document.text != self._inventory.document.text:
@@ -63,6 +65,18 @@ class Fixer:
                     old.unlink()
         except OSError as error:
             raise InputError(Problem(f"cannot write the fix: {error.strerror}", error.filename)) from error
+
+    def _require_unedited(self) -> None:
+        """A scan takes seconds, and an editor may have saved in that time."""
+        edited = [path for path, content in self._read.items() if path.read_bytes() != content]
+        edited += [new for old, new, _ in self._writes if old != new and os.path.lexists(new)]
+        path, text = self._inventory.path, self._inventory.document.text
+        if self._document.text != text and decode_file(path.read_bytes(), "replace") != text:
+            edited.append(path)
+        if edited:
+            raise InputError(
+                Problem("it changed during the lint, so nothing was fixed", str(edited[0]), "try again")
+            )
 
     def _try(self, shipped: Shipped, hits: list[Hit]) -> None:
         document = self._document
@@ -99,6 +113,7 @@ class Fixer:
         entries = self._steps_that_copy(shipped.path)
         if shipped.is_template and entries:
             raise _UnfixableError("one step renders it and another copies it")
+        self._read[shipped.path] = content
         if shipped.is_template:
             self._writes.append((shipped.path.resolve(), shipped.path.resolve(), _saved_like(new, content)))
             self.fixes.append(Fix(shown, what, diff=self._diff(shipped.text, shown, new)))
@@ -215,6 +230,9 @@ def _saved_like(text: str, original: bytes) -> bytes:
 def _replace(path: Path, content: bytes, like: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fleetdeploy-") as folder:
         staged = Path(folder, path.name)
-        staged.write_bytes(content)
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
         shutil.copymode(like, staged)
         staged.replace(path)

@@ -10,6 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from fleetdeploy.errors import InputError
+from fleetdeploy.inventory.fleet_view import FleetView
+from fleetdeploy.inventory.load import load_inventory
+from fleetdeploy.lint import engine
+from fleetdeploy.lint.fixing import Fixer
+from fleetdeploy.lint.selection import all_shipped
+from fleetdeploy.lint.shipment import Shipment
+
 FLEET = """\
 # The fleet.
 vars:
@@ -555,3 +563,18 @@ def test_a_suppression_holds_whichever_rule_reports_the_literal(project):
     )
 
     assert found(project, status=0) == []
+
+
+@pytest.mark.parametrize("saved", ["templates/a.sh", "templates/a.sh.j2", "inventory.yaml"])
+def test_fix_overwrites_nothing_that_was_saved_during_the_lint(project, saved):
+    ships(project, "- copy: {src: a.sh, dest: a}")
+    project.write("templates/a.sh", "ls /srv/notes-7\n")
+    view = FleetView(load_inventory(project.folder / "inventory.yaml"))
+    shipment = Shipment(view, list(view.inventory.phases.values()), list(view.inventory.agents))
+    fixer = Fixer(shipment, engine.run(engine.Job(all_shipped(shipment), shipment, [], None)).hits)
+    file = project.write(saved, "# newer\n")
+
+    with pytest.raises(InputError, match="changed during the lint"):
+        fixer.write()
+
+    assert file.read_text() == "# newer\n"
