@@ -29,8 +29,11 @@ status=0
 for file do line=$($nameless "$file") && printf "%s%s//\n" "$line" "$file" || status=1; done
 exit $status"""
 # Each entry that is reached gives \0PATH\0ANSWER\0COMPLAINT\0. Only `touching` it can prove that it is gone.
+# It may be gone for one try, and back for the next.
 _EACH = r"""for file do printf "\0%s\0" "$file"; why=
-  is_answered || reading 2>/dev/null || { why=$(touching 2>&1 >/dev/null) && reading; }
+  is_answered || for try in 1 2 3 4 5; do
+    reading 2>/dev/null && break; why=$(touching 2>&1 >/dev/null) || break
+  done
   printf "\0%s\0" "$why"
 done"""
 _TARGETS = f"""is_answered() {{ false; }}
