@@ -187,7 +187,8 @@ class _Restoring:
         for user, own in self._by_actor(cleared):
             self._clear(user, own)
         folders = [path for path in files if _is(saved.get(path), "directory")]
-        emptied = [p for p in reversed(files) if _is(now.get(p), "directory") and p not in {*folders, *whole}]
+        staying = {*folders, *whole}
+        emptied = [p for p in reversed(files) if _is(now.get(p), "directory") and p not in staying]
         self._each(
             [(path, f"rmdir {shell.quote(path)}") for path in emptied]
             # If a link has stayed in a folder's place, what belongs there must not go through it.
@@ -220,7 +221,8 @@ class _Restoring:
         if not self._finish(swap, user, [_staging(self._backup, user, swap, own) for own in by_folder]):
             return
         self._failures.pop()
-        files = [each for each in files if each.path in self._still_differing(placed)]
+        differing = self._still_differing(placed)
+        files = [each for each in files if each.path in differing]
         swap, parts = Swap(self._target, (each.path for each in files), _DOING), []
         for each in files:
             copy = shell.quote(self._backup.copies(user).spelt(self._backup.copy_of(each.path)))

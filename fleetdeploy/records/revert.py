@@ -73,7 +73,7 @@ class Revert:
         for user in dict.fromkeys(["", *(part.user for part in parts)]):
             store = Copies(record.folder, record.path, user)
             own = {number: part for number, part in enumerate(parts) if part.user == user}
-            body = "".join(f"fd_part_{number}() {{ {part.script}\n}}\n" for number, part in own.items())
+            body = "".join(f"fd_part_{number}() ( {part.script}\n)\n" for number, part in own.items())
             body += _working(list(own)) if user else self._leading(parts, owner)
             place = f"fd_revert={shell.quote(store.spelt(self._folder))}\n"
             script = Script(f"umask 077\n{place}{WAITING}{functions}{body}")

@@ -232,10 +232,11 @@ class Holding:
 
     def discarding(self) -> str:
         """Removes what was staged, and the folders if they then hold nothing."""
-        ours = (f"{folder}/{part}" for folder in self.folders for part in ("new", "spool", "probe", "probed"))
-        others = (f"{folder}{part}" for folder in self.folders for part in ("/old", "/again", ""))
-        lines = [f"rm -rf {batch}" for batch in shell.batches(ours)]
-        return "\n".join([*lines, *(f"rmdir {batch} 2>/dev/null" for batch in shell.batches(others)), ""])
+        return f"""for fd_folder in {shell.words(self.folders)}; do
+  rm -rf "$fd_folder/new" "$fd_folder/spool" "$fd_folder/probe" "$fd_folder/probed"
+  rmdir "$fd_folder/old" "$fd_folder/again" "$fd_folder" 2>/dev/null
+done
+"""
 
     def _in(self, part: str, path: str) -> str:
         return f"{self.beside(path)}/{part}/{posixpath.basename(path)}"
