@@ -40,13 +40,16 @@ def parse_inodes(frames: Frames) -> dict[str, int]:
     return {path: int(inode) for found in lines for inode, path in found}
 
 
+def parse_mount_points(frames: Frames) -> dict[str, tuple[str, str]]:
+    """Our own, each with its device and source. Of two mounts on one point, the later covers the earlier."""
+    rows = (line.split(" ") for line in frames["mounts"].text.partition("\n\n")[0].split("\n"))
+    return {_unescaped(row[4]): (row[2], _unescaped(row[3])) for row in rows if len(row) > 4}
+
+
 def parse_mounted(frames: Frames, real_paths: Iterable[str]) -> set[str]:
     """Those that are the source of a mount. A mount point is its own mount's source."""
-    own, _, everyones = frames["mounts"].text.partition("\n\n")
-    sources = {_unescaped(line) for line in everyones.split("\n")}
-    rows = (line.split(" ") for line in own.split("\n"))
-    # Of two mounts on one point, the later covers the earlier.
-    mounts = {_unescaped(row[4]): (row[2], _unescaped(row[3])) for row in rows if len(row) > 4}
+    sources = {_unescaped(line) for line in frames["mounts"].text.partition("\n\n")[2].split("\n")}
+    mounts = parse_mount_points(frames)
     mounted = set()
     for path in real_paths:
         if point := next((each for each in (path, *paths.ancestors(path)) if each in mounts), None):

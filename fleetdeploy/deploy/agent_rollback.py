@@ -48,6 +48,7 @@ _REFUSED = {
 }
 _LEFT = {
     Kept.NOT_WRITTEN: "no step wrote there",
+    Kept.REVERTED: "the agent has undone the run, and left these or they changed since",
     Kept.OWNED: "the agent owns them",
     Kept.IGNORED: "they are ignored, and were edited since",
 }

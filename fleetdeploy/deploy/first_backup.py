@@ -25,7 +25,7 @@ from fleetdeploy.text import joined
 # What a command could lock us out by. They go back only if it did.
 SUDO_FILES = (
     *("/etc/sudoers", "/etc/sudoers.d", "/usr/local/etc/sudoers", "/usr/local/etc/sudoers.d"),
-    *("/etc/pam.d", "/etc/passwd", "/etc/group"),
+    *("/etc/pam.d", "/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow"),
 )
 _SSHD_FILES = ("/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d", "/etc/ssh/authorized_keys")
 _LOGINS_FILES = (".", ".ssh", ".ssh/authorized_keys", ".ssh/authorized_keys2")
@@ -119,7 +119,7 @@ def _wanted(work: AgentWork, before: AgentState) -> _Wanted:
     # What `backup` lists is there for commands to change.
     commanding = [user for user, each in zip(users, footprints, strict=True) if each.runs_command]
     lister = strongest([member.link.sudo, *commanding])
-    logins, roots = _lockout_files(member, lister) if has_commands and options.login_check else ([], [])
+    logins, roots = _lockout_files(work, lister) if has_commands and options.login_check else ([], [])
     crontab = [member.crontab_file] if member.crontab_file else []
     real = _followed(member, [*work.backup, *crontab, *logins, *roots], lister)
     sudo = {real[path]: lister for path in (*work.backup, *crontab)}
@@ -150,11 +150,12 @@ def _wanted(work: AgentWork, before: AgentState) -> _Wanted:
     )
 
 
-def _lockout_files(member: Member, lister: str) -> tuple[list[str], list[str]]:
+def _lockout_files(work: AgentWork, lister: str) -> tuple[list[str], list[str]]:
     """The login's, and those that only root can change."""
+    member = work.member
     is_over_ssh = not (member.agent.is_local or member.agent.options.container)
     logins = [paths.absolute(name, member.link.login_home) for name in _LOGINS_FILES] if is_over_ssh else []
-    is_root = lister == ROOT or (is_over_ssh and member.link.is_root)
+    is_root = lister == ROOT or (is_over_ssh and member.link.is_root) or work.sudoes_in_a_command
     roots = [*SUDO_FILES, *(_SSHD_FILES if is_over_ssh else ())] if is_root else []
     return [path for path in logins if path != "/"], roots
 

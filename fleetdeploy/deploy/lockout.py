@@ -21,7 +21,11 @@ from fleetdeploy.records.revert import Revert
 from fleetdeploy.records.run_record import RunRecord
 
 _SECONDS_FOR_THE_REVERT = 90
+_SECONDS_FOR_A_BROKEN_SHELL = 12
 _MOST_SECONDS_BETWEEN_LOGINS = 30
+
+# sshd starts every command through the login's shell, which reads these, also on a connection that is open.
+_SHELL_STARTUP = ("bashrc", "zshenv", "cshrc", "/config.fish")
 
 
 class LockoutGuard:
@@ -39,8 +43,11 @@ class LockoutGuard:
 
     def prepare(self) -> None:
         """Before the first step, while the login is as it was."""
-        login, journal = NewLogin(self._fleet, self._member, self._sudo), self._record.journal
-        if not self._work.phase.options.login_check or (login.is_moot and not self._seconds):
+        if not self._work.phase.options.login_check:
+            return
+        users = [*self._sudo, *([ROOT] if self._work.sudoes_in_a_command else [])]
+        login, journal = NewLogin(self._fleet, self._member, users), self._record.journal
+        if login.is_moot and not self._seconds:
             return
         if why := login.why_not_tried:
             self._result.notes.append(why)
@@ -83,8 +90,9 @@ class LockoutGuard:
             return
         self._fleet.progress.working(self._member.name, "trying a new login")
         failure = login.failure()
+        first_failure = failure
         if failure and not login.is_link_open():
-            failure = self._await_login(login) if revert and self._seconds else failure
+            failure = self._await_login(login) if revert and revert.acts_alone else failure
             if failure:
                 self.has_failed = not self._fleet.cancel.is_set()
                 if not is_cut_short and self.has_failed:
@@ -96,38 +104,44 @@ class LockoutGuard:
         is_due = bool(revert and (login.has_lost_sudo() if failure else is_cut_short and self._seconds))
         self._settle(revert, is_due=is_due)
         if self.has_reverted and not failure:
-            failure = "none confirmed the run in time, so the agent undid it by itself"
+            failure = f"{first_failure or 'none confirmed the run in time'}; the agent undid it by itself"
         if failure:
             self.has_failed = True
             self._record.journal.put("locked out", True)
             self._result.checks.append(login.failed_check(failure))
 
     def _arm(self, backup: Backup, before: AgentState) -> None:
-        if not (self._login and (self._seconds or self._may_break_sudo(before))):
+        """Also unasked, for what would keep even the open connection from undoing the run."""
+        if not self._login:
             return
-        plan = reverting.Reverting(self._record, backup, self._work, before)
-        if parts := plan.everything() if self._seconds else plan.only(SUDO_FILES):
-            revert = Revert(self._record, self._seconds or None)
-            revert.arm(parts, reverting.FUNCTIONS, self._session.owner)
-            self._revert = revert
-
-    def _may_break_sudo(self, before: AgentState) -> bool:
-        """Without sudo, not even the open connection could put root's files back."""
-        return any(
+        footprints, agent = self._work.footprints, self._member.agent
+        named = [
+            [*real_paths(each, before, trees=False), *real_paths(each, before, trees=True)]
+            for each in footprints
+        ]
+        is_over_ssh = not (agent.is_local or agent.options.container)
+        startup = [
+            path
+            for each, written in zip(footprints, named, strict=True)
+            for as_written, path in zip(each.paths, written, strict=True)
+            if is_over_ssh and as_written.endswith(_SHELL_STARTUP)
+        ]
+        may_break_sudo = self._work.sudoes_in_a_command or any(
             self._member.link.acting_as(user).sudo == ROOT
             and (
                 each.runs_command
-                or any(
-                    paths.is_within(path, root)
-                    for path in (
-                        *real_paths(each, before, trees=False),
-                        *real_paths(each, before, trees=True),
-                    )
-                    for root in SUDO_FILES
-                )
+                or any(paths.is_within(path, root) for path in written for root in SUDO_FILES)
             )
-            for user, each in zip(self._sudo, self._work.footprints, strict=True)
+            for user, each, written in zip(self._sudo, footprints, named, strict=True)
         )
+        roots = [*startup, *(SUDO_FILES if may_break_sudo else ())]
+        if not (self._seconds or roots):
+            return
+        plan = reverting.Reverting(self._record, backup, self._work, before)
+        if parts := plan.everything() if self._seconds else plan.only(roots):
+            revert = Revert(self._record, self._seconds or None, tries_shell=bool(startup))
+            revert.arm(parts, reverting.FUNCTIONS, self._session.owner)
+            self._revert = revert
 
     def _keep_waiting(self, revert: Revert, has_ended: threading.Event) -> None:
         assert self._login
@@ -137,12 +151,13 @@ class LockoutGuard:
 
     @property
     def _pause(self) -> float:
-        return min(self._seconds / 3, _MOST_SECONDS_BETWEEN_LOGINS)
+        return min(self._seconds / 3 or 2, _MOST_SECONDS_BETWEEN_LOGINS)
 
     def _await_login(self, login: NewLogin) -> str | None:
         """Until the agent has had time to undo the run. Why there is none even then, if so."""
         self._fleet.progress.working(self._member.name, "waiting for a new login to work", notable=True)
-        give_up = time.monotonic() + self._seconds + _SECONDS_FOR_THE_REVERT
+        patience = self._seconds + _SECONDS_FOR_THE_REVERT if self._seconds else _SECONDS_FOR_A_BROKEN_SHELL
+        give_up = time.monotonic() + patience
         while (failure := login.attempt()) and time.monotonic() < give_up:
             if self._fleet.cancel.wait(self._pause):
                 break

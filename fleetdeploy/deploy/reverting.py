@@ -42,6 +42,12 @@ fd_stage_for() {{
   fd_beside=${{1%/*}}/${{fd_held##*/}}; fd_new=$fd_beside/new/${{1##*/}}
   {{ [ ! -d "$1" ] || [ -L "$1" ] || rmdir "$1"; }} && fd_room_for "$1" && mkdir -p "$fd_beside/new"
 }}
+fd_refill() {{
+  fd_refill_copy "$@" && fd_sync -f "$fd_beside" && fd_refill_write "$@" && fd_sync -f "$fd_beside" &&
+    fd_refill_put "$@"
+}}
+# fd_try FUNCTION PATH... notes the path if that fails, for the rollback to try again.
+fd_try() {{ "$@" || (umask 022; printf '%s\0' "$2" >>"$fd_revert/failed.$$"); }}
 fd_is_database() {{ [ -f "$1" ] && [ "$(head -c 15 "$1" | tr -d '\0')" = 'SQLite format 3' ]; }}
 # fd_back_file PATH SHA256 OWNER MODE COPY ATTRIBUTES INODE. It is written in place if that is its inode.
 fd_back_file() {{
@@ -71,7 +77,7 @@ fd_clear_new() {{
     case $fd_entry in */.fleetdeploy*|"$fd_ours"|*-wal|*-shm|*-journal) continue;; esac
     set -- "$1" "$fd_entry"; fd_clear_new "$2"
     fd_absent "$2" || [ -f "$fd_run/backup/files$2" ] || [ -f "$fd_run/lockout/files$2" ] ||
-      fd_was_there "$2" || fd_is_database "$2" || fd_away "$2"
+      fd_was_there "$2" || fd_is_database "$2" || fd_try fd_away "$2"
   done
   true
 }}
@@ -115,7 +121,10 @@ class Reverting:
         return [
             *self._noting(parts),
             *parts,
-            Part("", record.journal.putting_script("services restarted", True)),
+            *(
+                Part("", record.journal.putting_script(key, True))
+                for key in ("services restarted", "reverted")
+            ),
         ]
 
     def only(self, roots: Sequence[str]) -> list[Part]:
@@ -190,9 +199,10 @@ class Reverting:
                 rest = [copy, store.spelt(attributes) if attributes else "", str(inodes.get(path, ""))]
                 calls.append((path, ["fd_back_file", path, sums[path], owner, was.mode, *rest]))
         for user, own in groupby(calls, lambda call: backup.actor(call[0])):
-            yield self._for_files(user, [shell.words(words) for _, words in own])
+            yield self._for_files(user, [shell.words(["fd_try", *words]) for _, words in own])
         if CRONTAB in due and (CRONTAB in sums or not saved[CRONTAB]):
-            yield Part("", self._restoring_crontab(sums.get(CRONTAB)))
+            restoring = self._restoring_crontab(sums.get(CRONTAB))
+            yield Part("", f"fd_crontab() {{ {restoring}\n}}\nfd_try fd_crontab {CRONTAB}")
 
     def _shared_inodes(self, files: Sequence[str]) -> dict[str, int]:
         link = self._member.link

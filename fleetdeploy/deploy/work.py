@@ -1,6 +1,7 @@
 """A phase made ready for its agents: every step rendered, before any of them is touched."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -18,9 +19,13 @@ from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.footprint import Footprint
 from fleetdeploy.model.result import AgentResult, Report
 from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.records.actors import ROOT
 from fleetdeploy.render.lookups import Fetch, placeholder
 from fleetdeploy.steps.placing import Placement
+from fleetdeploy.steps.run import Run
 from fleetdeploy.text import joined
+
+_SUDO = re.compile(r"(?<![\w./-])sudo\s")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,13 @@ class AgentWork:
     @cached_property
     def footprints(self) -> list[Footprint]:
         return [ready.action.footprint(self.member.home) for ready in self.steps + self.after_success]
+
+    @property
+    def sudoes_in_a_command(self) -> bool:
+        """Whether a command calls sudo itself, and we may too."""
+        runs = (ready.step for ready in self.steps + self.after_success)
+        calls = any(isinstance(run, Run) and not run.local and _SUDO.search(run.command) for run in runs)
+        return calls and not self.member.link.acting_as(ROOT).sudo_refusal()
 
     @property
     def triggers(self) -> dict[str, tuple[str, ...]]:

@@ -14,6 +14,7 @@ from fleetdeploy.records import databases
 from fleetdeploy.records.backup import Backup
 from fleetdeploy.records.entries import Held
 from fleetdeploy.records.holdings import Found, covers, find
+from fleetdeploy.records.revert import left_undone
 from fleetdeploy.records.run_record import RunRecord
 
 
@@ -44,6 +45,7 @@ class Kept(Enum):
     NOT_WRITTEN = auto()
     OWNED = auto()
     IGNORED = auto()
+    REVERTED = auto()
 
 
 @dataclass
@@ -92,10 +94,12 @@ class Decider:
         self._cleared = {path for step in steps for path in step.cleared}
         self._ran_command = any(step.is_command and step.has_acted for step in steps)
         self._intended, self._was_locked_out = record.intended, record.was_locked_out
+        self._not_reverted = left_undone(record)
         self._empty = redactor.digest(hashlib.sha256().hexdigest())
 
     def decide(self, now: Now, *, merges_crontab: bool) -> Restorable:
         """Raises RecordError."""
+        merges_crontab = merges_crontab and not self._is_later_work(self._crontab, now)
         result, saved = Restorable(merges_crontab=merges_crontab), self._backup.saved
         for path in (path for path in now.differing if self._changed_during_the_run(path, now)):
             if why := None if merges_crontab and path == self._crontab else self._why_kept(path, now):
@@ -130,6 +134,8 @@ class Decider:
         if not (self._ran_command or self._is_a_steps(path)):
             return Kept.NOT_WRITTEN
         is_owned = is_file and limits.matches(limits.owned, path, is_folder)
+        if self._is_later_work(path, now) and not (is_owned and path not in self._written):
+            return Kept.REVERTED
         if is_owned and not (self._was_lost(path, current) or (is_ours and self._is_a_steps(path))):
             return Kept.OWNED
         if current and self._is_unsettled(path, now):
@@ -139,6 +145,13 @@ class Decider:
             return None
         is_ignored = is_file and path not in self._written and limits.matches(limits.ignored, path, is_folder)
         return Kept.IGNORED if is_ignored else Kept.EDITED
+
+    def _is_later_work(self, path: str, now: Now) -> bool:
+        """Whether the agent put the path back itself. A database is the run's only if its end was seen."""
+        if self._not_reverted is None:
+            return False
+        is_database = path in now.databases or path in self._backup.saved.databases
+        return not self._left if is_database else path not in self._not_reverted
 
     def _is_a_steps(self, path: str) -> bool:
         if self._backup.saved.entries.get(path) is None:

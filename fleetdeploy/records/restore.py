@@ -25,6 +25,7 @@ from fleetdeploy.records.restorable import Limits, Now, Restorable, cut_off, loo
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.records.set_aside import Asides
 from fleetdeploy.steps import crontab_file
+from fleetdeploy.steps.inspection import mounts_within
 from fleetdeploy.steps.swap import FUNCTIONS, Holding, Incoming, Swap, grouped
 from fleetdeploy.steps.target import StepFailedError, StepUnknownError, Target
 from fleetdeploy.text import joined
@@ -142,7 +143,7 @@ class _Restoring:
         whole, in_the_way = set(), {}
         for path, inside in sorted(self._contents(going).items(), reverse=True):
             staying = [each for each in inside if each not in wanted]
-            if staying and self._order.limits.may_overwrite(path):
+            if staying and self._order.limits.may_overwrite(path) and not mounts_within(self._target, path):
                 whole.add(path)
             elif staying:
                 wanted = wanted - {path}
@@ -228,8 +229,24 @@ class _Restoring:
             copy = shell.quote(self._backup.copies(user).spelt(self._backup.copy_of(each.path)))
             parts.append(_staging(self._backup, user, swap, [each], borrow=True))
             parts.append(f"[ ! {copy} -ef {shell.quote(each.path)} ] || rm -f {copy}\n")
-        if files and self._lacks_room(self._finish(swap, user, parts)):
+        failure = self._finish(swap, user, parts) if files else None
+        if self._lacks_room(failure):
             self._overwrite(user, [each for each in files if each.mode])
+        elif failure:
+            self._place_as_own(user, [each for each in files if each.mode and not each.old])
+
+    def _place_as_own(self, user: str, files: Sequence[Incoming]) -> None:
+        """One may delete another's file, and not give it back to them. Its content still comes back."""
+        present = self._listed([each.path for each in files])
+        own = [
+            replace(each, owner="", mode=f"0{each.mode[-3]}00") for each in files if each.path not in present
+        ]
+        if not own:
+            return
+        swap = Swap(self._target, (each.path for each in own), _DOING)
+        self._finish(swap, user, [_staging(self._backup, user, swap, [each]) for each in own])
+        why = "back, but private to this login, which may not give it its owner and group"
+        self._stuck |= dict.fromkeys(self._listed([each.path for each in own]), why)
 
     def _overwrite(self, user: str, files: Sequence[Incoming]) -> None:
         """With no room beside a file, one that is no larger can still take its blocks."""
@@ -329,7 +346,7 @@ class _Restoring:
             churning = (limits.ignored, limits.owned)
             differing = {p for p in differing if not any(limits.matches(each, p, False) for each in churning)}
         why = self._failures[0] if self._failures else "not as it was saved, as something keeps writing there"
-        self._stuck |= dict.fromkeys(sorted(differing), why)
+        self._stuck |= dict.fromkeys(sorted(differing - self._stuck.keys()), why)
         return [path for path in due if path not in self._stuck]
 
     def _is_its_dump(self, path: str) -> bool:

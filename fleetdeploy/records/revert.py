@@ -20,13 +20,15 @@ from fleetdeploy.records.log import RecordError
 from fleetdeploy.records.run_record import RunRecord
 from fleetdeploy.steps.commands import SUPERVISE
 
-# It counts its own naps, so a clock that is set makes no difference.
+# It counts its own naps, so setting the clock does no harm. bash reads .bashrc only as the first shell.
 _COUNTDOWN = """
 fd_waited=0 fd_seen=
+fd_shell_works() { case $(SHLVL=0 "$SHELL" -c 'echo "it" works') in *'it works'*) ;; *) false;; esac; }
 while [ -d "$fd_lock" ] && [ -e "$fd_revert/armed" ] && [ ! -e "$fd_revert/now" ]; do
   read -r fd_beat <"$fd_revert/beat"
   [ "$fd_beat" = "$fd_seen" ] || fd_seen=$fd_beat fd_waited=0
   [ -z "$fd_seconds_left" ] || [ $fd_waited -le "$fd_seconds_left" ] || break
+  [ -z "$fd_tries_shell" ] || [ $((fd_waited % 2)) = 0 ] || fd_shell_works || fd_shell_works || break
   sleep 1; fd_waited=$((fd_waited + 1))
 done
 [ -d "$fd_lock" ] && mv "$fd_revert/armed" "$fd_revert/reverting" || exit
@@ -61,9 +63,10 @@ class Part:
 class Revert:
     """Its methods raise RecordError."""
 
-    def __init__(self, record: RunRecord, seconds: float | None) -> None:
-        """Without `seconds`, it waits until it is told."""
-        self._record, self._seconds = record, seconds
+    def __init__(self, record: RunRecord, seconds: float | None, *, tries_shell: bool) -> None:
+        """Without `seconds` it waits until it is told or, with `tries_shell`, the shell is broken."""
+        self._record, self._seconds, self._tries_shell = record, seconds, tries_shell
+        self.acts_alone = bool(seconds) or tries_shell
         self._folder = f"{record.path}/revert/{secrets.token_hex(4)}"
         self._place = f"fd_revert={shell.quote(self._folder)}\n"
 
@@ -119,12 +122,21 @@ if [ -e "$fd_revert/reverting" ]; then fd_tell reverted; else true >"$fd_revert/
         )
         seconds = "" if self._seconds is None else math.ceil(self._seconds)
         return f"""fd_records={shell.quote(folder.path)} fd_session={owner.session} fd_seconds_left={seconds}
+fd_tries_shell={"yes" if self._tries_shell else ""}
 {lock.FENCE}{_HAND_FUNCTION}trap 'true >"$fd_revert/over"' EXIT
 {_COUNTDOWN}{RELEASE_RESERVE}
 {lock.handing_over(heir)} && fd_enter || exit
 fd_then() {{ {folder.ledger.log.putting_script(f"run {record.id}", run)}}}; fd_then
 {turns}fd_sync -f "$fd_records"
 fd_then() {{ {lock.RELEASE}}}; fd_then"""
+
+
+def left_undone(record: RunRecord) -> set[str] | None:
+    """The paths that the agent failed to put back, if it has undone the whole run. Raises RecordError."""
+    if not record.journal.get("reverted", bool):
+        return None
+    listed = record.folder.look(f"cat {shell.quote(record.path)}/revert/*/failed.* 2>/dev/null; true")
+    return set(listed.split("\0"))
 
 
 def _working(numbers: Sequence[int]) -> str:

@@ -33,6 +33,12 @@ def inspect(target: Target, wanted: Sequence[str], *, for_writing: bool = False)
     return entries
 
 
+def mounts_within(target: Target, real_path: str) -> list[str]:
+    """A folder that is moved takes these along, and what is in them is not the folder's."""
+    points = other_names.parse_mount_points(target.look(other_names.MOUNTS_CALL))
+    return [point for point in points if paths.is_within(point, real_path)]
+
+
 def pretend(target: Target, path: str, entry: Entry | None) -> None:
     """Lets a dry run's later steps see this entry at `path`, and nothing below it."""
     if target.dry_run:

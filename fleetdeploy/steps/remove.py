@@ -12,7 +12,7 @@ from fleetdeploy.model.result import Edit
 from fleetdeploy.model.snapshot import FILES
 from fleetdeploy.model.watch import Named
 from fleetdeploy.steps.base import Action, Option, Sources, Step
-from fleetdeploy.steps.inspection import inspect, pretend
+from fleetdeploy.steps.inspection import inspect, mounts_within, pretend
 from fleetdeploy.steps.swap import Swap
 from fleetdeploy.steps.target import StepFailedError, Target
 from fleetdeploy.text import joined
@@ -64,6 +64,9 @@ class Remove(Step):
             raise StepFailedError(f"through a link, {key} is the agent's home or a folder above it")
         target.effects.append(Effect("file", FILES, key, None))
         if old:
+            if mounts := mounts_within(target, real):
+                where = joined([*map(target.key, mounts)], 3)
+                raise StepFailedError(f"something is mounted on {where}; unmount it first, with a `run` step")
             target.will_write(trees=[path])
             if bare := target.keeper and target.keeper.unsaved_attributes(real):
                 what = (

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 STAGED_PREFIX = ".fleetdeploy-"
 HELD = ("old", "again")  # the folders in a holding folder that may have what was displaced
+_REFILLED_TOGETHER = 20
 _EMPTIED = "emptied"
 
 # What sudo makes in the home is handed over to the owner of the folder that it is made for.
@@ -100,17 +101,21 @@ fd_overwrite() {{
   ! fd_sees_attributes "${{1%/new/*}}" || cp --attributes-only --preserve=$fd_preserve "$1" "$2" || return
   chmod "$5" "$2" && fd_sync "$2"
 }}
-# fd_refill NEW PATH OLD OWNER MODE AGAIN. Where no tool can copy attributes, the old inode is filled and
-# put back, unless a process still has it or it has other names.
-fd_refill() {{
+# Where no tool can copy attributes, the old inode is filled and put back, unless a process still has it or it
+# has other names. That takes three moves, with a sync after the first two.
+# Each has NEW PATH OLD OWNER MODE AGAIN.
+fd_refill_copy() {{
   [ -f "$3" ] && [ ! -L "$3" ] && [ -z "$(find "$3" -links +1)" ] || return 0
   case $fd_in_use in *" $2 (deleted)"*) return 0;; esac
   [ -r /proc/$$/stat ] || [ -z "$({{ lsof -t "$3" || fuser "$3"; }} 2>/dev/null)" ] || return 0
-  {{ ln "$3" "$1" && chmod u+w "$1" && true >>"$1"; }} 2>/dev/null || return 0
-  mkdir -p "${{6%/*}}" && cp "$1" "$6" && fd_sync "$6" && mv -f "$6" "$3" &&
-    cat "$2" >"$1" && fd_give "$4" "$1" && chmod "$5" "$1" && touch -r "$2" "$1" && fd_sync "$1" &&
-    fd_put "$1" "$2" "$6"
+  {{ {{ [ -w "$3" ] || chmod u+w "$3"; }} && true >>"$3" && ln "$3" "$1"; }} 2>/dev/null || return 0
+  {{ [ -d "${{6%/*}}" ] || mkdir -p "${{6%/*}}"; }} && cp "$1" "$6"
 }}
+fd_refill_write() {{
+  [ -e "$6" ] || return 0
+  mv -f "$6" "$3" && cat "$2" >"$1" && fd_give "$4" "$1" && chmod "$5" "$1" && touch -r "$2" "$1"
+}}
+fd_refill_put() {{ [ ! -e "$1" ] || [ "$1" -ef "$2" ] || fd_put "$1" "$2" "$6"; }}
 fd_deleted_in_use() {{
   fd_in_use=$({{ ls -l /proc/[0-9]*/fd; cat /proc/[0-9]*/maps; }} 2>/dev/null | grep -F ' (deleted)'); true
 }}
@@ -218,11 +223,7 @@ class Holding:
                 )
                 lines += (f"fd_put_all {batch}" for batch in shell.batches(triples, of=3))
         if replaced := [each for each in files if each.mode and _is_file(each.old) and not each.in_place]:
-            refills = (
-                f"fd_refill {self._arguments(each)} {shell.quote(self._in('again', each.path))}"
-                for each in replaced
-            )
-            blind = shell.steps("fd_deleted_in_use", *refills)
+            blind = shell.steps("fd_deleted_in_use", *self._refilling(replaced))
             lines.append(f"fd_sees_attributes {shell.quote(self.folders[0])} || {{ {blind}}}")
         return shell.steps(*lines, shell.syncing(self.parents, self.parents))
 
@@ -237,6 +238,16 @@ class Holding:
   rmdir "$fd_folder/old" "$fd_folder/again" "$fd_folder" 2>/dev/null
 done
 """
+
+    def _refilling(self, files: Sequence[Incoming]) -> Iterator[str]:
+        """A few at a time, as until then they lack their attributes."""
+        for start in range(0, len(files), _REFILLED_TOGETHER):
+            some = files[start : start + _REFILLED_TOGETHER]
+            calls = [f"{self._arguments(each)} {shell.quote(self._in('again', each.path))}" for each in some]
+            syncing = f"fd_sync -f {shell.words({self.beside(each.path) for each in some})}"
+            yield from (*(f"fd_refill_copy {call}" for call in calls), syncing)
+            yield from (*(f"fd_refill_write {call}" for call in calls), syncing)
+            yield from (f"fd_refill_put {call}" for call in calls)
 
     def _in(self, part: str, path: str) -> str:
         return f"{self.beside(path)}/{part}/{posixpath.basename(path)}"

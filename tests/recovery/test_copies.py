@@ -395,3 +395,24 @@ def test_what_a_killed_step_had_displaced_is_named_by_the_next_run(project):
 
     assert set_aside(project.apply("--no-lint")) == {"spool/mail": ["new\n"]}
     assert sorted(each.name for each in home.iterdir()) == [".fleetdeploy", "conf"]
+
+
+def test_a_folder_with_a_mount_in_it_is_not_removed(project, host):
+    host.mount_tmpfs("old/uploads")
+    host.run("echo 1 >old/uploads/photo")
+    project.phase({"remove": "old"})
+
+    for option in ([], ["--apply"]):
+        assert "mounted on old/uploads" in project.run("phase", "go", "--no-lint", *option, status=1).stdout
+
+    assert host.run("cat old/uploads/photo") == "1\n"
+
+
+def test_a_removed_file_of_another_user_comes_back_though_not_as_theirs(project, host):
+    host.run("mkdir data; echo own >data/own")
+    host.run(f"echo roots >{host.home}/data/roots", user="root")
+    project.phase({"remove": "data"})
+    project.apply("--no-lint")
+
+    assert "data/roots: back, but private" in project.run("rollback", "--apply", status=1).stdout
+    assert host.run("cat data/*; stat -c %U:%a data/roots") == "own\nroots\ndeploy:600\n"

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.hosts.host import wait_until
-from tests.hosts.logins import add_logins
+from tests.hosts.logins import add_logins, set_shell
 from tests.project import Run
 from tests.recovery.support import WAITS, kill_at, set_aside, states, tree, under_way
 
@@ -89,6 +89,44 @@ def test_a_broken_sudo_is_mended_though_the_open_connection_has_lost_it_too(proj
 
     assert (failed_checks(run), run.json["rollback"]["verdict"]) == ([("a", "new login")], "clean")
     assert host.run("sudo cat /etc/sudoers; ls -A /etc | grep -e app.conf -e .fleetdeploy; true") == original
+
+
+@pytest.mark.parametrize(
+    "command", ["sudo rm /etc/sudoers", "sudo sh -c 'echo account required pam_deny.so >/etc/pam.d/sudo'"]
+)
+def test_so_is_one_that_a_commands_own_sudo_broke(project, lab, command):
+    host = project.ssh(lab, add_logins(lab.host("a")))
+    project.phase({"run": command})
+
+    assert project.apply("--no-lint", status=1).json["rollback"]["verdict"] == "clean"
+    assert host.run("sudo -n id -un") == "root\n"
+
+
+def test_a_start_up_file_that_breaks_the_logins_shell_is_put_back(project, host):
+    set_shell(host, "/bin/bash")
+    host.run("echo '# mine' >.bashrc")
+    project.phase(write(".bashrc", "# fine\n"))
+    project.apply("--no-lint")
+    project.phase(
+        write("conf"), {"run": "true"}, write(".bashrc", "exec no-such-shell\n"), {"run": "touch later"}
+    )
+
+    run = project.apply("--no-lint", status=1)
+
+    assert (failed_checks(run), run.json["rollback"]["verdict"]) == ([("a", "new login")], "clean")
+    assert host.run("cat .bashrc; ls") == "# fine\n"
+
+
+def test_what_was_written_after_the_agent_undid_a_run_stays(project, host):
+    host.run("mkdir data; echo 1 >data/orders")
+    project.phase({"run": f"echo bad >data/orders; {WAITS['run']}"}, backup="data", revert_after="1s")
+    kill_at(project, host.path("began"))
+    wait_until(lambda: not host.path(".fleetdeploy/agents/a/lock").exists())
+    host.run("echo 2 >>data/orders; echo 3 >data/upload; echo '@daily later' | crontab -")
+
+    project.run("rollback", "--apply", status=1)
+
+    assert host.run("cat data/*; crontab -l") == "1\n2\n3\n@daily later\n"
 
 
 @pytest.mark.parametrize("damage", [f"rm /home/deploy/{KEYS}", "true >/etc/sudoers"])
