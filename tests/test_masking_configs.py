@@ -46,6 +46,8 @@ WRITTEN = [
     "sentinel auth-pass main §",
     "[smtp.example]:587 bob@mail.example:§",
     "smtp.example bob:§",
+    '"app" "§"',
+    ';"app" "a""§" ""',
     "smtp_sasl_password_maps = static:bob:§",
     "password       §",
     'poll mail.example proto imap user "bob" pass "§" ssl',
@@ -203,6 +205,21 @@ def test_settings_in_a_secret_file_stay_in_commands_and_output():
     text = " ".join(values.values())
 
     assert redactor.mask(text) == redactor.mask_output(text) == text
+
+
+@pytest.mark.parametrize("secret", ["Xk7Val43f6", "Summer2024", "9f86d081884c", "xK-7q_Zp3w", "/Xk7Val43"])
+@pytest.mark.parametrize("key", ["DB", "database", "admin_user", "host", "mode", "version", "url"])
+def test_a_harmless_name_spares_no_value_that_looks_like_a_secret(key, secret):
+    for name, content in ((".env", f"{key}={secret}"), ("secrets.json", f'{{"{key}":"{secret}"}}')):
+        assert having_read(name, content).mask_output(f"got {secret} here") == "got *** here"
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["db01", "eu-west-1a", "app_production", "HS256", "x.c9akq32z.db.example:5432", "MyShop", "v1.2.3"],
+)
+def test_a_harmless_name_spares_a_plain_value(value):
+    assert having_read(".env", f"DB={value}").mask(f"run {value}") == f"run {value}"
 
 
 def test_a_password_that_is_a_word_stays_in_paths_and_names():

@@ -77,6 +77,8 @@ _BY_POSITION = (
     rf"{_START}(?:machine|default|poll)[ \t][^\n]{{0,400}}?\bpass(?:word)?[ \t]+{_WORD}",
     rf"{_START}(?:requirepass|masterauth|sentinel[ \t]+(?:auth-pass[ \t]+\S+|sentinel-pass))"
     rf"[ \t]+{_WORD}",
+    # PgBouncer's userlist.txt
+    rf"""{_START}"[^"\n]{{1,200}}+"[ \t]+"(?P<secret>(?:[^"\n]|""){{1,999}}+)"(?:[ \t]+"[^"\n]*+")?{_END}""",
     # postfix
     r"^(?:\[[\w.:-]{1,200}+\]|[\w@-]{1,99}+\.[\w.@-]{1,200}+)(?::\w{1,20}+)?[ \t]+"
     r"(?!smtp:|relay:|lmtp:|error:|https?:|[\d.]+:|[\w.-]+:\d+\r?$)[^\s:]{1,200}+:(?P<secret>[^\s/\[]\S*+)\r?$",
