@@ -10,6 +10,7 @@ from fleetdeploy.diff.cron import compare_crontabs
 from fleetdeploy.diff.dependencies import compare_packages, with_moved_locks
 from fleetdeploy.diff.files import FileSight, compare_files, scope_notes
 from fleetdeploy.diff.job_faults import with_job_faults
+from fleetdeploy.diff.links import with_dangling_links
 from fleetdeploy.diff.records import Difference, by_key
 from fleetdeploy.diff.runtimes import compare_runtime
 from fleetdeploy.diff.services import compare_services, defining_files, is_from_a_manager, silent_places
@@ -82,6 +83,7 @@ def compare(before: AgentState, after: AgentState) -> Comparison:
             _note_one_sided(result, after, seen, is_gone=old is not None)
     result.changes = with_job_faults(without_bytes_of_configs(result.changes, before, after), before, after)
     result.changes = [_with_lost_access(change, after, later) for change in result.changes]
+    result.changes = with_dangling_links(result.changes, before, after)
     return result
 
 

@@ -10,7 +10,9 @@ from fleetdeploy.model.declared import Declared, Rule
 from fleetdeploy.model.losses import Loss
 from fleetdeploy.model.snapshot import AgentState
 
-_CHURN: frozenset[Loss] = frozenset({"removed", "emptied", "blanked", "stopped", "disabled", "degraded"})
+_CHURN: frozenset[Loss] = frozenset(
+    {"removed", "emptied", "blanked", "stopped", "disabled", "degraded", "left dangling"}
+)
 _NEVER_IMPLIED: frozenset[Loss] = frozenset({"doubled", "can never run"})
 
 

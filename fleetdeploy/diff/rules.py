@@ -38,7 +38,7 @@ _TOLD_BY: dict[Loss, set[str]] = {
     "swapped": {"type", "target"},
     "no longer executable": {"mode"},
     "writable by all": {"mode"},
-    "no longer private": {"mode"},
+    "no longer private": {"mode", "owner", "uid"},
     "access lost": {"mode", "owner", "group", "uid", "gid"},
     "can never run": {"schedule"},
 }

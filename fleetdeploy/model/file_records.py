@@ -57,6 +57,12 @@ class FileRecords(Mapping[str, list[_Fields]]):
             *theirs.keys() - self.rows.keys(),
         ]
 
+    def links(self) -> list[str]:
+        """Their keys. The rows of other types are not unpacked, as there may be a million."""
+        return [
+            key for key, row in self.rows.items() if "symlink" in row and self[key][0]["type"] == "symlink"
+        ]
+
     def __getitem__(self, key: str) -> list[_Fields]:
         return [_unpacked(self.rows[key])]
 

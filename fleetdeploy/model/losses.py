@@ -21,6 +21,7 @@ Loss = Literal[
     "drop-in removed",
     # It takes more than the record to tell these.
     "access lost",
+    "left dangling",
     "doubled",
     "can never run",
     "replaced",
@@ -28,6 +29,8 @@ Loss = Literal[
 
 _DROP_IN = re.compile(r"[^/]*\b(?:service|timer|socket|path)\.d/[^/]+$")
 _LONGEST_FLAG = 8  # a longer file that is cut to one byte has had an `echo >`
+_LONGEST_BLANK = 4  # a few line ends, or `{}`
+_LONGEST_TRIVIAL = 255  # an ordinary edit may take most of so short a file
 
 
 def losses_of_edit(kind: str, before: Fields, after: Fields, fields: Collection[str]) -> Iterator[Loss]:
@@ -54,13 +57,25 @@ def losses_of_edit(kind: str, before: Fields, after: Fields, fields: Collection[
 
 
 def _of_file(before: Fields, after: Fields, fields: Collection[str]) -> Iterator[Loss]:
-    was, now = before.get("size", 0), after.get("size")
-    if "size" in fields and ((was and now == 0) or (was > _LONGEST_FLAG and now == 1)):
+    if "size" in fields and "size" in after and _is_emptied(before.get("size", 0), after["size"]):
         yield "emptied"
     modes = [str(each.get("mode")) for each in (before, after)]
     is_bare_link = after.get("type") == "symlink" and "leads_to" not in after
-    if "mode" in fields and not is_bare_link and all(re.fullmatch("[0-7]+", mode) for mode in modes):
-        yield from _of_mode(int(modes[0], 8), int(modes[1], 8), is_folder=after.get("type") == "directory")
+    if is_bare_link or not all(re.fullmatch("[0-7]+", mode) for mode in modes):
+        return
+    was, now = (int(mode, 8) for mode in modes)
+    found = list(_of_mode(was, now, is_folder=after.get("type") == "directory")) if "mode" in fields else []
+    yield from found
+    # Root is never shut out, but what only it could read is now another's to read.
+    is_given_away = "uid" in fields and before.get("uid") == 0 and after.get("uid")
+    if is_given_away and not was & (stat.S_IRGRP | stat.S_IROTH) and "no longer private" not in found:
+        yield "no longer private"
+
+
+def _is_emptied(was: int, now: int) -> bool:
+    if now <= 1:
+        return was > (_LONGEST_FLAG if now else 0)
+    return 10 * now < was and (now <= _LONGEST_BLANK or was > _LONGEST_TRIVIAL)
 
 
 def shuts_out(login_ids: Sequence[int], before: Fields, after: Fields) -> bool:

@@ -74,7 +74,7 @@ def summary(change: Change) -> str:
         return change.reason or ""
     if change.kind == "dependency":
         text = package_change(change)
-    elif change.before is None or change.after is None:
+    elif change.before is None or change.after is None or (change.kind == "file" and not change.fields):
         text = record(change.kind, change.key, change.record)
     elif change.kind == "config":
         text = _setting_edit(change.before["value"], change.after["value"])

@@ -258,3 +258,54 @@ def test_who_is_shut_out(was, now, is_lost):
     (change,) = judge(state(was), state(now), Declared()).changes
 
     assert ("access lost" in change.losses) is is_lost
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_lost"),
+    [(3893, 2, True), (40, 3, True), (3893, 389, True), (3893, 390, False), (200, 12, False), (9, 2, False)],
+)
+def test_a_file_that_keeps_next_to_nothing_is_emptied(home, was, now, is_lost):
+    home.sh(f"printf %{was}s x > w/data")
+
+    assert failing(home, f"printf %{now}s x > w/data") == ({"w/data": "emptied"} if is_lost else {})
+
+
+@pytest.mark.parametrize(
+    ("command", "dangling"),
+    [
+        ("ln -sfn r/3 current", {"current", "conf"}),
+        ("ln -sfn current current", {"current", "conf"}),
+        ("ln -sfn $PWD/r/../r/3 current", {"current", "conf"}),
+        ("rm -r r/1", {"current", "conf"}),
+        ("ln -sfn r/2 current", {"conf"}),
+        ("cp -r r/1 r/3; ln -sfn r/3 current; rm -r r/1", set()),
+        ("ln -sfn ../unwatched current", set()),
+        ("mkdir node_modules; ln -sfn node_modules current", set()),
+        ("cp -r r/1 env2; : >env2/pyvenv.cfg; ln -sfn env2 current", set()),
+        ("ln -sfn r/4 broken", set()),
+    ],
+)
+def test_a_link_that_is_left_dangling(home, command, dangling):
+    home.sh("cd w; mkdir -p r/1 r/2; : >r/1/c; ln -s r/1 current; ln -s current/c conf; ln -s r/0 broken")
+
+    lost = failing(home, f"cd w; {command}", expect=(Rule("file", ("removed",), "w/r/**"),))
+
+    assert lost == {f"w/{name}": "left dangling" for name in dangling}
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "losses"),
+    [
+        (("0644", 0), ("0000", 0), ("access lost",)),
+        (("0600", 33), ("0600", 0), ("access lost",)),
+        (("0600", 0), ("0600", 33), ("no longer private",)),
+        (("0644", 0), ("0644", 33), ()),
+    ],
+)
+def test_chmod_and_chown_are_losses_for_a_root_login_too(was, now, losses):
+    def state(mode, uid):
+        fields = {"type": "file", "size": 1, "mode": mode, "uid": uid, "gid": 0}
+        section = Section("file", "files", {"f": [fields]})
+        return AgentState("a", sections={("file", "files"): section}, login_ids=(0, 0))
+
+    assert [change.losses for change in judge(state(*was), state(*now), Declared()).changes] == [losses]
