@@ -112,9 +112,8 @@ def _rule(change: Change, home: str) -> str:
         written["to"] = f"{{active: {_scalar(change.after.get('active', 'inactive'))}}}"
     # A rule for a folder also covers all that is in it.
     elif change.after and change.is_folder and change.fields:
-        values = {
-            name: change.after[name] for name in ("type", "mode", "owner", "group") if name in change.fields
-        }
+        told = (name for name in ("type", "mode", "owner", "group") if name in change.fields)
+        values = {name: change.after[name] for name in told if name in change.after}  # a link has no mode
         written["to"] = json.dumps(values or {"type": "directory"})
     # An edit that was harmless on the canary may empty the file on the next agent.
     if change.change == "changed" or (change.change == "added" and change.is_loss):
