@@ -204,7 +204,7 @@ class Fleet:
         member.crontab_file = view.crontab_file()
         member.watch, member.declared, member.unwatched = view.watch(), view.declared(), view.unwatched
         users = self._crontabs.users(member.agent, member.home, member.link.login_home)
-        member.watch = replace(member.watch, crontab_users=users)
+        member.watch = replace(member.watch, crontab_users=replace(users, login=member.link.login_name))
         ours = [posixpath.dirname(member.records)] if member.agent.options.state_dir else []
         state_folder = os.path.abspath(self.settings.state_folder)
         if member.agent.is_local and any(paths.is_under(state_folder, root) for root in member.watch.files):

@@ -73,6 +73,7 @@ class Link:
         self.home = self.login_home = home or ""
         self.is_home_closed = False  # the login can keep no records there
         self.system: str | None = None
+        self.login_name = ""
         self.login_ids: tuple[int, ...] = ()  # its user's, and then its groups'
         self.login_identity: str | None = None  # equal for one user who sees one machine's files; Linux only
         self.has_builtin_printf = False
@@ -158,6 +159,7 @@ class Link:
             self.login_ids = tuple(map(int, ids.split()))
             self.login_identity = None if frames["machine"].status else f"{uid} {frames['machine'].text}"
         path, locale = frames["path"].text, frames["locale"].text
+        self.login_name = name
         self._login_names = {name, "root"} if uid == "0" else {name}
         self.sudo = self.acting_as(self.sudo).sudo
         # sudo's own PATH comes first, so that root's tools are not the login's.

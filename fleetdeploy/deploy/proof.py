@@ -13,7 +13,7 @@ from fleetdeploy.model.result import AgentResult
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.records.run_record import RunRecord
 
-_KEPT_KEYS = 20
+KEPT_KEYS = 20
 
 
 def prove(
@@ -48,9 +48,9 @@ def settle(record: RunRecord, result: AgentResult, *, is_complete: bool, was_see
             each.key for each in result.changes if each.status == "unexpected" and each.identity in its_own
         ]
         # What was back once, and differs again, is no longer the run's doing.
-        if run.state == "rolled back" and len(run.not_restored) < _KEPT_KEYS:
+        if run.state == "rolled back" and len(run.not_restored) < KEPT_KEYS:
             keys = [key for key in keys if key in run.not_restored]
-        ledger.update(run.id, state="rolled back", not_restored=tuple(dict.fromkeys(keys))[:_KEPT_KEYS])
+        ledger.update(run.id, state="rolled back", not_restored=tuple(dict.fromkeys(keys))[:KEPT_KEYS])
     elif any(step.verdict != "clean" for step in result.steps):
         ledger.update(run.id, state="rolling back")
     for later in ledger.after(run.id) if _has_acted(result) else ():

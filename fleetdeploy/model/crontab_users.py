@@ -10,6 +10,7 @@ class CrontabUsers:
     home: str = "/"
     cron_home: str = "/"  # where cron starts a job, and what it sets HOME to
     others: Mapping[str, str] = field(default_factory=dict)  # the inventory's other agents, with their homes
+    login: str = ""  # the name of the account whose crontab it is
 
     @property
     def homes(self) -> dict[str, str]:
