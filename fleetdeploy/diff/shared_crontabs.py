@@ -1,5 +1,6 @@
 """In a crontab that agents share, each answers for its own jobs, and for what its commands do to the rest."""
 
+import posixpath
 from dataclasses import replace
 
 from fleetdeploy.formats.cron_commands import meaning
@@ -38,4 +39,6 @@ def is_anothers(change: Change) -> bool:
 def _runs_the_same(unnamed: Fields, named: Fields) -> bool:
     """Then the other agent's step has taken it over."""
     start = str(named.get("_start"))
-    return meaning(str(unnamed.get("command")), start) == meaning(str(named.get("command")), start)
+    accounts = {posixpath.basename(start): start}  # a snapshot doesn't hold the login's name
+    one, other = (meaning(str(job.get("command")), start, accounts=accounts) for job in (unnamed, named))
+    return one == other

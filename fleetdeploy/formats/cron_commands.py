@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 
 from fleetdeploy import shell
 from fleetdeploy.formats.crontab import essence, split_at_input
@@ -31,8 +32,13 @@ def exported_home(command: str) -> str | None:
     return _expanded(found["home"].replace("\\%", "%"), "~") if found else None
 
 
-def meaning(command: str, start: str, home: str | None = None) -> Meaning:
-    """Equal for commands that do the same. cron starts them in `start`, which is their home by default."""
+def meaning(
+    command: str, start: str, home: str | None = None, accounts: Mapping[str, str] | None = None
+) -> Meaning:
+    """Equal for commands that do the same. cron starts them in `start`, which is their home by default.
+
+    `accounts` has the homes that `~NAME` stands for, whatever HOME is.
+    """
     text, its_input = split_at_input(essence(command))
     text, home, folder = text.replace("\\%", "%"), home or start, start
     if exported := _EXPORT.match(text):
@@ -41,7 +47,8 @@ def meaning(command: str, start: str, home: str | None = None) -> Meaning:
     simple: list[tuple[str, str]] = []
     for token in _TOKEN.finditer(f"{text} ;"):
         if token["word"]:
-            simple.append(("word", _placed(_expanded(token[0], home), folder, is_program=not simple)))
+            word = _expanded(_without_account(token[0], accounts or {}), home)
+            simple.append(("word", _placed(word, folder, is_program=not simple)))
         elif not token["joint"]:
             simple.append(("sign", token[0]))
         elif token[0] in (";", "&&") and simple[:1] == [("word", "cd")] and len(simple) <= 2:
@@ -52,6 +59,13 @@ def meaning(command: str, start: str, home: str | None = None) -> Meaning:
             told += [*simple, ("joint", token[0])]
             simple = []
     return (*told, ("input", its_input))
+
+
+def _without_account(word: str, accounts: Mapping[str, str]) -> str:
+    found = re.match(r"(\w+=|)~([^/]+)", word)
+    if not found or found[2] not in accounts:
+        return word
+    return found[1] + shell.quote(accounts[found[2]]) + word[found.end() :]
 
 
 def _expanded(word: str, home: str) -> str:

@@ -182,8 +182,9 @@ def _runs(job: Job, command: str | None, users: CrontabUsers, *, in_any_home: bo
     """`in_any_home` also takes the job's `~` for the agent's home, as whoever wrote it may have done."""
     start = job.variables.get("HOME") or users.cron_home
     homes = (start, users.home) if in_any_home else (start,)
-    return command is not None and meaning(command, start) in {
-        meaning(job.command, start, at) for at in homes
+    accounts = {users.login: users.cron_home}
+    return command is not None and meaning(command, start, accounts=accounts) in {
+        meaning(job.command, start, at, accounts) for at in homes
     }
 
 

@@ -1,5 +1,8 @@
 """`cron` steps among jobs that they didn't write: unmarked ones, and those of agents on the same login."""
 
+import os
+import pwd
+
 import pytest
 
 SYNC = {"name": "sync", "schedule": "0 1 * * *", "command": "~/sync.sh"}
@@ -156,3 +159,14 @@ def test_agents_with_one_home_and_two_aliases_each_keep_their_job(project, lab, 
         project.apply("--no-lint", "--limit", limit)
 
     assert sorted(jobs(host.run("crontab -l"))) == ["0 1 * * * sync a", "0 1 * * * sync b"]
+
+
+def test_the_logins_name_after_a_tilde_is_its_home(project):
+    home, login = project.local("a"), pwd.getpwuid(os.getuid()).pw_name
+    others = ["@daily ~another/sync.sh", f"@weekly '~{login}/sync.sh'"]
+    project.write("a/crontab", "\n".join([f"@hourly ~{login}/sync.sh", *others, ""]))
+    project.phase(cron())
+
+    project.apply("--no-lint")
+
+    assert jobs((home / "crontab").read_text()) == ["0 1 * * * ~/sync.sh", *others]
