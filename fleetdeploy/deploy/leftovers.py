@@ -11,6 +11,7 @@ from itertools import takewhile
 from fleetdeploy.capture.fleet import Fleet, Member
 from fleetdeploy.deploy import managed
 from fleetdeploy.deploy.looks import look_again
+from fleetdeploy.deploy.proof import KEPT_KEYS
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.model.change import Change, FailOn
 from fleetdeploy.model.declared import Declared, Effect
@@ -38,9 +39,10 @@ def add_leftovers(
         if run.id == record.id:
             continue
         try:
-            found = list(
-                _still_there(RunRecord(record.folder, run.id), member, after, declared, fleet.cancel)
-            )
+            earlier = RunRecord(record.folder, run.id)
+            if run.phase != record.run.phase and not _is_renamed(earlier, record):
+                continue
+            found = list(_still_there(earlier, member, after, declared, fleet.cancel))
         except (RecordError, AttributeError, LookupError, TypeError) as error:  # a record may hold anything
             what = f"what run {run.id} left can't be told: {error}"
             raise RecordError(f"{what}; --allow-leftovers goes on without that") from error
@@ -69,6 +71,13 @@ def _unsettled(ledger: Ledger, phase: str, phases: Container[str]) -> list[Run]:
     ids = {run.id for run in since_clean if run.phase not in phases and run.has_touched and not run.is_undone}
     ids |= {run.id for run in ledger.unsettled(phase)}
     return [run for run in ledger.runs.values() if run.id in ids]
+
+
+def _is_renamed(earlier: RunRecord, record: RunRecord) -> bool:
+    """Whether this run repeats one of the earlier one's commands, or half of its steps."""
+    labels, steps = {step.label for step in record.steps.values()}, earlier.steps.values()
+    repeated = [step for step in steps if step.label in labels]
+    return any(step.is_command for step in repeated) or 2 * len(repeated) >= len(steps) > 0
 
 
 def _settles(effect: Effect, change: Change) -> bool:
@@ -112,8 +121,15 @@ def _still_there(
             (suspects is None or change.identity in suspects)
             and (change.identity, change.is_loss) not in meant
             and not is_past(change)
+            and not _came_back(record.run, change)
         ):
             yield change
+
+
+def _came_back(run: Run, change: Change) -> bool:
+    """What its rollback restored, and differs again, is no longer the run's doing."""
+    is_list_whole = run.state == "rolled back" and len(run.not_restored) < KEPT_KEYS
+    return is_list_whole and change.key not in run.not_restored
 
 
 def is_past(change: Change) -> bool:

@@ -109,6 +109,15 @@ def test_a_renamed_phase_answers_for_what_it_lost(project, home):
     assert stops(project, "renamed").changes("key") == [("digest",)]
 
 
+def test_a_phase_with_other_steps_does_not_answer_for_one_that_left_the_inventory(project, home):
+    project.write("a/crontab", "@daily digest\n")
+    project.phase({"run": ": >crontab"}, name="of-another-inventory")
+    stops(project, "of-another-inventory")
+    project.phase({"run": "true"})
+
+    assert project.apply("--no-lint").changes() == []
+
+
 @pytest.mark.parametrize("damage", ["echo bad >a/rule", ": >a/crontab"])
 def test_wrap_fails_again_until_that_is_mended_or_allowed(project, home, damage):
     project.write("a/crontab", "@daily digest\n")

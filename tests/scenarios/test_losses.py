@@ -167,3 +167,15 @@ def test_wrap_fails_when_the_login_can_no_longer_run_a_script(project, lab):
     run = project.run("wrap", "--", *ssh, f"chmod 700 {host.home}/w/run", status=1)
 
     assert "(access lost)" in run.stdout
+
+
+def test_a_run_does_not_answer_for_what_its_rollback_restored(project):
+    home = project.local("a")
+    for name in ("data", "unsaved"):
+        project.write(f"a/w/{name}", "text\n")
+    project.phase({"run": "rm -f w/data w/unsaved"}, top="watch: {files: w}", backup="w/data")
+    project.apply(status=1)
+    project.run("rollback", "--apply", status=1)
+    (home / "w/data").unlink()
+
+    assert project.apply(status=1).changes("key") == [("w/unsaved",)]
