@@ -6,6 +6,7 @@ This file is both ends: imported, it is the tests' side, and run as a script, it
 
 import atexit
 import contextlib
+import dataclasses
 import gc
 import hashlib
 import importlib
@@ -102,8 +103,27 @@ def _preload():
     for name in (*ours, *_LAZY_LIBRARIES):
         if not name.endswith("__main__"):
             importlib.import_module(name)
+    _build_validators()
     gc.freeze()
     gc.enable()
+
+
+def _build_validators():
+    """Each run would build those that it needs, in a third of its time."""
+    from fleetdeploy.checks.check import Check
+    from fleetdeploy.drift.baselines import Credits
+    from fleetdeploy.inventory.schema import InventoryOptions
+    from fleetdeploy.model import result, snapshot, watch
+    from fleetdeploy.records import entries, log
+
+    for module in (entries, result):
+        for shape in vars(module).values():
+            if dataclasses.is_dataclass(shape) and shape.__module__ == module.__name__:
+                log.adapter(shape)
+    for shape in (Credits, snapshot.AgentState, snapshot.Section, watch.Watch):
+        log.adapter(shape)
+    for model in (Check, InventoryOptions):
+        model.model_rebuild()
 
 
 def _remember_semgrep(folder):
