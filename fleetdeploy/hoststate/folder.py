@@ -81,7 +81,8 @@ class AgentFolder:
         """Reads the lock and the ledger, after `locking`."""
         reads = "".join(read_call(name, f"{self.path}/{name}") for name in ("format", "ledger.jsonl"))
         holder = shell.call("fd_frame", "holder", "fd_holder")
-        frames = _whole(self._ask(LOCKING + locking + holder + READ_FUNCTION + reads, wait=wait))
+        script = LOCKING + locking + holder + READ_FUNCTION + reads
+        frames = _whole(self._ask(script, wait=wait, shares_shell=True))
         if "lock" in frames and frames["lock"].status:
             # If we took it and a write is still under way, it must stay, for the next attempt to wait on.
             self.may_hold_lock = False
@@ -114,7 +115,8 @@ class AgentFolder:
         tidying = pruning(self.ledger, self.path) + self.ledger.log.compact_script() if self.is_ours else ""
         # Whatever filled the disk may go on, and would take the room that the reserve has left.
         tidying += reserving(parts=2) if self.is_ours and self.ledger.latest() else ""
-        frames = self.write(LOCKING + shell.framed("released", f"{tidying}fd_release"), cleanup=True)
+        releasing = LOCKING + shell.framed("released", f"{tidying}fd_release")
+        frames = self.write(releasing, cleanup=True, shares_shell=True)
         if not frames.problem and "released" not in frames:
             # A full disk takes no more lines, but must not keep the lock as well.
             frames = self._ask(LOCKING + shell.framed("released", "fd_release"), cleanup=True)
@@ -170,7 +172,15 @@ class AgentFolder:
         own = inner.script.parse(frames["sudo"].output, f"sudo: {frames['sudo'].failure}")
         return Frames(frames.by_name | own.by_name, frames.problem or own.problem)
 
-    def write(self, body: str, payload: Data = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+    def write(
+        self,
+        body: str,
+        payload: Data = b"",
+        *,
+        wait: float = 0,
+        cleanup: bool = False,
+        shares_shell: bool = False,
+    ) -> Frames:
         """Appends what the logs have pending and then runs `body`, if the lock is still ours.
 
         It never raises: where `body` gave no frame, `refusal` or the reply's `problem` says why.
@@ -186,7 +196,7 @@ class AgentFolder:
 fd_frame noted fd_with_reserve fd_note
 if [ $fd_status = 0 ]; then :\n{body}\nfi
 fd_leave"""
-        frames = self._ask(script, payload, wait=wait, cleanup=cleanup)
+        frames = self._ask(script, payload, wait=wait, cleanup=cleanup, shares_shell=shares_shell)
         self.is_lost |= any(_LOCK_LOST in frame.errors.split("\n") for frame in frames.by_name.values())
         if not frames["noted"].status:
             self.spent = []
@@ -209,16 +219,25 @@ fd_leave"""
 
     def flush(self, body: str = ":", payload: Data = b"", *, wait: float = 0, cleanup: bool = False) -> str:
         """Writes the logs, and runs `body` as a function in private. Returns what that printed."""
-        frames = self.write(_in_private(body), payload, wait=wait, cleanup=cleanup)
+        frames = self.write(_in_private(body), payload, wait=wait, cleanup=cleanup, shares_shell=body == ":")
         return _printed(frames, self.refusal(frames))
 
     def flush_as(self, user: str, body: str, *, wait: float = 0, first: str = "") -> str:
         frames = self.write_as(user, _in_private(body), wait=wait, first=first)
         return _printed(frames, self.refusal(frames))
 
-    def _ask(self, body: str, payload: Data = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+    def _ask(
+        self,
+        body: str,
+        payload: Data = b"",
+        *,
+        wait: float = 0,
+        cleanup: bool = False,
+        shares_shell: bool = False,
+    ) -> Frames:
         script = shell.settings(fd_records=self.path, fd_session=self._session) + FUNCTIONS + body
-        return self.connection.acting_as("").run_script(script, payload, wait=wait, cleanup=cleanup)
+        login = self.connection.acting_as("")
+        return login.run_script(script, payload, wait=wait, cleanup=cleanup, shares_shell=shares_shell)
 
     def _why_not_locked(self, frame: Frame) -> str:
         """Another `state_dir` would have none of the backups, so that is no cure for a full disk."""

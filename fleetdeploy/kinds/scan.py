@@ -58,10 +58,19 @@ class Scan:
     stamps: Stamps = field(default_factory=Stamps)
     secrets: set[str] = field(default_factory=set, repr=False)  # those that the agent's configs hold
 
-    def run(self, script: str, sudo: str | None = None, wait: float = 0, subject: str = "") -> Frames:
+    def run(
+        self,
+        script: str,
+        sudo: str | None = None,
+        wait: float = 0,
+        subject: str = "",
+        *,
+        shares_shell: bool = False,
+    ) -> Frames:
         """A round trip of its own. `sudo` is a user, "" for the login, or None for the agent's usual one."""
         assert self.connection
-        return self.connection.acting_as(sudo, subject).run_script(script, wait=wait, cleanup=self.cleanup)
+        connection = self.connection.acting_as(sudo, subject)
+        return connection.run_script(script, wait=wait, cleanup=self.cleanup, shares_shell=shares_shell)
 
     def is_another(self, user: str | None) -> bool:
         """Whether that user may see more than the one who takes the snapshot."""

@@ -83,7 +83,7 @@ class Connection:
             self._trace.connected(time.monotonic() - started, has_failed=has_failed)
         home = shell.call("fd_frame", "home", "fd_home", self.home)
         seconds = min(self._silence, _GREETING_SECONDS)
-        greeting = Script(_GREETING + shell.call("fd_greet") + home)
+        greeting = Script(_GREETING + shell.call("fd_greet") + home, shares_shell=True)
         frames = self._run(greeting, Deadline(seconds, seconds, self._cancel), is_greeting=True)
         if frames.problem:
             if isinstance(frames, _NotRun):
@@ -116,9 +116,18 @@ class Connection:
         other._trace = replace(self._trace, subject=subject) if subject else self._trace
         return other
 
-    def run_script(self, body: str, payload: Data = b"", *, wait: float = 0, cleanup: bool = False) -> Frames:
+    def run_script(
+        self,
+        body: str,
+        payload: Data = b"",
+        *,
+        wait: float = 0,
+        cleanup: bool = False,
+        shares_shell: bool = False,
+    ) -> Frames:
         if not self.sudo:
-            return self._run(Script(body, payload, before=self._known_tools), self._deadline(wait, cleanup))
+            script = Script(body, payload, before=self._known_tools, shares_shell=shares_shell)
+            return self._run(script, self._deadline(wait, cleanup))
         try:
             inner = self.through_sudo(body, payload, is_trial=self._sudo.is_untried(self.sudo))
         except UnreachableError as error:
@@ -149,6 +158,9 @@ class Connection:
         except UnreachableError as error:
             return str(error)
         return None
+
+    def end_shell(self) -> None:
+        self._transport.end_shell()
 
     def close(self) -> None:
         self._transport.close()

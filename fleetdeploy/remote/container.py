@@ -69,6 +69,9 @@ class ContainerTransport:
             return replace(reply, status=None, problem=problem)
         return reply
 
+    def end_shell(self) -> None:
+        """Each script has its own."""
+
     def close(self) -> None:
         self._host.close()
 

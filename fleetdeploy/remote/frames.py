@@ -13,11 +13,13 @@ from dataclasses import field, replace
 from fleetdeploy import shell
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.stream import Data
+from fleetdeploy.remote.transport import SHARED_SHELL
 from fleetdeploy.text import from_bytes, to_bytes
 
 _DECLINED = 98  # the status of `fd_login_only`
 _PRELUDE = shell.source("remote/frames.sh")
 _LAST_FRAME = "finished"
+_MARK = re.compile(rb"\nfd[0-9a-f]{24} ")
 _END = "end of part "
 
 
@@ -92,8 +94,19 @@ def in_parts(fragments: Iterable[str]) -> str:
 class Script:
     """Shell code that reports through `fd_frame NAME COMMAND...`."""
 
-    def __init__(self, body: str, payload: Data = b"", *, before: str = "", only: Sequence[str] = ()) -> None:
-        """`before` sets up the environment. With `only`, no other frame's command is run."""
+    def __init__(
+        self,
+        body: str,
+        payload: Data = b"",
+        *,
+        before: str = "",
+        only: Sequence[str] = (),
+        shares_shell: bool = False,
+    ) -> None:
+        """`before` sets up the environment. With `only`, no other frame's command is run.
+
+        One that `shares_shell` runs none of the user's code, and leaves nothing running.
+        """
         self.body = body
         wanted = "|".join(map(shell.quote, [*only, _LAST_FRAME])) if only else "*"
         body = f"fd_wanted() {{ case $1 in {wanted}) ;; *) return 1;; esac; }}\n{body}"
@@ -103,7 +116,7 @@ class Script:
         text = f"{{ {text}\n}} 4<&0 </dev/null\n"
         code = to_bytes(text)
         self.stdin = code + payload
-        self.command = shell.reading(len(code)) if payload else "sh"
+        self.command = shell.reading(len(code)) if payload else SHARED_SHELL if shares_shell else "sh"
 
     def has_begun(self, reply: bytes) -> bool:
         return f"\n{self._mark} ".encode() in reply
@@ -112,7 +125,7 @@ class Script:
         """`problem` is the reason to give if the reply is incomplete."""
         mark, frames = f"\n{self._mark} ".encode(), {}
         # By position, so that a huge output is copied only once.
-        starts = [found.end() for found in re.finditer(re.escape(mark), reply)]
+        starts = [found.end() for found in _MARK.finditer(reply) if found[0] == mark]
         for opening, closing, end in zip(starts[0::3], starts[1::3], starts[2::3], strict=False):
             name_end = reply.find(b"\0", opening, closing - len(mark))
             status, _, errors = reply[closing : end - len(mark)].partition(b"\n")

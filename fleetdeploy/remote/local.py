@@ -50,6 +50,8 @@ class LocalTransport:
     def close(self) -> None:
         """Nothing stays open between commands."""
 
+    end_shell = close
+
 
 class Program:
     """The Channel to a program on this machine. Closing it ends one that still runs, with its children."""
@@ -98,8 +100,9 @@ class Program:
         except BrokenPipeError:
             return len(unsent)
 
-    def end_input(self) -> None:
-        self._input.close()
+    def end_input(self, *, is_all: bool) -> None:
+        if is_all:
+            self._input.close()
 
     def close(self) -> None:
         with self._process:

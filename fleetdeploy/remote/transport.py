@@ -13,6 +13,8 @@ from fleetdeploy.text import from_bytes
 
 POLL_SECONDS = 0.1
 MAX_REPLY_BYTES = 1 << 30
+# The command for a whole script that runs only our own code, and so may share a shell with the next such.
+SHARED_SHELL = "sh -s"
 
 T = TypeVar("T")
 
@@ -86,6 +88,9 @@ class Transport(Protocol):
         sent twice.
         """
 
+    def end_shell(self) -> None:
+        """The next script gets what a login shell would give it now, even a SHARED_SHELL one."""
+
     def close(self) -> None: ...
 
 
@@ -98,7 +103,8 @@ class Channel(Protocol):
     def pump(self, unsent: memoryview) -> tuple[int, bytes, bytes]:
         """How much it took of `unsent`, and its new output and errors. It waits a moment for any."""
 
-    def end_input(self) -> None: ...
+    def end_input(self, *, is_all: bool) -> None:
+        """Unless it `is_all`, the command stays for more."""
 
     def close(self) -> None: ...
 
@@ -110,16 +116,17 @@ class Exchange:
         self.deadline, self.stdout, self.stderr = deadline, bytearray(), bytearray()
         self._unsent = memoryview(b"")
         self._input: Iterator[bytes] | None = None  # while it is None, the input is left as it is
+        self._is_all = True
 
-    def feed(self, stdin: Data) -> None:
-        self._input = filter(None, chunks_of(stdin))
+    def feed(self, stdin: Data, *, is_all: bool = True) -> None:
+        self._input, self._is_all = filter(None, chunks_of(stdin)), is_all
 
     def advance(self, channel: Channel) -> None:
         if self._input and not self._unsent:
             self._unsent = memoryview(next(self._input, b""))
             if not self._unsent:
                 self._input = None
-                channel.end_input()
+                channel.end_input(is_all=self._is_all)
         sent, output, errors = channel.pump(self._unsent)
         self._unsent = self._unsent[sent:]
         self.stdout += output

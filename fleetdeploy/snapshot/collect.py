@@ -120,7 +120,8 @@ def _ask(collectors: Sequence[Collector], scan: Scan, *, is_first: bool = False)
     asked = [(collector, fragment) for collector in collectors if (fragment := collector.script(scan))]
     if not asked:
         return {}
-    frames = scan.run(in_parts(code for _, code in asked), wait=sum(each.wait for each, _ in asked))
+    script, wait = in_parts(code for _, code in asked), sum(each.wait for each, _ in asked)
+    frames = scan.run(script, wait=wait, shares_shell=True)
     if frames.problem and not frames.by_name and is_first and not scan.state.sections:
         scan.unknown(WHOLE_AGENT, frames.problem)
         return {}

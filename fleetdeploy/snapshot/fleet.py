@@ -86,6 +86,7 @@ class Agent:
     redactor: Redactor = field(default_factory=Redactor)
     unwatched: list[str] = field(default_factory=list)
     crontab_file: str | None = None
+    _was_seen: bool = False
 
     @property
     def name(self) -> str:
@@ -106,6 +107,9 @@ class Agent:
             return AgentState(
                 self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
             )
+        if self._was_seen:  # a change to the login's profile must show in what this one sees
+            self.connection.end_shell()
+        self._was_seen = True
         earlier, read_at = self.stamps.load(self.redactor.key_id, trusts_for)
         stamps = Stamps(earlier)
         with self.recalling(self.redactor):

@@ -136,7 +136,7 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
     def open_ahead(self) -> None:
         """While a command runs, so that the next one saves a round trip. `MaxSessions 1` refuses it."""
         with suppress(*LINK_ERRORS):
-            self._spare += [self._new_channel()] if self._opens_ahead else []
+            self._spare += [self._new_channel()] if self._opens_ahead and not self._spare else []
         self._opens_ahead = bool(self._spare)
 
     def _new_channel(self) -> paramiko.Channel:
@@ -169,6 +169,7 @@ class _Channel:
     def __init__(self, channel: paramiko.Channel, link: FabricLink) -> None:
         self._channel, self._link, self.has_ended, self.close = channel, link, False, channel.close
         self.status: int | None = None
+        self._stays = False
         channel.settimeout(0.05)
 
     def pump(self, unsent: memoryview) -> tuple[int, bytes, bytes]:
@@ -179,11 +180,13 @@ class _Channel:
             sent = channel.send(bytes(unsent[: 1 << 15])) if unsent else 0
         # Until the status comes, packets gather in Paramiko, rather than each wake us.
         with suppress(TimeoutError):
-            if (not unsent and channel.status_event.wait(0.05)) or channel.recv_ready():
+            if (not unsent and (self._stays or channel.status_event.wait(0.05))) or channel.recv_ready():
                 output = channel.recv(_WINDOW_BYTES)
         errors = channel.recv_stderr(_WINDOW_BYTES) if channel.recv_stderr_ready() else b""
         return sent, output, errors
 
-    def end_input(self) -> None:
-        self._channel.shutdown_write()
+    def end_input(self, *, is_all: bool) -> None:
+        self._stays = not is_all
+        if is_all:
+            self._channel.shutdown_write()
         self._link.open_ahead()

@@ -1,36 +1,63 @@
-"""An agent reached over SSH: one link, made again when it has died, and its commands."""
+"""An agent reached over SSH: one link, made again when it has died, and its commands.
+
+A session costs the agent a login shell and us a round trip, so scripts that follow at once share one.
+"""
 
 import re
 import secrets
 import time
 from collections.abc import Hashable
 from concurrent.futures import wait
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from math import inf
 from threading import Event
 
 from fleetdeploy import shell
 from fleetdeploy.errors import UnreachableError
+from fleetdeploy.frozen import frozen
 from fleetdeploy.model.progress import Terminal
-from fleetdeploy.model.stream import Data
+from fleetdeploy.model.stream import Data, whole
 from fleetdeploy.remote import windows
 from fleetdeploy.remote.ssh.attempt import Attempt
 from fleetdeploy.remote.ssh.client import Link, SshClient
 from fleetdeploy.remote.ssh.settings import Destination, Hop
 from fleetdeploy.remote.ssh.through_openssh import FUNCTIONS, Master
-from fleetdeploy.remote.transport import POLL_SECONDS, Channel, Deadline, Exchange, Reply, in_background
+from fleetdeploy.remote.transport import (
+    POLL_SECONDS,
+    SHARED_SHELL,
+    Channel,
+    Deadline,
+    Exchange,
+    Reply,
+    in_background,
+)
 from fleetdeploy.text import printable, to_bytes
 
 # It does nothing until it is fed, and marks its end, as to `ssh` a lost link is just like `exit 255`.
 # On TERM both shells wait for the command, as dropbear closes the output of one that is cleaning up.
 _MARKING = 'trap : TERM; echo $2 begun $$; read -r _ && (trap exit TERM; eval "$1"); echo $2 ended $?'
+_MARKED = re.compile(rb"(fd-[0-9a-f]{16}) (begun|paused|ended) (\d+)\n")
+# After longer, only a new session proves that the link lives before a script is trusted to it.
+_SECONDS_A_SHELL_WAITS = 3
+
+
+@frozen
+class _Shell:
+    """One that has run a script, and waits for another."""
+
+    link: Link
+    channel: Channel
+    mark: str
+    process: str
+    since: float
 
 
 class SshTransport:
     def __init__(self, to: Destination, client: SshClient, terminal: Terminal) -> None:
         self._to, self._client, self._terminal, self._closed = to, client, terminal, Event()
         self._link: Link | None = None
+        self._shell: _Shell | None = None
 
     @property
     def login_needs(self) -> str | None:
@@ -52,7 +79,11 @@ class SshTransport:
 
     def execute(self, command: str, stdin: Data, deadline: Deadline) -> Reply:
         link, closed = None if deadline.cancel.is_set() else self._link, self._closed
-        sent = link and link.is_open() and _send(link, command, stdin, deadline, link.hop.timeout)
+        sent: _Command | None = None
+        if waiting := self._take_shell(link if command == SHARED_SHELL else None):
+            sent = _Command(waiting.link, command, stdin, deadline, waiting=waiting)
+        elif link and link.is_open():
+            sent = _send(link, command, stdin, deadline, link.hop.timeout)
         if not sent or (sent.is_unsent and not (closed.is_set() or deadline.cancel.is_set())):
             link = self._link = self._log_in(deadline.cancel, instead_of=link)
             sent = _send(link, command, stdin, replace(deadline), inf)  # the clocks start anew
@@ -61,7 +92,25 @@ class SshTransport:
             raise UnreachableError("interrupted" if deadline.cancel.is_set() else printable(why))
         if sent.is_abandoned:
             self._stop(sent)
-        return Reply(sent.marks.sub(b"", bytes(sent.stdout)), bytes(sent.stderr), sent.status, sent.problem)
+        else:
+            self._shell = sent.shell
+        return Reply(sent.output, bytes(sent.stderr), sent.status, sent.problem)
+
+    def end_shell(self) -> None:
+        self._take_shell(None)
+
+    def _take_shell(self, on: Link | None) -> _Shell | None:
+        """It is ended unless it can serve on that link."""
+        waiting, self._shell = self._shell, None
+        if not waiting:
+            return None
+        is_recent = time.monotonic() - waiting.since < _SECONDS_A_SHELL_WAITS
+        with suppress(*waiting.link.errors):
+            may_serve = waiting.link is on and is_recent and on.is_open()
+            if may_serve and waiting.channel.pump(memoryview(b"\n")) == (1, b"", b""):  # it lives, in silence
+                return waiting
+            waiting.channel.close()
+        return None
 
     def close(self) -> None:
         self._closed.set()
@@ -104,30 +153,56 @@ def _send(link: Link, line: str, stdin: Data, deadline: Deadline, to_begin: floa
 class _Command(Exchange):
     """It runs at once. If it `is_unsent`, it was certainly not started."""
 
-    def __init__(self, link: Link, line: str, stdin: Data, limit: Deadline, to_begin: float = inf) -> None:
+    def __init__(
+        self,
+        link: Link,
+        line: str,
+        stdin: Data,
+        limit: Deadline,
+        to_begin: float = inf,
+        waiting: _Shell | None = None,
+    ) -> None:
         super().__init__(limit)
-        mark, give_up, problem = secrets.token_hex(8), time.monotonic() + to_begin, None
-        self.link, self.marks = link, re.compile(rb"%s (begun|ended) (\d+)\n" % mark.encode())
-        self.process, self._is_fed, self.is_abandoned, self.is_over = "", False, False, False
+        self._mark = mark = waiting.mark if waiting else f"fd-{secrets.token_hex(8)}"
+        self.link, self.process = link, waiting.process if waiting else ""
+        self._is_fed, self.is_abandoned, self.is_over = False, False, False
+        give_up, problem = time.monotonic() + to_begin, None
+        self.shell: _Shell | None = None  # if it stays
+        # Through `ssh`, a shell that waits would cost a process and three open files for each agent.
+        self._stays = line == SHARED_SHELL and not isinstance(link, Master)
+        stdin = b"(" + whole(stdin) + f"); echo {mark} paused $?\n".encode() if self._stays else stdin
         line = line if line == windows.QUESTION else f"exec sh -c '{_MARKING}' sh {shell.quote(line)} {mark}"
-        self.conversation = in_background(lambda: self._converse(line, stdin))  # any of it may block
+        self.conversation = in_background(lambda: self._converse(line, stdin, waiting))  # any of it may block
         while not (problem or wait([self.conversation], POLL_SECONDS).done):
             problem = "no answer" if time.monotonic() > give_up and not self._is_fed else limit.problem()
         self.is_abandoned = bool(problem)  # set before `_is_fed` is read, as the thread does the reverse
         self.problem, self.status = (problem, None) if problem else self.conversation.result()
         self.is_unsent = self.is_over = bool(self.problem and not self._is_fed)
 
-    def _converse(self, line: str, stdin: Data) -> tuple[str | None, int | None]:
+    @property
+    def output(self) -> bytes:
+        """Without our marks."""
+        mark = self._mark.encode()
+        return _MARKED.sub(lambda found: b"" if found[1] == mark else found[0], bytes(self.stdout))
+
+    def _converse(self, line: str, stdin: Data, waiting: _Shell | None) -> tuple[str | None, int | None]:
         status, linger = None, inf  # a process left in the background may hold the output open for ever
         channel: Channel | None = None
-        with suppress(*self.link.errors), closing(channel := self.link.start(line)):
+        with suppress(*self.link.errors), ExitStack() as stack:
+            channel = stack.enter_context(closing(waiting.channel if waiting else self.link.start(line)))
             while not (channel.has_ended or self.is_over or time.monotonic() > linger):
                 if not self._is_fed and (self.process or self.link.confirms_start):
                     self._is_fed = True
-                    self.feed(b"" if self.is_abandoned else b"\n" + stdin)
+                    self.feed(b"" if self.is_abandoned else b"\n" + stdin, is_all=not self._stays)
                 searched = max(len(self.stdout) - 40, 0)
                 self.advance(channel)
-                for word, number in self.marks.findall(self.stdout, searched):
+                for mark, word, number in _MARKED.findall(self.stdout, searched):
+                    if mark != self._mark.encode():
+                        continue
+                    if word == b"paused" and not self.is_abandoned:
+                        self.shell = _Shell(self.link, channel, self._mark, self.process, time.monotonic())
+                        stack.pop_all()
+                        return None, int(number)
                     if word == b"begun":
                         self.process = self.process or number.decode()
                     elif status is None:
