@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field, Field))
 def frozen(cls: type[T]) -> type[T]:
+    cls.__doc__ = cls.__doc__ or " "  # or `dataclass` works out a signature for it
     made: Any = dataclass(cls, repr=False, eq=False)
     compared = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
 

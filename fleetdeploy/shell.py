@@ -5,14 +5,16 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from fleetdeploy.regex import regex
+
 # Where printf is no builtin, each call has to fit the kernel's limit on one argument.
 _PRINTF_CHUNK = 16_000
 _WORDS_PER_CALL = 200
 _BYTES_PER_WIDE_CALL = 100_000  # Linux takes at least 128 KB, and others more
 _MOST_SYNCED_BY_NAME = 64
-_NEEDS_QUOTES = re.compile(r"[^\w@%+=:,./-]", re.ASCII)  # as shlex has it
+_NEEDS_QUOTES = regex(r"[^\w@%+=:,./-]", re.ASCII)  # as shlex has it
 _PLAIN = bytes({*b"\n", *range(32, 127)} - {*b"%'\\"})
-_NOT_PLAIN = re.compile(rb"\A-|[^\n -$&(-\[\]-~]")  # a first `-` would be an option
+_NOT_PLAIN = regex(rb"\A-|[^\n -$&(-\[\]-~]")  # a first `-` would be an option
 
 
 def source(name: str) -> str:

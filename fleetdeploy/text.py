@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Sequence
 
+from fleetdeploy.regex import regex
+
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -13,8 +15,8 @@ _BYTE_ORDER_MARKS = (
 
 
 # GitHub obeys a line that starts with `::name`. It, Azure and TeamCity obey `##name[` anywhere in a line.
-_CI_LINE = re.compile(r"(?m)^([^\S\n]*:):(?=.*::)")
-_CI_MARK = re.compile(r"#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
+_CI_LINE = regex(r"(?m)^([^\S\n]*:):(?=.*::)")
+_CI_MARK = regex(r"#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 def decode_file(data: bytes, errors: str = "strict") -> str:

@@ -12,6 +12,7 @@ from fleetdeploy.errors import FleetError
 from fleetdeploy.formats.options import Many, Text
 from fleetdeploy.kinds.file import secret_files
 from fleetdeploy.model.runtime import RUNTIMES, Profile
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.commands import Finished, ShellCommand
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.steps.commands import run_command
@@ -22,11 +23,9 @@ if TYPE_CHECKING:
 else:
     RuntimeName = Literal[*RUNTIMES]
 
-_NUMBER = re.compile(
-    r"(?<![\w.])[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?"
-)
+_NUMBER = regex(r"(?<![\w.])[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
 # `command -v` also exits 127, as its answer, and says nothing.
-_NOT_STARTED = re.compile(r"(?im)(?:not found|no such file or directory|permission denied)$")
+_NOT_STARTED = regex(r"(?im)(?:not found|no such file or directory|permission denied)$")
 _HOME_VARIABLES = {"hermes": "HERMES_HOME", "openclaw": "OPENCLAW_STATE_DIR"}
 
 

@@ -21,6 +21,7 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import Fields, Section
 from fleetdeploy.model.watch import Named
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.text import joined
 
@@ -28,7 +29,7 @@ _SYSTEMD = ("systemd-user", "systemd")
 _TICKS_A_SECOND = 100
 _FUNCTIONS = systemctl.FUNCTIONS + processes.FUNCTION + shell.source("checks/service.sh")
 
-_RECORD = re.compile(r"(\d{1,12}) [^|.]*(\.\d+)?[^|]*\|(.*)", re.DOTALL | re.ASCII)
+_RECORD = regex(r"(\d{1,12}) [^|.]*(\.\d+)?[^|]*\|(.*)", re.DOTALL | re.ASCII)
 
 
 class ServiceCheck(CheckType):

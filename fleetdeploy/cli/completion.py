@@ -11,12 +11,13 @@ import click
 
 from fleetdeploy.cli.streams import write_out
 from fleetdeploy.errors import Exit
+from fleetdeploy.regex import regex
 from fleetdeploy.resources import nearest_inventory
 
 VARIABLE = "_FLEETDEPLOY_COMPLETE"
 
 # bash puts a completion on the line unquoted, and the inventory may be a stranger's.
-_HARMLESS = re.compile(r"\w[\w.@+/-]*")
+_HARMLESS = regex(r"\w[\w.@+/-]*")
 
 Names = Callable[[dict[str, Any]], Iterator[Any]]
 

@@ -32,6 +32,7 @@ from fleetdeploy.inventory.schema import PhaseOptions, RuleOptions, batch_size
 from fleetdeploy.inventory.views import ReadyStep
 from fleetdeploy.kinds.change import FailOn
 from fleetdeploy.masking import Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.results.result import EXEC, WRAP, Command, Report
 from fleetdeploy.snapshot.workspace import Workspace
 from fleetdeploy.steps.base import Action
@@ -39,7 +40,7 @@ from fleetdeploy.steps.run import RunStep
 from fleetdeploy.text import to_bytes
 
 AGENTS, AGENTS_VARIABLE = "{agents}", "FLEETDEPLOY_AGENTS"
-_EACH = re.compile(r"--?[\w-]+=\{agent\}|\{agent\}")  # the argument is repeated for each agent
+_EACH = regex(r"--?[\w-]+=\{agent\}|\{agent\}")  # the argument is repeated for each agent
 _LONGEST_NAME = 120
 
 

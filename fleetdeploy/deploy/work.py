@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
@@ -26,6 +25,7 @@ from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.footprint import REBOOT, Footprint
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.regex import regex
 from fleetdeploy.render.lookups import Fetch, placeholder
 from fleetdeploy.results.result import AgentResult, Refusal, Report
 from fleetdeploy.snapshot.fleet import Agent, Fleet
@@ -37,7 +37,7 @@ from fleetdeploy.steps.run import RunStep
 from fleetdeploy.steps.swap import grouped
 from fleetdeploy.text import joined
 
-_SUDO = re.compile(r"(?<![\w./-])sudo\s")
+_SUDO = regex(r"(?<![\w./-])sudo\s")
 
 
 @frozen

@@ -19,6 +19,7 @@ from fleetdeploy.kinds.change import Change, Move
 from fleetdeploy.kinds.dependency.packages import KIND
 from fleetdeploy.model.package import Lockfile
 from fleetdeploy.model.snapshot import AgentState, Gap, Section
+from fleetdeploy.regex import regex
 from fleetdeploy.report.headline import DIRECT_ONLY
 from fleetdeploy.results.result import AgentResult, Report
 from fleetdeploy.text import counted, decode_file, joined
@@ -26,11 +27,11 @@ from fleetdeploy.text import counted, decode_file, joined
 _FAIL_ON = ("any", "major", "downgrade", "source", "never")
 
 # Not locks by convention. Those that can be read are compared, and a change of another is unknown.
-_MAY_BE_A_LOCK = re.compile(
+_MAY_BE_A_LOCK = regex(
     r"(?i).*(?:requirements|constraints).*\.txt|.*\.(?:lockb?|lockfile|locked|resolved)"
     r"|.*[-.]lock\.(?:json|ya?ml|hcl)|cabal\.project\.freeze|cpanfile\.snapshot"
 )
-_PINNING = re.compile(rb"(?i)image|chart|uses|version|tag:|source|src:|collections")
+_PINNING = regex(rb"(?i)image|chart|uses|version|tag:|source|src:|collections")
 _GO_SUMS = ("go.sum", "go.work.sum")
 
 

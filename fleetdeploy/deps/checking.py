@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from fleetdeploy.deps.trees import FileTree
 from fleetdeploy.errors import InputError, Problem
 from fleetdeploy.formats.locks import is_lock_name, is_lock_path
 from fleetdeploy.model.finding import Finding, LintResult
+from fleetdeploy.regex import regex
 from fleetdeploy.text import joined
 
 _NAMES = {
@@ -28,7 +28,7 @@ _NAMES = {
     *(PACKAGE_JSON, PNPM_WORKSPACE, YARN_SETTINGS, *MANAGERS),
 }
 # Folders of input for tests, of files that a generator copies, and of other people's code.
-_NO_PROJECT = re.compile(
+_NO_PROJECT = regex(
     r"(?i)(?:^|/)(?:(?:[^/]*[-_.])?(?:fixtures?|templates?|scaffold(?:s|ing)?|skeletons?|boilerplates?)_*"
     r"|(?:template|fixture)-[^/]*|test[-_]?(?:data|cases|files|projects|resources|assets)|__mocks__|stubs"
     r"|(?:tests?|specs?|__tests__)/(?!e2e/)[^/]+|blueprints|vendor|third[-_]party|[^/]*\{\{[^/]*)/"

@@ -12,6 +12,7 @@ from fleetdeploy.formats import tags
 from fleetdeploy.formats.locks import read_lock, shape
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.model.package import THE_ARCHIVE, THE_PROJECT, Lockfile, Package
+from fleetdeploy.regex import regex
 
 _TOOLS = {
     "go.mod": {"go": r"^\s*go[ \t]+(\d[\w.]*)", "toolchain": r"^\s*toolchain[ \t]+go(\d[\w.]*)"},
@@ -20,8 +21,8 @@ _TOOLS = {
         "bundler": r"^BUNDLED WITH\s+(\d[\w.]*)",
     },
 }
-_MANAGER = re.compile(r"([\w-]+)@(\d[\w.-]*)(?:\+(sha\d+)\.([0-9a-f]+))?")
-_EXACT = re.compile(r"\s*\w[\w.-]*\s*(?:\[[^\]]*\])?\s*==\s*\d[\w.!+-]*\s*(?:;.*)?")
+_MANAGER = regex(r"([\w-]+)@(\d[\w.-]*)(?:\+(sha\d+)\.([0-9a-f]+))?")
+_EXACT = regex(r"\s*\w[\w.-]*\s*(?:\[[^\]]*\])?\s*==\s*\d[\w.!+-]*\s*(?:;.*)?")
 
 
 def with_tools(lock: Lockfile, content: bytes) -> Lockfile:

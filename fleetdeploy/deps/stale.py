@@ -1,7 +1,6 @@
 """A manifest that changed, and whose lock did not follow. The lock alone would read "no change"."""
 
 import posixpath
-import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import is_lock_path
 from fleetdeploy.formats.locks.shape import lock_text
 from fleetdeploy.model.finding import Finding
+from fleetdeploy.regex import regex
 
 Check = Callable[[Checker], None]
 
@@ -23,7 +23,7 @@ _CHECKS: dict[str, Check] = {
     composer.COMPOSER: composer.check_composer,
 }
 # The checks hold versions against the lock, and only in part where a package comes from.
-_LOCATION = re.compile(
+_LOCATION = regex(
     r"""(?:://|\b(?:file|link|portal|github):|\b(?:path|index|registry|branch|tag|rev) ?= ?["'])[^\s"']*"""
 )
 

@@ -13,6 +13,7 @@ from fleetdeploy.deps.trees import FileTree
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import is_lock_path, plain_yaml, shape
 from fleetdeploy.formats.locks.shape import lock_text
+from fleetdeploy.regex import regex
 
 # Each manifest with the locks that speak for it.
 _MANIFESTS = {
@@ -27,7 +28,7 @@ _MANIFESTS = {
     "flake.nix": r"flake\.lock",
 }
 _PYTHONS = ("pyproject.toml", "setup.py", "setup.cfg")
-_OTHERS = re.compile(
+_OTHERS = regex(
     r"""(?x)(?:^|/)(?:
       [^/]*\.(?:gradle|gradle\.kts|versions\.toml|sbt|cabal|opam|nimble|rockspec|gemspec|podspec|nuspec)
     | [^/]*\.(?:cs|fs|vb)proj | Directory\.[\w.]+\.(?:props|targets)
@@ -45,12 +46,12 @@ _OTHERS = re.compile(
     | \.?devcontainer\.json | devbox\.json | n(?:ix|pins)/sources\.json | \.env | [^/]*\.pkr\.hcl
     )\Z"""
 )
-_DEPENDENCY_KEY = re.compile(
+_DEPENDENCY_KEY = regex(
     r"(?i)dependenc|^require|overrides|resolutions|^catalogs?$|packages$|^sources?$|^patch$|^replace$"
 )
-_MISE = re.compile(r"mise(?:\.\w+|/config)?\.toml\Z")
-_MISE_KEY = re.compile(r"^(?:tools|plugins|(?:tool_)?alias)$")
-_HOOK_KEY = re.compile(r"^additional_dependencies$|language_version$")
+_MISE = regex(r"mise(?:\.\w+|/config)?\.toml\Z")
+_MISE_KEY = regex(r"^(?:tools|plugins|(?:tool_)?alias)$")
+_HOOK_KEY = regex(r"^additional_dependencies$|language_version$")
 _PROGRAMS = (".jsonnet", ".libsonnet", ".cue", ".nomad", ".container")
 # Of files that are mostly about something else, the lines that count. By name, or else by ending.
 _VERSION_SETTING = r"(?i)^[^#=]*(?:version|_tag|image|^tag)\w*\s*="

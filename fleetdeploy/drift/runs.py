@@ -1,6 +1,5 @@
 """Updates a baseline with what finished runs declared, by their records on the agent, whoever ran them."""
 
-import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -22,12 +21,13 @@ from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.kinds.service.compare import is_only_restarted
 from fleetdeploy.model.declared import ChangeType, Declared, Effect
 from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.report.headline import run_name
 from fleetdeploy.results.result import RESTORE
 from fleetdeploy.snapshot.fleet import Agent
 from fleetdeploy.text import joined
 
-_DIGEST = re.compile(r"[0-9a-f]{32}")
+_DIGEST = regex(r"[0-9a-f]{32}")
 _OPPOSITES: dict[ChangeType, ChangeType] = {"added": "removed", "removed": "added", "changed": "changed"}
 
 

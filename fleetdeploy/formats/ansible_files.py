@@ -8,9 +8,11 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from fleetdeploy.regex import regex
+
 VAULT, UNSAFE = "__ansible_vault", "__ansible_unsafe"  # as `ansible-inventory` marks those values
 
-_SIGNS = re.compile(
+_SIGNS = regex(
     r"""\A(?:\#!|\$ANSIBLE_VAULT;)
     | ^\[[\w:.-]+\][ \t]*(?:[\#;].*)?$ | ^[^\s\#]+[ \t]+ansible_\w+=
     | ^plugin:[ ] | ^[\w"'.-]+:.*\n(?:[ \t]*(?:\#.*)?\n|[ ].*\n)*?[ ]{1,4}(?:hosts|children):

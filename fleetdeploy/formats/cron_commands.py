@@ -8,18 +8,19 @@ from fleetdeploy import shell
 from fleetdeploy.formats.crontab import CronJob, essence, split_at_input
 from fleetdeploy.model import paths
 from fleetdeploy.model.watch import CrontabUsers
+from fleetdeploy.regex import regex
 
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""
 _WORD = rf"""(?:{_QUOTED}|[^\s;&|<>()'"\\])+"""
-_TOKEN = re.compile(rf"(?P<joint>&&|\|\||[;&|(])|(?P<sign>\d?[<>]+&?|\))|(?P<word>{_WORD})|\S", re.DOTALL)
-_PIECE = re.compile(rf"""{_QUOTED}|[^'"\\]+""", re.DOTALL)
-_EXPORT = re.compile(rf"export HOME=(?P<home>{_WORD}) ?; ?", re.DOTALL)
-_HOME_VARIABLE = re.compile(r"(?<!\\)(?:\$HOME(?!\w)|\$\{HOME\})")
-_OPTION_OR_NAME = re.compile(r"[\w-]+=")
+_TOKEN = regex(rf"(?P<joint>&&|\|\||[;&|(])|(?P<sign>\d?[<>]+&?|\))|(?P<word>{_WORD})|\S", re.DOTALL)
+_PIECE = regex(rf"""{_QUOTED}|[^'"\\]+""", re.DOTALL)
+_EXPORT = regex(rf"export HOME=(?P<home>{_WORD}) ?; ?", re.DOTALL)
+_HOME_VARIABLE = regex(r"(?<!\\)(?:\$HOME(?!\w)|\$\{HOME\})")
+_OPTION_OR_NAME = regex(r"[\w-]+=")
 
 Meaning = tuple[tuple[str, str], ...]
 
-_WITH_OWNER = re.compile(r"(?P<name>.+) \(agent (?P<agent>\S+)\)")
+_WITH_OWNER = regex(r"(?P<name>.+) \(agent (?P<agent>\S+)\)")
 
 
 def uses_home(command: str) -> bool:

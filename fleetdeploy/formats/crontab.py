@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.text import joined, unquoted
 
 MAX_BYTES = 4 << 20
@@ -20,30 +21,30 @@ _MOST_COMMENTS = 40  # that go with one line
 _NICKNAMES = ("@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 
 _SCHEDULE = r"[ \t]*(?P<schedule>-?@\w+|-?[\d*~][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+"
-_USER_JOB = re.compile(_SCHEDULE + r"(?P<command>[^ \t].*)", re.DOTALL)
-_SYSTEM_JOB = re.compile(_SCHEDULE + r"(?P<user>[^ \t]+)[ \t]+(?P<command>[^ \t].*)", re.DOTALL)
-_VARIABLE = re.compile(r"""[ \t]*(["']?)(?P<name>[^\s="']+)\1[ \t]*=[ \t]*(?P<value>.*)""", re.DOTALL)
+_USER_JOB = regex(_SCHEDULE + r"(?P<command>[^ \t].*)", re.DOTALL)
+_SYSTEM_JOB = regex(_SCHEDULE + r"(?P<user>[^ \t]+)[ \t]+(?P<command>[^ \t].*)", re.DOTALL)
+_VARIABLE = regex(r"""[ \t]*(["']?)(?P<name>[^\s="']+)\1[ \t]*=[ \t]*(?P<value>.*)""", re.DOTALL)
 
 # Our name has a mark on each side: a lone mark would pass to the next job when someone deletes its line.
 OPENING_MARK = "# fleetdeploy: "
 CLOSING_MARK = "# end fleetdeploy: "
-_OTHER_TOOLS_MARK = re.compile(r"#(?:Ansible| Puppet Name): (?P<name>.+)")
+_OTHER_TOOLS_MARK = regex(r"#(?:Ansible| Puppet Name): (?P<name>.+)")
 
-_SHELL_PIECE = re.compile(
+_SHELL_PIECE = regex(
     r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?P<comment>[ \t]+#.*)|(?P<space>[ \t]+)|['"].*""", re.DOTALL
 )
-_UNESCAPED_PERCENT = re.compile(r"(?<!\\)(?:\\\\)*%")
+_UNESCAPED_PERCENT = regex(r"(?<!\\)(?:\\\\)*%")
 
 _BOUNDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-_NICKNAME = re.compile(
+_NICKNAME = regex(
     r"@(?:reboot|yearly|annually|monthly|weekly|daily|midnight|hourly|every_minute|every_second|\d+)",
     re.IGNORECASE,
 )
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 
-_SEVEN = re.compile(r"(?:^|[,-])0*7(?:$|[,/-])")
-_DEBIANS_NAMES = re.compile(r"[A-Za-z0-9_-]+")
-_SKIPPED_ELSEWHERE = re.compile(r"#.*|.*\.rpm(?:save|orig|new)", re.DOTALL)
+_SEVEN = regex(r"(?:^|[,-])0*7(?:$|[,/-])")
+_DEBIANS_NAMES = regex(r"[A-Za-z0-9_-]+")
+_SKIPPED_ELSEWHERE = regex(r"#.*|.*\.rpm(?:save|orig|new)", re.DOTALL)
 
 
 @frozen

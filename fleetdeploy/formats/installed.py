@@ -11,11 +11,12 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import python, sources
 from fleetdeploy.formats.locks.hashes import Hashes, labelled
 from fleetdeploy.model.package import THE_ARCHIVE, Lockfile, Origin, Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, to_bytes
 
-_IN_NODE_MODULES = re.compile(r"(?:^|/)node_modules/((?:@[^/]+/)?[^./@][^/]*)/package\.json\Z")
+_IN_NODE_MODULES = regex(r"(?:^|/)node_modules/((?:@[^/]+/)?[^./@][^/]*)/package\.json\Z")
 # pnpm keeps every real folder in .pnpm; npm nests them. Anything deeper is a package's own fixture.
-_INSTALL_PATH = re.compile(
+_INSTALL_PATH = regex(
     r"(?:\.pnpm/[^/]+/node_modules/)?(?:(?:@[^/]+/)?[^/]+/node_modules/)*(?:@[^/]+/)?[^/]+/package\.json"
 )
 _PNPM_RECORD, _PNPM_SETTINGS = ".pnpm/lock.yaml", ".modules.yaml"

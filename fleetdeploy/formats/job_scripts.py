@@ -11,14 +11,15 @@ from fleetdeploy.formats.crontab import split_at_input
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import MASK
 from fleetdeploy.model import paths
+from fleetdeploy.regex import regex
 
 # The last is of a bare name, which is sought in PATH.
 Use = Literal["execute", "read", "write", "enter", "seek"]
 
-_SHELL = re.compile(r"(?:ba|da|a|z|k)?sh")
-_INTERPRETER = re.compile(rf"{_SHELL.pattern}|(?:python|pypy|perl|ruby|php|lua)[\d.]*|node(?:js)?|\.|source")
+_SHELL = regex(r"(?:ba|da|a|z|k)?sh")
+_INTERPRETER = regex(rf"{_SHELL.pattern}|(?:python|pypy|perl|ruby|php|lua)[\d.]*|node(?:js)?|\.|source")
 # After these, the next word is still the script.
-_PLAIN_FLAG = re.compile(r"-[uxlqBOE]+|--login")
+_PLAIN_FLAG = regex(r"-[uxlqBOE]+|--login")
 # Each runs the rest of its words, after its options and this many operands.
 _WRAPPERS = {
     "env": 0, "exec": 0, "nice": 0, "ionice": 0, "nohup": 0, "chronic": 0, "setsid": 0, "time": 0,
@@ -29,9 +30,9 @@ _KEYWORDS = ("if", "for", "while", "until", "case", "eval", "mount")
 _BUILT_IN = (
     "echo", "printf", "true", "false", "exit", "exec", "export", "set", "source", "umask", "ulimit", "time",
 )  # fmt: skip
-_SCRATCH = re.compile(r"/(?:dev|proc|sys)/")
-ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
-_TOKEN = re.compile(
+_SCRATCH = regex(r"/(?:dev|proc|sys)/")
+ASSIGNMENT = regex(r"[A-Za-z_]\w*=.*", re.DOTALL)
+_TOKEN = regex(
     r"""(?P<sign>\d*[<>]+&?|&>+)|(?P<joint>[;&|]+)|(?P<word>(?:\\.|'[^']*'|"(?:[^"\\]|\\.)*"|[^\s;&|<>'"\\(`])+)|\S"""
 )
 _DEEPEST = 3

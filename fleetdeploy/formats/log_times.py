@@ -3,11 +3,13 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+from fleetdeploy.regex import regex
+
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _MONTH = f"(?P<month>{'|'.join(_MONTHS)})"
 _CLOCK = r"(?P<clock>\d\d:\d\d:\d\d)(?:[.,]\d+)?(?: ?(?P<zone>Z\b|UTC|GMT|[+-]\d\d:?\d\d|[+-]\d\d(?!\d)))?"
 _STYLES = [
-    re.compile(style, re.ASCII)
+    regex(style, re.ASCII)
     for style in (
         rf"(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[T ]{_CLOCK}",
         rf"(?P<day>\d\d)[/ -]{_MONTH}[/ -](?P<year>\d{{4}})[: ]{_CLOCK}",

@@ -2,11 +2,13 @@
 
 import re
 
+from fleetdeploy.regex import regex
+
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _READ = _SECONDS | {"w": 7 * 86400}
 _PART = r"(\d{1,9}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?) ?"
 
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([kmgt])(?:i?b)?|b|bytes?)?")
+_SIZE = regex(r"(\d{1,15}(?:\.\d{1,9})?) ?(?:([kmgt])(?:i?b)?|b|bytes?)?")
 
 
 def parse_seconds(text: object) -> float:

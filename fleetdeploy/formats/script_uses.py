@@ -20,6 +20,7 @@ from fleetdeploy.formats.job_scripts import (
     simple_commands,
 )
 from fleetdeploy.model import paths
+from fleetdeploy.regex import regex
 
 _UNKNOWN = "?"  # for a value that can't be told: as a wildcard, it ends a plain path
 _ITSELF = "BASH_SOURCE"  # set in any script, and not in the job's own command
@@ -27,19 +28,19 @@ _DEEPEST, _MOST_SCRIPTS, _MOST_USES, _LONGEST_VALUE = 3, 40, 100, 300
 _PATIENCE = 4  # the commands within which a failed test must end the script, to be no guard
 
 # Packages are watched as such, and the rest comes and goes.
-_NOT_ITS_OWN = re.compile(
+_NOT_ITS_OWN = regex(
     r"/(?:s?bin|lib\w*|usr(?!/local/)|snap|nix|dev|proc|sys|run|var/(?:run|lock|cache))(?:/|$)"
 )
-_NO_SHELL_SCRIPT = re.compile(r"(?:.*/\.[^/]*|.*\.(?:py|rb|pl|php|lua|[cm]?[jt]s|jar|env))", re.DOTALL)
-_LIKE_A_PATH = re.compile(r"(?:~|/?[a-z._][\w.-]*|/Users|/Volumes)/|/[a-z][\w.-]*$")
-_WITHIN_A_WORD = re.compile(
+_NO_SHELL_SCRIPT = regex(r"(?:.*/\.[^/]*|.*\.(?:py|rb|pl|php|lua|[cm]?[jt]s|jar|env))", re.DOTALL)
+_LIKE_A_PATH = regex(r"(?:~|/?[a-z._][\w.-]*|/Users|/Volumes)/|/[a-z][\w.-]*$")
+_WITHIN_A_WORD = regex(
     r"""(?<=[\s'"(])/(?!tmp/|var/tmp/)[a-z][\w.-]*/[^\s'"(),;]+"""
 )  # as in ".backup /b/x.db"
-_LIKE_A_KEY = re.compile(r"[a-z\d][A-Z][\w/+]*[a-z\d][A-Z]")  # base64 has slashes too
-_HERE_DOCUMENT = re.compile(r"""(?ms)<<-?[ \t]*['"\\]?(\w+)['"]?([^\n]*)\n.*?(?:^\t*\1$|\Z)""")
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
-_GROUPING = re.compile(r"[()]|(?<![^\s;])[{}](?![^\s;])")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:\[0])?([^{}]*)\})")
+_LIKE_A_KEY = regex(r"[a-z\d][A-Z][\w/+]*[a-z\d][A-Z]")  # base64 has slashes too
+_HERE_DOCUMENT = regex(r"""(?ms)<<-?[ \t]*['"\\]?(\w+)['"]?([^\n]*)\n.*?(?:^\t*\1$|\Z)""")
+_SUBSTITUTION = regex(r"\$\(([^()]*)\)|`([^`]*)`")
+_GROUPING = regex(r"[()]|(?<![^\s;])[{}](?![^\s;])")
+_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)(?:\[0])?([^{}]*)\})")
 _LEADING = (
     "if",
     "then",
@@ -54,7 +55,7 @@ _LEADING = (
     "readonly",
     "declare",
 )
-_TEST = re.compile(r"test|\[\[?|-[a-zL]")
+_TEST = regex(r"test|\[\[?|-[a-zL]")
 _REMOVING = ("rm", "rmdir", "mount", "umount", "mountpoint")
 _NAMING_NO_FOLDER = ("echo", "printf", "logger", "ssh", "docker", "podman", "for", "case", "mktemp")
 

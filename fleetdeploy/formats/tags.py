@@ -3,20 +3,22 @@
 import re
 import zlib
 
+from fleetdeploy.regex import regex
+
 ECOSYSTEMS = ("container", "actions", "ansible", "terraform", "helm", "nix", "tool")
 
 Order = tuple[tuple[int, ...], int, tuple[int, ...]]
 
 _COMMIT = r"(?=\d*[a-f])[0-9a-f]{7,64}(?![0-9a-z])"
-_NO_VERSION = re.compile(rf"(?:[a-z]+[-_])*g?{_COMMIT}|(?:sha\d*|git|commit)[-:].*|\d{{15,}}")
-_TAG = re.compile(
+_NO_VERSION = regex(rf"(?:[a-z]+[-_])*g?{_COMMIT}|(?:sha\d*|git|commit)[-:].*|\d{{15,}}")
+_TAG = regex(
     r"(?:~>?|\^)?(?P<prefix>\D*?)v?(?:"
     r"(?P<year>20\d\d)(?P<dash>-?)(?P<month>0\d|1[0-2])(?P=dash)(?P<day>[0-3]\d)"
     r"|(?P<release>\d{1,30}(?:\.\d{1,30})*))(?P<rest>.*)"
 )
-_EMPTY_WORDS = re.compile(r"\b(?:version|release|ver|rel)\b|[^a-z<>]")
+_EMPTY_WORDS = regex(r"\b(?:version|release|ver|rel)\b|[^a-z<>]")
 # Of Debian and Ubuntu.
-_CODENAME = re.compile(
+_CODENAME = regex(
     r"\b(?:jessie|stretch|buster|bullseye|bookworm|trixie|forky|duke|sid"
     r"|xenial|bionic|focal|jammy|noble|oracular|plucky|questing|resolute)\b"
 )

@@ -7,9 +7,10 @@ from datetime import date, timedelta
 from functools import cache
 
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-_EVENT = re.compile(r"(?:([A-Za-z,.]+) )?\S+?-(\S+?)([-~])(\S+) (\S+?):(\S+?):(\S+)(?: \S+)?")
+_EVENT = regex(r"(?:([A-Za-z,.]+) )?\S+?-(\S+?)([-~])(\S+) (\S+?):(\S+?):(\S+)(?: \S+)?")
 _SECONDS = {
     "us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800, "month": 2629800,
     "y": 31557600,

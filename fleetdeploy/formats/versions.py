@@ -9,17 +9,18 @@ from typing import Any, Literal, NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from fleetdeploy.formats import tags
+from fleetdeploy.regex import regex
 
 Level = Literal["major", "minor", "patch"]
 
-_SEMVER = re.compile(
+_SEMVER = regex(
     r"v?(?P<release>\d{1,30}(?:\.\d{1,30})*)(?:[-.]?(?P<pre>[0-9A-Za-z][0-9A-Za-z.-]*))?(?:\+.*)?"
 )
-_DEBIAN = re.compile(r"(?:(?P<epoch>\d{1,9}):)?(?P<upstream>\d.*?)(?:-(?P<revision>[^-]*))?")
+_DEBIAN = regex(r"(?:(?P<epoch>\d{1,9}):)?(?P<upstream>\d.*?)(?:-(?P<revision>[^-]*))?")
 _COMPOSER_STAGES = {"dev": 0, "alpha": 1, "a": 1, "beta": 2, "b": 2, "rc": 3, "patch": 5, "pl": 5, "p": 5}
 _DEBIAN_PARTS = 40
-_RPM = re.compile(r"(?:(?P<epoch>\d{1,9}):)?(?P<upstream>[^-]+)(?:-(?P<revision>[^-]*))?")
-_APK = re.compile(
+_RPM = regex(r"(?:(?P<epoch>\d{1,9}):)?(?P<upstream>[^-]+)(?:-(?P<revision>[^-]*))?")
+_APK = regex(
     r"(?P<numbers>\d+(?:\.\d+)*)(?P<letter>[a-z]\d*)?(?P<suffixes>(?:_[a-z]+\d*)*)"
     r"(?:~(?P<commit>[0-9a-f]+))?(?:-r(?P<revision>\d+))?"
 )

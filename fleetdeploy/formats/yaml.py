@@ -19,6 +19,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.line_edits import lines_of
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, to_bytes
 
 MAX_BYTES = 4 << 20
@@ -28,7 +29,7 @@ MAX_CHARACTERS = 32 << 20  # likewise
 
 Route = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
-_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|merge|timestamp|value)")
+_STANDARD_TAG = regex(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|map|seq|merge|timestamp|value)")
 
 
 class LimitError(FormatError):

@@ -15,6 +15,7 @@ from fleetdeploy.errors import HostStateError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.hoststate.folder import SPACE, AgentFolder
 from fleetdeploy.model import paths
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.steps.swap import grouped
 from fleetdeploy.text import joined, to_bytes
@@ -24,8 +25,8 @@ FILES_PER_SCRIPT = 5000
 ROOT = "root"
 
 _FUNCTIONS = SPACE + shell.source("hoststate/copies.sh")
-_PLAIN_NAME = re.compile(r"[\w./@+-]+", re.ASCII)
-_HASH = re.compile(r"(?m)^([0-9a-f]{64}) [ *]?(.*)$")
+_PLAIN_NAME = regex(r"[\w./@+-]+", re.ASCII)
+_HASH = regex(r"(?m)^([0-9a-f]{64}) [ *]?(.*)$")
 
 
 @frozen

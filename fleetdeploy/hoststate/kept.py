@@ -31,15 +31,16 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import Version, versions_in
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Keep
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.snapshot.fleet import Agent
 from fleetdeploy.steps.swap import grouped
 
 _FUNCTIONS = SPACE + shell.source("hoststate/kept.sh")
-_FOLDER = re.compile(r"(kept/(?:now|baseline|[0-9-]{10})|copies(?:/as-[\w.%@-]+)?):")
-_STAGING = re.compile(r"(?m)^(kept/new\.([0-9-]{10})\.[0-9a-f]+):$")
-_FILE = re.compile(r" *(\d+) -\S+ +\d+ +(\d+) +\d+ +(\d+) .* ([0-9a-f]{32})")
-_SUM = re.compile(r"(?m)^\\?([0-9a-f]{64})\b")
+_FOLDER = regex(r"(kept/(?:now|baseline|[0-9-]{10})|copies(?:/as-[\w.%@-]+)?):")
+_STAGING = regex(r"(?m)^(kept/new\.([0-9-]{10})\.[0-9a-f]+):$")
+_FILE = regex(r" *(\d+) -\S+ +\d+ +(\d+) +\d+ +(\d+) .* ([0-9a-f]{32})")
+_SUM = regex(r"(?m)^\\?([0-9a-f]{64})\b")
 _FEWEST_FOR_AN_ARCHIVE = 20
 
 

@@ -21,9 +21,10 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPatterns, escape_path
 from fleetdeploy.model.snapshot import CRONTAB, AgentState, Fields
 from fleetdeploy.model.watch import BUILT_IN_IGNORE
+from fleetdeploy.regex import regex
 from fleetdeploy.results.proposal import Proposal
 
-_OF_THE_SYSTEM = re.compile(
+_OF_THE_SYSTEM = regex(
     r"/(?:s?bin|lib\d*|usr(?!/local/)|dev|proc|sys|run|tmp|var/(?:run|lock|log|tmp))(?:/|$)"
 )
 _WRITERS = ("touch", "tee")
@@ -88,8 +89,8 @@ _IS_RUN, _IS_DATA = "a job or a unit uses it", "by its name, it holds data"
 _IS_NEEDED, _IS_MEMORY = "a job may need it", "only its loss is told"
 _A_DATABASE, _TOO_LARGE, _GROWS = "a database", "too large", "a program fills it"
 _IS_WRITTEN = "a job writes it"
-_INTERPRETER = re.compile(r"(.*)/bin/python[\d.]*")
-_SHARED = re.compile(r"/(?:etc(?:/.*)?|usr/local(?:/\w+)?|var(?:/\w+)?|home|Users|opt|srv|mnt|media)?")
+_INTERPRETER = regex(r"(.*)/bin/python[\d.]*")
+_SHARED = regex(r"/(?:etc(?:/.*)?|usr/local(?:/\w+)?|var(?:/\w+)?|home|Users|opt|srv|mnt|media)?")
 _DEEPEST_PART, _MOST_VITAL = 3, 20  # in one folder
 # What a runtime rewrites every day beside its memory: notes on its user, plans, and tokens that it refreshes.
 _RUNTIMES_OWN = {

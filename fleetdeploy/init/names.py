@@ -10,6 +10,7 @@ from fleetdeploy.kinds.file.listing import Entry
 from fleetdeploy.kinds.file.natures import is_script
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
+from fleetdeploy.regex import regex
 
 NEVER_ENTERED = (".git", "node_modules", "__pycache__", "site-packages", ".cache", ".*_cache", ".npm", ".tox")
 ALWAYS_IGNORED = ("*.log", "*.log.[0-9]*", "*.pid", "*.sock", "*.pyc", ".*.sw[op]", "nohup.out", ".DS_Store")
@@ -38,14 +39,14 @@ CHURNING_CREDENTIALS = (
     ".docker/config.json", ".kube/config",
 )  # fmt: skip
 
-_PERSONAL = re.compile(
+_PERSONAL = regex(
     r"(?i)applications|desktop|documents|downloads?|dropbox|library|mail(?:dir)?|media|movies|music|photos"
     r"|pictures|videos|snap|go|(?:ana|mini|micro)(?:conda|forge|mamba)\d?|lost\+found|te?mp|caches?|trash"
 )
-_SCRATCH = re.compile(r"(?i)(?:.*[._-])?(?:caches?|logs?|te?mp|backups?|dumps|spool|sessions|trash)")
-_OUTPUT = re.compile(r"(?i)(?:.*[._-])?(?:log|(?:std)?(?:out|err)|output|errors?|lock|te?mp)(?:\.txt)?")
-_DATABASE = re.compile(r".*\.(?:db|sqlite3?|rdb|aof|duckdb)", re.DOTALL)
-_CONFIG = re.compile(r"\.env(?:\.(?:local|prod|production))?|(?:config|settings)\.(?:json5?|ya?ml|toml|ini)")
+_SCRATCH = regex(r"(?i)(?:.*[._-])?(?:caches?|logs?|te?mp|backups?|dumps|spool|sessions|trash)")
+_OUTPUT = regex(r"(?i)(?:.*[._-])?(?:log|(?:std)?(?:out|err)|output|errors?|lock|te?mp)(?:\.txt)?")
+_DATABASE = regex(r".*\.(?:db|sqlite3?|rdb|aof|duckdb)", re.DOTALL)
+_CONFIG = regex(r"\.env(?:\.(?:local|prod|production))?|(?:config|settings)\.(?:json5?|ya?ml|toml|ini)")
 
 
 def never_entered(path: str) -> str | None:

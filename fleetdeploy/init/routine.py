@@ -9,11 +9,12 @@ from fleetdeploy.kinds.differences import lines_of
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import SYSTEM_PACKAGES
+from fleetdeploy.regex import regex
 from fleetdeploy.results.proposal import Proposal, Written
 
 _APTS = ("/usr/bin/unattended-upgrade", "/etc/apt/apt.conf.d/50unattended-upgrades")
 _OTHER_UPGRADERS = ("/etc/dnf/automatic.conf", "/etc/yum/yum-cron.conf", "/etc/apk/autoupdate.conf")
-_UPGRADING_JOB = re.compile(r"\b(?:unattended-upgrade|(?:apt|apt-get|apk|dnf|yum|zypper)\b[^;&|]*\bupgrade)")
+_UPGRADING_JOB = regex(r"\b(?:unattended-upgrade|(?:apt|apt-get|apk|dnf|yum|zypper)\b[^;&|]*\bupgrade)")
 _CERTBOT, _LOGROTATE = "/etc/letsencrypt", "/etc/logrotate.d"
 PATHS = (*_APTS, *_OTHER_UPGRADERS, f"{_CERTBOT}/live", _LOGROTATE)
 

@@ -12,8 +12,9 @@ from fleetdeploy.kinds.file.listing import Entry
 from fleetdeploy.kinds.file.natures import may_be_state
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPatterns
+from fleetdeploy.regex import regex
 
-_DATA = re.compile(r".*\.(?:json|jsonl|ndjson|[ct]sv|txt|xml|rss|ics|pickle|pkl|dat|state|cache)", re.DOTALL)
+_DATA = regex(r".*\.(?:json|jsonl|ndjson|[ct]sv|txt|xml|rss|ics|pickle|pkl|dat|state|cache)", re.DOTALL)
 _SEARCH = ("/usr/local/bin", "/usr/local/sbin")
 _DEEPEST_SCRIPT, _MOST_ASKED = 3, 400
 _OF_ONE_DEPLOY, _LATELY = 600, 8 * 86400  # seconds

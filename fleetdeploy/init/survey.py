@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from fleetdeploy import shell
 from fleetdeploy.errors import CannotLookError
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.connection import Connection
 
 _FUNCTIONS = shell.source("init/survey.sh")
-_RESTART = re.compile(
+_RESTART = regex(
     r"systemctl\s+(?:-\S+\s+)*(?:try-|reload-or-)?restart\s+(?:-\S+\s+)*(\w[\w@.-]*)"
     r"|(?:service|invoke-rc\.d)\s+(?:-\S+\s+)*(\w[\w@.-]*)\s+restart"
 )

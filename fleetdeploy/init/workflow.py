@@ -19,6 +19,7 @@ from fleetdeploy.inventory.json_schema import SCHEMA_NAME, schema_text
 from fleetdeploy.inventory.load import is_ansibles, load_inventory
 from fleetdeploy.inventory.views import FleetView
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap
+from fleetdeploy.regex import regex
 from fleetdeploy.report.commands.init import InitSummary
 from fleetdeploy.resources import INVENTORY_NAME
 from fleetdeploy.results.proposal import Proposal
@@ -26,7 +27,7 @@ from fleetdeploy.snapshot.workspace import Workspace
 
 _WORD = r"[^\s'`\"$\\;&<>|(){}\[\],*?!/=:-][^\s'`\"$\\;&<>|(){}\[\],*?!/=:]*"
 _ADDRESS = r"[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*(?:%\w+)?"
-_TARGET = re.compile(
+_TARGET = regex(
     rf"(?:(?P<name>{_WORD})=)?(?:ssh://)?(?:(?P<user>{_WORD})@)?"
     rf"(?:(?P<bare>{_ADDRESS})|(?:\[(?P<address>{_ADDRESS})\]|(?P<host>{_WORD}))(?::(?P<port>[0-9]{{1,5}}))?)/?"
 )

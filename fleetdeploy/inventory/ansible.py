@@ -25,6 +25,7 @@ from fleetdeploy.inventory.ansible_variables import VariableFiles, as_written, s
 from fleetdeploy.inventory.inventory import AnsibleFleet, FromAnsible
 from fleetdeploy.inventory.schema import AgentOptions
 from fleetdeploy.masking import is_secret_name
+from fleetdeploy.regex import regex
 from fleetdeploy.render.renderer import Renderer, RenderError, is_template
 from fleetdeploy.render.values import is_on
 from fleetdeploy.text import from_bytes, printable, unquoted
@@ -43,7 +44,7 @@ _LISTING_SETTINGS = {
     "ANSIBLE_FORCE_COLOR": "false",
     "ANSIBLE_NOCOLOR": "true",
 }
-_LEFT_OUT = re.compile(
+_LEFT_OUT = regex(
     r"\[WARNING\]: +(?:\* )?(?:Skipping|Failed to (?:parse|load)|Unable to parse|Found .* not a directory)"
 )
 

@@ -1,7 +1,6 @@
 """The kind `checkout`: the commit and the branch of each git working tree among the watched files."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -17,13 +16,14 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import PRESENCE
 from fleetdeploy.model.snapshot import LISTING, AgentState, Fields, Section
 from fleetdeploy.model.watch import Named
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.text import joined
 
 KIND_NAME, SOURCE = "checkout", "checkouts"
 
 _FUNCTIONS = shell.source("kinds/checkout.sh")
-_ANSWER = re.compile(r"(?:([0-9a-f]{40}|[0-9a-f]{64})\s*|unborn)\n(?:refs/(?:heads/)?(.{1,255}))?")
+_ANSWER = regex(r"(?:([0-9a-f]{40}|[0-9a-f]{64})\s*|unborn)\n(?:refs/(?:heads/)?(.{1,255}))?")
 _SHORT = 10
 
 

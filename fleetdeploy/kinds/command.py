@@ -26,6 +26,7 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.snapshot import AgentState, Fields, Records, Section
 from fleetdeploy.model.watch import ConfigFile, Named
+from fleetdeploy.regex import regex
 from fleetdeploy.remote import commands
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import decode_file, from_bytes
@@ -33,7 +34,7 @@ from fleetdeploy.text import decode_file, from_bytes
 _FUNCTIONS = commands.FUNCTIONS + shell.source("kinds/command.sh")
 _MOST_BYTES, _MOST_LINES, _WIDEST_LINE = 4_000_000, 20_000, 300
 _KEPT_ERROR_BYTES = 2000  # as in command.sh
-_PADDING = re.compile(r"""("[^"]*"|(?<!\w)'[^']*')|[ \t]+""")
+_PADDING = regex(r"""("[^"]*"|(?<!\w)'[^']*')|[ \t]+""")
 
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """The losses that a change may be, and the tests for those that several kinds share."""
 
-import re
 from collections.abc import Collection
 from typing import Literal
 
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 Loss = Literal[
     "removed",
@@ -40,7 +40,7 @@ Loss = Literal[
     "halved",
 ]
 
-_DROP_IN = re.compile(r"[^/]*\b(?:service|timer|socket|path)\.d/[^/]+$")
+_DROP_IN = regex(r"[^/]*\b(?:service|timer|socket|path)\.d/[^/]+$")
 
 
 def is_disabled(before: Fields, after: Fields, fields: Collection[str]) -> bool:

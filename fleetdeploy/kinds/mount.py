@@ -16,15 +16,16 @@ from fleetdeploy.kinds.scan import Collector, Scan
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import AgentState, Fields, Section
 from fleetdeploy.model.watch import Named
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 _NAME, _SOURCE = "mount", "mounts"
 _FUNCTIONS = shell.source("kinds/mount.sh")
 
-_LINUX_ROW = re.compile(r"(?m)^\d+ \d+ \S+ (\S+) (/\S*) (\S+)(?: \S+)*? - (\S+) (\S*) (\S*)")
-_BSD_ROW = re.compile(r"(?m)^(.+?) on (/.*?) (?:type (\S+) )?\((.*)\)$")
-_PASSING_TYPES = re.compile(r"nsfs|rpc_pipefs|fuse\.(?:gvfsd-fuse|portal|lxcfs|snapfuse|.*AppImage)")
-_PASSING_PLACES = re.compile(
+_LINUX_ROW = regex(r"(?m)^\d+ \d+ \S+ (\S+) (/\S*) (\S+)(?: \S+)*? - (\S+) (\S*) (\S*)")
+_BSD_ROW = regex(r"(?m)^(.+?) on (/.*?) (?:type (\S+) )?\((.*)\)$")
+_PASSING_TYPES = regex(r"nsfs|rpc_pipefs|fuse\.(?:gvfsd-fuse|portal|lxcfs|snapfuse|.*AppImage)")
+_PASSING_PLACES = regex(
     r"""/(?:proc|sys|run|var/run|snap|var/snap)/.*  # the kernel's, logins', credentials and snaps
     | /dev/(?!shm$).*
     | /var/lib/(?:docker|containers|containerd|kubelet|rancher|lx[cd]|incus|snapd|schroot|machines)/.*
@@ -38,7 +39,7 @@ _PASSING_PLACES = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # The kernel or the server chooses these anew at each mounting.
-_PASSING_OPTIONS = re.compile(
+_PASSING_OPTIONS = regex(
     r"(?:\w*addr|mountport|port|[rw]size|[rw]?fd|pgrp|pipe_ino|\w+dir\+?|subvolid|uuid|nr_inodes|pass\w*|secret)=.*"
     r"|r[ow]|read-only|mounted by .*|(?:writes|reads): .*"
 )

@@ -8,7 +8,6 @@ as such a loss.
 """
 
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
@@ -20,12 +19,13 @@ from fleetdeploy.kinds.fields import ASIDE, LOCAL, VOLATILE, Field
 from fleetdeploy.kinds.last_runs import LAST_RUN
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 OBSTACLE = "obstacle"
 
 _FUNCTIONS = shell.source("kinds/needs.sh")
-_LISTED = re.compile(
+_LISTED = regex(
     r"(?m)^(\S)([-rwxsStT]{9})(\S?) +(\d{1,10}) +(\d{1,10}) +(\d{1,10}) +"
     r"(?:\d+, *)?(?:0x)?[\da-f]+ +\S+ +\S+ +\S+ (.*)$"
 )

@@ -12,13 +12,14 @@ from urllib.parse import quote, quote_plus
 
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking.suspects import Span
+from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes
 
 SHORTEST_SECRET = 4
 # The base64 of a shorter one has too few characters that are its alone.
 _SHORTEST_WITHIN_BASE64 = 8
 
-_WORD_EDGE = re.compile(r"(?<![^\W_])|(?![^\W_])")
+_WORD_EDGE = regex(r"(?<![^\W_])|(?![^\W_])")
 
 
 def spellings_of(values: Iterable[str]) -> set[str]:

@@ -21,6 +21,7 @@ from fleetdeploy.masking.suspects import (
     suspect_spans,
 )
 from fleetdeploy.masking.values import FileSecrets, file_secrets, is_secret
+from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes
 
 MASK = "***"
@@ -28,16 +29,16 @@ MASK = "***"
 _SHORTEST_PRIVATE = 6
 _MOST_FILE_SECRETS = 10_000
 _MOST_SOUGHT_ONE_BY_ONE = 200
-_WORD = re.compile(r".{,7}|[A-Za-z_-]{,19}|[A-Z_]+")  # as in POSTGRES_PASSWORD=postgres, or a variable's name
+_WORD = regex(r".{,7}|[A-Za-z_-]{,19}|[A-Z_]+")  # as in POSTGRES_PASSWORD=postgres, or a variable's name
 
 _BLOCK = hashlib.sha256().block_size
-_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
+_QUOTED = regex(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _KEY_LINE = r"-----{} [A-Z ]{{0,40}}PRIVATE KEY[A-Z ]{{0,10}}-----"
-_PRIVATE_KEY = re.compile(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
+_PRIVATE_KEY = regex(rf"(?s)({_KEY_LINE.format('BEGIN')})(.*?)({_KEY_LINE.format('END')}|\Z)")
 
 
 # A word stands alone if it is no part of a longer name or of a path.
-_STARTS_ALONE, _ENDS_ALONE = re.compile(r"(?<![\w./-])|(?<=\s-[A-Za-z])"), re.compile(r"(?![\w/-]|\.\w)")
+_STARTS_ALONE, _ENDS_ALONE = regex(r"(?<![\w./-])|(?<=\s-[A-Za-z])"), regex(r"(?![\w/-]|\.\w)")
 
 
 @lru_cache(maxsize=256)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from fleetdeploy.masking.values import is_path, is_reference, is_secret, is_secret_name, snake_case
+from fleetdeploy.regex import regex
 
 Span = tuple[int, int]
 
@@ -37,7 +38,7 @@ _OVER_LINES = (
 # A name and its value are separate patterns, so that an innocent value can hold a further NAME=secret.
 # Compiling all would take much of a short command's time, so many are compiled only once they may match.
 _NAMED_VALUES = [
-    (re.compile(name), value)
+    (regex(name), value)
     for name, value in (
         (rf"{_LINE_START}{_NAME}(?::[ \t]+|[ \t]+=[ \t]*|=[ \t]+|=(?=\S*+\r?$))", _REST_OF_LINE),
         (
@@ -59,8 +60,8 @@ _NAMED_VALUES = [
         (rf"""(?<=[\s=]["']){_NAME}=""", r"""(?P<secret>[^\s"'][^"']{0,20000}+)(?=["'])"""),
     )
 ]
-_KEY_LINE = re.compile(rf"(?m)^(?P<indent>[ \t]*+)(?:- )?{_NAME}(?::(?!\S)|[ \t]*=)(?P<first>.*)")
-_WHOLE_LINE = re.compile(r"[^\r\n]+")
+_KEY_LINE = regex(rf"(?m)^(?P<indent>[ \t]*+)(?:- )?{_NAME}(?::(?!\S)|[ \t]*=)(?P<first>.*)")
+_WHOLE_LINE = regex(r"[^\r\n]+")
 
 # Each with its start, up to where it goes on to a later option.
 _BY_POSITION = [
@@ -93,7 +94,7 @@ _BY_POSITION = [
         r"(?:hc-ping\.com|nosnch\.in|cronitor\.link|ntfy\.sh)/(?P<secret>[\w/-]+)",
     )
 ]
-_BY_SHAPE = re.compile(
+_BY_SHAPE = regex(
     # A host key's fingerprint and a public key are there to be read.
     r"SHA256:[A-Za-z0-9+/]{43}|\b(?:ssh|ecdsa)-[\w@.-]{1,60} AAAA[A-Za-z0-9+/]+"
     r"|(?P<secret>(?<!\d)\d{6,12}:[\w-]{30,}"
@@ -104,26 +105,26 @@ _BY_SHAPE = re.compile(
     # A long run of mixed capitals, small letters and digits is a key, whatever stands before it.
     r"|(?<![A-Za-z0-9+])(?=[A-Za-z+]*+\d)(?=[A-Z0-9+]*+[a-z])(?=[a-z0-9+]*+[A-Z])[A-Za-z0-9+]{32,}={0,2})"
 )
-_URL = re.compile(r"""(?i:https?)://[^\s"'<>]+""")
-_OPAQUE_URL_PART = re.compile(
+_URL = regex(r"""(?i:https?)://[^\s"'<>]+""")
+_OPAQUE_URL_PART = regex(
     r"(?<=[/=])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|(?=[A-Za-z]*+\d)[A-Za-z0-9]{20,}+)"
 )
 # As in `cat: secret.sh: Permission denied`.
-_SYSTEM_ERROR = re.compile(
+_SYSTEM_ERROR = regex(
     rf"(?mi)(?<=: )(?:{'|'.join(re.escape(os.strerror(code)) for code in errno.errorcode)}"
     r"|(?:command )?not found|not a regular file)(?=[;,)]|\r?$)"
 )
 # nsswitch's sources, and the commands after sudoers' tags.
-_NO_PASSWORD = re.compile(
+_NO_PASSWORD = regex(
     r"(?m)passwd(?:_compat)?:(?:[ \t]+(?:files|compat|systemd|sss|ldap|nis|nisplus|db|winbind|cache"
     r"|extrausers|altfiles|mymachines|\[[!\w= ]+\]))+[ \t]*(?:#.*)?\r?$"
     r"|NOPASSWD:[ \t]+(?:[/!\\]|(?:[A-Z_]+:?|sudoedit)(?![^\s,]))"
     r"|(?:(?<=[),=] )|(?<=[)=]))PASSWD:[ \t]+(?:/(?:usr|s?bin|opt)/|ALL(?![^\s,]))"
 )
-_DUMPED_VARIABLE = re.compile(rf"{_LINE_START}[A-Z][A-Z0-9_]*=(?P<secret>[^\r\n]{{8,}})")
-_ASSIGNED = re.compile(rf"{_LINE_START}(?P<name>\w{{2,80}}+)=(?P<value>[^\r\n]+)")
-_BARE_WORD = re.compile(r"""(?<=[ \t])["']?(?P<secret>[A-Za-z][A-Za-z0-9]{7,63}+)["']?(?![^\s;|&)])""")
-_CALLS_ITSELF_ONE = re.compile(
+_DUMPED_VARIABLE = regex(rf"{_LINE_START}[A-Z][A-Z0-9_]*=(?P<secret>[^\r\n]{{8,}})")
+_ASSIGNED = regex(rf"{_LINE_START}(?P<name>\w{{2,80}}+)=(?P<value>[^\r\n]+)")
+_BARE_WORD = regex(r"""(?<=[ \t])["']?(?P<secret>[A-Za-z][A-Za-z0-9]{7,63}+)["']?(?![^\s;|&)])""")
+_CALLS_ITSELF_ONE = regex(
     r"(?i)(?:(?<!by)(?<!com)pass(?:w[o0]?r?d)?|s[e3]cr[e3]t|pwd)\d*(?<!\D\d)$|(?:passw[o0]?r?d|s[e3]cr[e3]t)\d$"
 )
 
@@ -253,7 +254,7 @@ _DIRECTIVES = (
     rf"{_START}(?P<name>\w{{1,40}}+(?>[.-]\w{{1,40}}+){{1,12}}+)[:=](?P<secret>[^\s/:=][^\r\n]*+)",
     r"""(?<![\w.$-])(?P<name>[\w-]{2,80}+)[ \t]+(?P<secret>"[^"\s]{1,400}+")(?=[ \t]*;)""",
 )
-_HOLDS_ONE = re.compile(
+_HOLDS_ONE = regex(
     r"(?:passw(?:or)?d|pass_?phrase|secret|token|psk|credentials?|community"
     r"|(?:^|_|root|bind|admin)pw|(?:^|_)pwd|(?<!by)(?<!com)"
     r"(?<!proxy_)(?<!cgi_)(?<!wsgi_)(?<!grpc_)(?<!cached_)pass"
@@ -299,8 +300,8 @@ _BY_COLUMN = (
     r"-----BEGIN OpenVPN Static key V1-----(?P<secret>[\s\da-f]+)",
 )
 _ACL_RULES = rf"(?:{_START}user|\b(?i:ACL SETUSER))[ \t]+\S+[ \t][^\n]*+"  # redis
-_ACL_PASSWORD = re.compile(r"(?<=[ \t]>)\S+")
-_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
+_ACL_PASSWORD = regex(r"(?<=[ \t]>)\S+")
+_LINE = regex(r"\S(?:[^\r\n]*\S)?")
 
 
 def directive_spans(text: str) -> Iterator[Span]:

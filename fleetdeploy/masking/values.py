@@ -5,22 +5,19 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
-_SECRET_WORDS = re.compile(
+_SECRET_WORDS = regex(
     r"passw(?:or)?d|passphrase|secret|token(?!iz)|credential|apikey|accesskey|authkey|privatekey|webhook"
     r"|(?:^|_)(?:keys?|pwd|pw|pat|psk|auth|authorization|bearer|cookie|sig|signature|salt|dsn)\d*(?:_|$)"
     r"|(?<!by)(?<!com)(?<!ssh_ask)pass\d*(?:_|$)"
 )
-_ABOUT_A_SECRET = re.compile(
+_ABOUT_A_SECRET = regex(
     r"_(?:file|path|dir|name|type|command|cmd|sock|stdin|ttl|timeout|length)$|^proxy_pass$"
     r"|(?:public|pub|sort|primary|cache|host|routing|authorized)_keys?$"
 )
-_REFERENCE = re.compile(
-    r"\$[A-Z_][A-Z0-9_]*|\$\{\w+\}|\$\(.*|`.*|(?i:true|false|yes|no|none|null)|[|>][+-]?|"
-)
-_PATH = re.compile(
-    r"(?:~|\.{1,2}|\$\{?\w+\}?|\{\{[^{}]*\}\}|/[A-Z]?[a-z_.][a-z0-9_.-]*|\.ssh)(?:/[^/\n+=]+)+"
-)
+_REFERENCE = regex(r"\$[A-Z_][A-Z0-9_]*|\$\{\w+\}|\$\(.*|`.*|(?i:true|false|yes|no|none|null)|[|>][+-]?|")
+_PATH = regex(r"(?:~|\.{1,2}|\$\{?\w+\}?|\{\{[^{}]*\}\}|/[A-Z]?[a-z_.][a-z0-9_.-]*|\.ssh)(?:/[^/\n+=]+)+")
 
 
 def snake_case(name: str) -> str:
@@ -55,18 +52,18 @@ def _bare(value: str) -> str:
     return re.sub(r"^(?i:bearer|basic|token) +", "", value.strip("\"'\\, \t"))
 
 
-_HARMLESS_SETTING = re.compile(
+_HARMLESS_SETTING = regex(
     r"(?:^|_)(?:models?|providers?|fallbacks|mode|level|type|kind|format|version|timezone|tz|locale|language"
     r"|theme|enabled|disabled|every|interval|timeout|schedule|restart|policy|backend|bind|thinking|effort"
     r"|wanted_by|after|wants|requires|on_calendar)$"
 )
-_QUANTITY = re.compile(
+_QUANTITY = regex(
     r"(?:^|_)(?:port|max|min|limit|size|count|timeout|interval|retries|workers|threads|dims?|dimensions?"
     r"|tokens|chars|bytes|length|window|ms|secs?|seconds|minutes|hours|days|ttl|version)(?:_|$)"
 )
-_PRIVATE = re.compile(r"(?:^|_)(?:env|environment|headers|pin|code|passcode|otp|cv[cv]|seed|phone)(?:_|$)")
-_WORD = re.compile(r"[\w./:+-]{0,64}", re.ASCII)
-_SMALL_NUMBER = re.compile(r"-?\d{1,3}(?:\.\d{1,4})?")
+_PRIVATE = regex(r"(?:^|_)(?:env|environment|headers|pin|code|passcode|otp|cv[cv]|seed|phone)(?:_|$)")
+_WORD = regex(r"[\w./:+-]{0,64}", re.ASCII)
+_SMALL_NUMBER = regex(r"-?\d{1,3}(?:\.\d{1,4})?")
 _FLAGS = ("true", "false", "yes", "no", "on", "off")
 
 
@@ -99,28 +96,28 @@ def may_be_secret_key(route: Sequence[str]) -> bool:
 
 _SHORTEST_PASSWORD, _SHORTEST_MIXED, _SHORTEST_WORD, _SHORTEST_PRIVATE = 4, 6, 8, 12
 
-_PASSWORD = re.compile(r"pass|(?:^|_)(?:pwd?|pin|psk|secret)$")
+_PASSWORD = regex(r"pass|(?:^|_)(?:pwd?|pin|psk|secret)$")
 # Commands and paths are full of these, and rules match on them.
-_PLAIN_SETTING = re.compile(
+_PLAIN_SETTING = regex(
     r"(?:^|_)(?:env|environment|stage|(?:pg|db)?(?:host|hostname|user|username|database|port|name)|db|login|group"
     r"|server|domain|url|uri|endpoint|address|addr|ip|email|from|to|region|zone|bucket|project|app|namespace"
     r"|image|tag|branch|driver|adapter|engine|connection|mailer|channel|queue|scheme|schema|method|algorithm"
     r"|encryption|charset|lang|locale|timezone|tz|scope|type|mode|level|provider|model|version|header|prefix"
     r"|file|dir|path|expiry|expires|at|ttl|timeout)s?$"
 )
-_SEPARATORS = re.compile(r"[_.@:/, +-]+")
-_PLAIN_PIECE = re.compile(
+_SEPARATORS = regex(r"[_.@:/, +-]+")
+_PLAIN_PIECE = regex(
     r"\d*|(?:[a-z]{1,19}|[A-Z]{1,19})\d{,3}|[a-z]{,9}\d{1,3}[a-z]{1,2}|\d{1,4}[A-Z]|utf8mb\d"
     r"|[a-z]{,12}(?:[A-Z][a-z]{2,12}){1,4}\d?"
 )
-_HOST = re.compile(r"(?:[a-z\d_.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,}(?::\d{1,5})?")
-_NEVER = re.compile(
+_HOST = regex(r"(?:[a-z\d_.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,}(?::\d{1,5})?")
+_NEVER = regex(
     r"(?i)true|false|none|null|enabled|disabled|localhost|password|required|optional|default"
     r"|(?-i:/[A-Z]?[a-z\d_.-]*)"
     r"|\d{1,3}(?:\.\d{1,3}){1,3}(?::\d{1,5})?|\d{4}-\d\d-\d\d[\dTZ :.+-]*"
     r"|\d{1,4} ?(?:[smhd]|ms|[kmg]i?b?)|\W*"
 )
-_WORDS = re.compile(r".{,5}|[A-Za-z_ -]{,19}|[A-Z_]+|\d+")
+_WORDS = regex(r".{,5}|[A-Za-z_ -]{,19}|[A-Z_]+|\d+")
 
 
 @frozen

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-_HOME_PREFIX = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
+from fleetdeploy.regex import regex
+
+_HOME_PREFIX = regex(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
 
 
 def after_home(path: str) -> str | None:

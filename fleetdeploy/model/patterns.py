@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase, translate
 from functools import cached_property, lru_cache
 from itertools import count
-
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model import paths
@@ -25,7 +24,18 @@ def escape_path(path: str) -> str:
     return re.sub(r"[\\\[\]*?]|^[!#]| $", r"\\\g<0>", path)
 
 
-_compiled = lru_cache(maxsize=4096)(re.compile)
+@lru_cache(maxsize=4096)
+def _expression(glob: str) -> re.Pattern[str]:
+    """Raises ValueError."""
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern  # slow to import
+
+    # pathspec lets a final `*` or `**` match the folder above, or any depth; `?*` is exactly one name.
+    exact = re.sub(r"(?<![^/])\*$", "?*", re.sub(r"(?<![^/])\*\*$", "**/*", glob))
+    exact = re.sub(r"^[#!]", r"\\\g<0>", exact).replace("\n", _LINE_BREAK_STAND_IN)
+    with suppress(ValueError, re.error):
+        if expression := GitIgnoreSpecPattern.pattern_to_regex(exact)[0]:
+            return re.compile(expression)
+    raise ValueError("a `[` is not closed, or it ends in a backslash")
 
 
 @frozen
@@ -34,7 +44,6 @@ class PathPattern:
     anchored: bool
     negated: bool
     folders_only: bool
-    expression: str
     needed: str  # a text that every match holds, which spares compiling most expressions
 
     @property
@@ -46,7 +55,7 @@ class PathPattern:
         if (self.folders_only and not is_folder) or self.needed not in path:
             return False
         subject = path[1:] if "/" in self.glob else path.rpartition("/")[2]
-        return bool(_compiled(self.expression).fullmatch(subject.replace("\n", _LINE_BREAK_STAND_IN)))
+        return bool(_expression(self.glob).fullmatch(subject.replace("\n", _LINE_BREAK_STAND_IN)))
 
 
 @lru_cache(maxsize=4096)
@@ -63,20 +72,11 @@ def compile_pattern(text: str, home: str) -> PathPattern:
     if anchored:
         relative = glob if in_home is None else in_home
         glob = paths.normal(relative if relative.startswith("/") else f"{escape_path(home)}/{relative}")
-    # pathspec lets a final `*` or `**` match the folder above, or any depth; `?*` is exactly one name.
-    exact = re.sub(r"(?<![^/])\*$", "?*", re.sub(r"(?<![^/])\*\*$", "**/*", glob))
-    exact = re.sub(r"^[#!]", r"\\\g<0>", exact).replace("\n", _LINE_BREAK_STAND_IN)
     is_plain = not re.search(r"[\[\\]", glob)
-    try:
-        expression, _ = GitIgnoreSpecPattern.pattern_to_regex(exact)
-        if expression and not is_plain:
-            _compiled(expression)
-    except (ValueError, re.error):
-        expression = None
-    if expression is None:
-        raise ValueError("a `[` is not closed, or it ends in a backslash")
+    if not (is_plain and glob.strip("/").strip()):
+        _expression(glob)
     needed = max(re.split(r"[*?/\s]", glob), key=len) if is_plain else ""
-    return PathPattern(glob, anchored, negated, folders_only, expression, needed)
+    return PathPattern(glob, anchored, negated, folders_only, needed)
 
 
 class PathPatterns:

@@ -15,12 +15,13 @@ from fleetdeploy.errors import FleetError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.inventory.schema import NotifyOptions
 from fleetdeploy.masking import MASK, Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.process_groups import started
 from fleetdeploy.store.store import KEY_VARIABLE
 from fleetdeploy.text import from_bytes, printable
 
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
-_URL = re.compile(r"(?<=://)\S+")
+_VARIABLE = regex(r"\$(?:(\w+)|\{(\w+)\})")
+_URL = regex(r"(?<=://)\S+")
 _SHORTEST_SECRET = 8
 
 

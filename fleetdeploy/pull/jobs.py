@@ -24,12 +24,13 @@ from fleetdeploy.model.snapshot import CRONTAB, Fields
 from fleetdeploy.pull.merging import ConflictError
 from fleetdeploy.pull.request import Wanted
 from fleetdeploy.pull.taking import OwnStep, Taken, Taking, diff_of
+from fleetdeploy.regex import regex
 from fleetdeploy.steps.cron import CronStep
 from fleetdeploy.steps.target import StepFailedError
 from fleetdeploy.text import joined, to_bytes
 
 # These only start the program that a job is about.
-_STARTERS = re.compile(
+_STARTERS = regex(
     r"(?:ba|da|z)?sh|python[\d.]*|node|perl|php|ruby|env|exec|nice|ionice|nohup|sudo|chronic|timeout|flock|uv|run"
 )
 _PREPARES = ("cd", "export", ".", "source", "sleep", "test", "[", "umask")

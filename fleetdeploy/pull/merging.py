@@ -18,13 +18,14 @@ from fleetdeploy.formats.line_diff import LineMatcher
 from fleetdeploy.frozen import frozen
 from fleetdeploy.lint.comments import TAG
 from fleetdeploy.pull.values import OwnValues, as_template, standing_for
+from fleetdeploy.regex import regex
 from fleetdeploy.render.syntax import Syntax
 
 Texts = Mapping[Path, str]
 
-_MARK = re.compile("\ue0f0([0-9]+)\ue0f1")
+_MARK = regex("\ue0f0([0-9]+)\ue0f1")
 _TOKEN = r"\d+|[^\W\d_]+|.|\n"
-_OPENS, _CLOSES = re.compile(r"\{%[-+]?\s*(?:if|for)\b"), re.compile(r"\{%[-+]?\s*end(?:if|for)\b")
+_OPENS, _CLOSES = regex(r"\{%[-+]?\s*(?:if|for)\b"), regex(r"\{%[-+]?\s*end(?:if|for)\b")
 _ALIKE = 0.5
 _LOOK_AHEAD = 30
 

@@ -24,6 +24,7 @@ from fleetdeploy.pull.draft import Draft, RefusedError
 from fleetdeploy.pull.merging import ConflictError, Texts, merged
 from fleetdeploy.pull.request import PullRequest
 from fleetdeploy.pull.values import FleetValues, OwnValues, literal_text
+from fleetdeploy.regex import regex
 from fleetdeploy.render.renderer import RenderError, is_template
 from fleetdeploy.results.pulled import Pulled
 from fleetdeploy.snapshot.collect import learn_secrets
@@ -33,8 +34,8 @@ from fleetdeploy.store.documents import DocumentFolder
 from fleetdeploy.store.store import Store
 from fleetdeploy.text import joined
 
-_HARMLESS = re.compile(r""".{0,3}|"?\$(?:\d|[A-Za-z_]+|\{\w+\})"?;*""")
-_A_HEADING = re.compile(r"\s*#+ *Basic [A-Z]?[a-z]+\s*")  # nginx.conf's "# Basic Settings" is no HTTP login
+_HARMLESS = regex(r""".{0,3}|"?\$(?:\d|[A-Za-z_]+|\{\w+\})"?;*""")
+_A_HEADING = regex(r"\s*#+ *Basic [A-Z]?[a-z]+\s*")  # nginx.conf's "# Basic Settings" is no HTTP login
 _MOST_MASKS = 3
 _USE_A_VARIABLE = "give it a variable with a lookup, and pull will write that in its place"
 

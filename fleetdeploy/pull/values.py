@@ -14,17 +14,18 @@ from fleetdeploy.lint.checks import agent_values
 from fleetdeploy.lint.comments import TAG
 from fleetdeploy.lint.fixing import escaped, follows_a_host
 from fleetdeploy.masking import Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.render.renderer import RenderError
 
 # No text holds a NUL, so a pair of them can enclose an expression until the text around it is escaped.
 _EDGE = "\0"
 _SHORTEST_NAME = 3
 # As an agent's name, these tell nothing: a script has them for other reasons.
-_ROLES = re.compile(
+_ROLES = regex(
     r"admin|agent|api|app|backup|box|build|cache|cron|data|deploy|dev|dns|docker|git|home|host|local|logs?|mail"
     r"|main|master|mysql|nas|nginx|node|postgres|prod|proxy|redis|root|server|sync|test|vpn|web|worker|www"
 )
-_STARTS_A_COMMAND = re.compile(r"(?:\A|[\n;|&(`])[ \t]*\Z")
+_STARTS_A_COMMAND = regex(r"(?:\A|[\n;|&(`])[ \t]*\Z")
 
 
 def standing_for(tag: str) -> str:

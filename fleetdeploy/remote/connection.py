@@ -12,6 +12,7 @@ from fleetdeploy.errors import UnreachableError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model import paths
 from fleetdeploy.model.stream import Data, Stream
+from fleetdeploy.regex import regex
 from fleetdeploy.remote import windows
 from fleetdeploy.remote.frames import Frames, Script
 from fleetdeploy.remote.sudo import Call, Sudo
@@ -25,7 +26,7 @@ _SILENCES_IN_ALL = 30
 _SLOWEST_UPLOAD = 20_000  # bytes a second
 
 # What `id` prints. An id may have no name, and a name may have spaces.
-_ACCOUNT = re.compile(r"uid=(\d{1,10})(?:\((.*?)\))? gid=(\d{1,10})(?:.*? groups=(.*))?", re.ASCII)
+_ACCOUNT = regex(r"uid=(\d{1,10})(?:\((.*?)\))? gid=(\d{1,10})(?:.*? groups=(.*))?", re.ASCII)
 
 _GREETING = shell.source("remote/greeting.sh")
 

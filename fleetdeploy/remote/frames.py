@@ -19,7 +19,6 @@ from fleetdeploy.text import from_bytes, to_bytes
 _DECLINED = 98  # the status of `fd_login_only`
 _PRELUDE = shell.source("remote/frames.sh")
 _LAST_FRAME = "finished"
-_MARK = re.compile(rb"\nfd[0-9a-f]{24} ")
 _END = "end of part "
 
 
@@ -125,7 +124,9 @@ class Script:
         """`problem` is the reason to give if the reply is incomplete."""
         mark, frames = f"\n{self._mark} ".encode(), {}
         # By position, so that a huge output is copied only once.
-        starts = [found.end() for found in _MARK.finditer(reply) if found[0] == mark]
+        starts, at = [], 0
+        while (at := reply.find(mark, at)) >= 0:
+            starts.append(at := at + len(mark))
         for opening, closing, end in zip(starts[0::3], starts[1::3], starts[2::3], strict=False):
             name_end = reply.find(b"\0", opening, closing - len(mark))
             status, _, errors = reply[closing : end - len(mark)].partition(b"\n")

@@ -23,7 +23,8 @@ fd_greet() {
   ! fd_has perl || fd_tell perl
   fd_frame account exec id
   fd_frame machine fd_machine
-  fd_frame system exec uname -s
-  fd_frame printf command -v printf
+  if { read -r fd_system </proc/sys/kernel/ostype; } 2>/dev/null && [ "$fd_system" = Linux ]
+  then fd_tell system Linux; else fd_frame system exec uname -s; fi
+  ! fd_open_frame printf || { command -v printf; fd_close_frame 0; }
   fd_frame stat exec stat -c %f /
 }

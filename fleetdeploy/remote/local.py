@@ -18,7 +18,7 @@ _CHUNK = 1 << 16
 class LocalTransport:
     login_needs = None
 
-    def __init__(self, environment: dict[str, str], most_bytes: int = MAX_REPLY_BYTES) -> None:
+    def __init__(self, environment: dict[str, str] | None = None, most_bytes: int = MAX_REPLY_BYTES) -> None:
         """A command that prints over `most_bytes` is stopped. Of its errors, that much of the end is kept."""
         self._environment, self._most_bytes = environment, most_bytes
 
@@ -26,12 +26,16 @@ class LocalTransport:
         """There is nothing to connect to."""
 
     def execute(self, command: str, stdin: Data, deadline: Deadline) -> Reply:
-        if deadline.cancel.is_set():
-            raise UnreachableError("interrupted")
         try:
-            program = Program(["/bin/sh", "-c", command], self._environment)
+            return self.run(["/bin/sh", "-c", command], stdin, deadline)
         except OSError as error:
             raise UnreachableError(f"cannot start a local shell: {error.strerror}") from error
+
+    def run(self, words: Sequence[str], stdin: Data, deadline: Deadline) -> Reply:
+        """Raises OSError if the program can't be started."""
+        if deadline.cancel.is_set():
+            raise UnreachableError("interrupted")
+        program = Program(words, self._environment)
         exchange, problem = Exchange(deadline), None
         exchange.feed(stdin)
         with contextlib.closing(program):
@@ -56,7 +60,7 @@ class LocalTransport:
 class Program:
     """The Channel to a program on this machine. Closing it ends one that still runs, with its children."""
 
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str] | None) -> None:
         pipe = subprocess.PIPE
         # Its own session, so that Ctrl-C reaches us alone and we decide what stops.
         self._process = process = subprocess.Popen(

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from fleetdeploy import shell
 from fleetdeploy.masking import MASK, Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames, Script
 from fleetdeploy.remote.transport import Reply
 from fleetdeploy.text import counted, from_bytes
@@ -29,14 +30,14 @@ _MOST_LINES, _MOST_ERROR_LINES, _LONGEST_LINE = 100, 3, 300
 
 _BARE = r"""[^\s'"$(){}<>|&;!*\[\]]+"""
 # A value enters a script only through `shell`, so it is one word: bare, or in single quotes.
-_IN_A_SCRIPT = re.compile(rf"""fd_[a-z_]+=|(?<=[${{])fd_[a-z_]+|(?:'[^']*'|"'")+|{_BARE}""")
-_IN_A_MESSAGE = re.compile(r"""(?<!\S)(['"`(]?)(\S+?)(['"):,.;]{,2})(?!\S)""")
-_OURS = re.compile(r"fd_[a-z_]+=?|[0-9]{1,3}|-[A-Za-z]{1,2}")
-_LABEL = re.compile(r"[a-z][a-z.-]*")  # as in the names that we give to frames
-_SYSTEM_FOLDER = re.compile(r"/(?:bin|dev|etc|home|lib|opt|proc|root|run|sbin|srv|tmp|usr|var|Users)(?:/|\Z)")
-_PATH = re.compile(r"/[\w.@+/-]*")
-_HASH = re.compile(r"[0-9a-f]{16,}")  # a copy is named after its content
-_MASKS = re.compile(r"\*{3}(?: \*{3})+")
+_IN_A_SCRIPT = regex(rf"""fd_[a-z_]+=|(?<=[${{])fd_[a-z_]+|(?:'[^']*'|"'")+|{_BARE}""")
+_IN_A_MESSAGE = regex(r"""(?<!\S)(['"`(]?)(\S+?)(['"):,.;]{,2})(?!\S)""")
+_OURS = regex(r"fd_[a-z_]+=?|[0-9]{1,3}|-[A-Za-z]{1,2}")
+_LABEL = regex(r"[a-z][a-z.-]*")  # as in the names that we give to frames
+_SYSTEM_FOLDER = regex(r"/(?:bin|dev|etc|home|lib|opt|proc|root|run|sbin|srv|tmp|usr|var|Users)(?:/|\Z)")
+_PATH = regex(r"/[\w.@+/-]*")
+_HASH = regex(r"[0-9a-f]{16,}")  # a copy is named after its content
+_MASKS = regex(r"\*{3}(?: \*{3})+")
 
 
 @dataclass

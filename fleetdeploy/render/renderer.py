@@ -21,6 +21,7 @@ from jinja2 import (
 
 from fleetdeploy.errors import FleetError, did_you_mean
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.render.ansible_sandbox import AnsibleSandbox, rendered, with_backslashes_kept
 from fleetdeploy.render.limits import MAX_BYTES, OverLimitError, limited, settled
 from fleetdeploy.render.sandbox import Sandbox
@@ -28,7 +29,7 @@ from fleetdeploy.render.syntax import HEADER, HeaderError, Syntax, syntax_of
 from fleetdeploy.render.values import RefusedValueError, plain, printed
 from fleetdeploy.text import decode_file
 
-_ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
+_ONE_EXPRESSION = regex(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
 _FILTERS_HINT = "see docs/reference/ansible.md for those that there are"
 _RAW_HINT = "to keep `{{`, `{%` or `{#` as text, put it between {% raw %} and {% endraw %}"
 

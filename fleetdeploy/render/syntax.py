@@ -9,9 +9,10 @@ from jinja2 import TemplateSyntaxError
 
 from fleetdeploy.errors import did_you_mean
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
-HEADER = re.compile(r"#jinja2:([^\r\n]*)(?:\r\n?|\n|\Z)")
-_SETTING = re.compile(r"""\s*(\w+)\s*:\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+)\s*(?:,|\Z)""")
+HEADER = regex(r"#jinja2:([^\r\n]*)(?:\r\n?|\n|\Z)")
+_SETTING = regex(r"""\s*(\w+)\s*:\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+)\s*(?:,|\Z)""")
 
 
 class HeaderError(TemplateSyntaxError):

@@ -8,8 +8,9 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, UndefinedError
 
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
-_FACT = re.compile(
+_FACT = regex(
     r"ansible_(?:facts|local|os_family|distribution\w*|lsb|system|kernel\w*|architecture|machine\w*|hostname"
     r"|nodename|fqdn|domain|dns|default_ipv[46]|all_ipv[46]_addresses|interfaces|lo|e(?:th|n[opsx])\d\w*"
     r"|mem\w+|swap\w+|processor\w*|devices|mounts|date_time|env|user_\w+|pkg_mgr|service_mgr|selinux"

@@ -1,15 +1,15 @@
 """What a command prints if it ends with no result. It imports little, as an import may be what failed."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from fleetdeploy.errors import Exit, Problem
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
 # As hints name a command. One with a placeholder, such as HOST..., can't be run.
-_COMMAND = re.compile(r"`(fleetdeploy [a-z -]+)`|: (fleetdeploy [\w -]+)$")
+_COMMAND = regex(r"`(fleetdeploy [a-z -]+)`|: (fleetdeploy [\w -]+)$")
 
 
 @frozen

@@ -1,10 +1,10 @@
 """What to do next, at the end of a report."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from fleetdeploy import shell
 from fleetdeploy.model.snapshot import WHOLE_AGENT
+from fleetdeploy.regex import regex
 from fleetdeploy.report.suggestions import expect_line, loss_rules
 from fleetdeploy.report.ways_on import ways_on
 from fleetdeploy.results.result import UNDECLARED, Report
@@ -15,9 +15,9 @@ Row = tuple[str, str]  # a label, and the advice. Advice that starts with `fleet
 _LOSS, _MOST_LOSSES, _MOST_PULLED = "a LOSS:", 5, 8
 _VERBS = {"phase": "roll it out", "resume": "go on", "rollback": "roll back", "restore": "put it back"}
 
-_OTHERWISE = re.compile(r" {4}\(or [\w=-]+\)$")  # may follow a command
+_OTHERWISE = regex(r" {4}\(or [\w=-]+\)$")  # may follow a command
 # A note or a refusal may quote a host, so only these are taken from one.
-_WITHIN_A_ROW = re.compile(
+_WITHIN_A_ROW = regex(
     r"fleetdeploy (?:rollback \d{8}T\d{6}Z-\w{4} --apply|restore '\*' --to [\w-]+ --limit \w[\w.-]*"
     r"|(?<=name it: fleetdeploy )phase(?: \w[\w.-]*)+ --apply$)"
 )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from fleetdeploy.regex import regex
 from fleetdeploy.text import printable
 
 if TYPE_CHECKING:  # a command that failed to start writes its metrics too
@@ -24,7 +24,7 @@ _HELP = {
     "agent_losses": "Those of them that are losses.",
     "agent_failing_checks": "The checks that fail the command.",
 }
-_AGENT = re.compile(r'(?m)^fleetdeploy_agent_clean\{agent="((?:[^"\\\n]|\\["\\])*)"')
+_AGENT = regex(r'(?m)^fleetdeploy_agent_clean\{agent="((?:[^"\\\n]|\\["\\])*)"')
 
 
 class _Metrics:

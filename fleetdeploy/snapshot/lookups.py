@@ -1,7 +1,6 @@
 """Fetches the values of `lookup()` on the controller. Only a command that connects to agents has one."""
 
 import os
-import re
 import threading
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from fleetdeploy.inventory.entries import strings
 from fleetdeploy.inventory.inventory import Inventory
 from fleetdeploy.masking import Redactor, is_secret, looked_up
 from fleetdeploy.masking.values import file_secrets
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.local import LocalTransport
 from fleetdeploy.remote.transport import Deadline, Reply
 from fleetdeploy.render.lookups import Lookup
@@ -19,7 +19,7 @@ from fleetdeploy.render.renderer import FailedLookupError, is_template
 from fleetdeploy.text import from_bytes, to_bytes
 
 _MOST_BYTES = 64_000
-_PLAIN_ENV_LOOKUP = re.compile(r"""\blookup\(\s*["'](?:ansible\.builtin\.)?env["']\s*,\s*["'](\w+)["']""")
+_PLAIN_ENV_LOOKUP = regex(r"""\blookup\(\s*["'](?:ansible\.builtin\.)?env["']\s*,\s*["'](\w+)["']""")
 
 
 class Lookups:

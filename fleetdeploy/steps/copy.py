@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ from pydantic import model_validator
 from fleetdeploy.formats.options import Text
 from fleetdeploy.model import paths
 from fleetdeploy.model.watch import Named
+from fleetdeploy.regex import regex
 from fleetdeploy.render.values import is_on
 from fleetdeploy.steps.base import Action, Option, Sources
 from fleetdeploy.steps.placing import FileStep, Placement, ShippedFile, destination, source_path
@@ -20,7 +20,7 @@ from fleetdeploy.steps.stale import FolderPlacement
 from fleetdeploy.text import to_bytes
 
 _ONLY_FOR_A_FOLDER = "`delete` is for a `src` that is a folder"
-_OF_THE_SYSTEM = re.compile(
+_OF_THE_SYSTEM = regex(
     r"/(?:boot|dev|etc|home|opt|proc|root|run|srv|sys|tmp|var|Users|(?:usr/)?(?:s?bin|lib\d*)|usr)"
 )
 

@@ -1,6 +1,5 @@
 """What a fresh snapshot tells of some paths. The script that acts tests it, which spares a listing."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -10,12 +9,13 @@ from fleetdeploy.kinds.file.listing import Entry
 from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import PRESENCE
 from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.regex import regex
 
 OUTDATED = 76  # the status of a script that has done nothing, as its test failed
 
 PROOFS = shell.source("steps/proofs.sh")
 _FUNCTIONS = PROOFS + shell.source("steps/presumed.sh")
-_ODD_IN_A_MOUNT = re.compile(r"[ \t\n\\]")
+_ODD_IN_A_MOUNT = regex(r"[ \t\n\\]")
 _NEEDED = {"mode", "uid", "gid", "owner", "group"}
 
 

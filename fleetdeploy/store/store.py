@@ -13,6 +13,7 @@ from typing import Any, Self
 from fleetdeploy.errors import InputError, Problem, did_you_mean
 from fleetdeploy.masking import Redactor, Remembered
 from fleetdeploy.model.snapshot import Snapshot
+from fleetdeploy.regex import regex
 from fleetdeploy.store.disk import (
     SharedLock,
     StoreError,
@@ -29,7 +30,7 @@ from fleetdeploy.text import to_bytes
 KEY_VARIABLE = "FLEETDEPLOY_DIGEST_KEY"
 LATEST = "latest"
 
-_MANIFEST_NAME = re.compile(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
+_MANIFEST_NAME = regex(r"(?P<number>\d+)_(?P<id>[\w-]+)\.json")
 _OUR_ENTRIES = (".gitignore", "lost+found", ".git", "agents")  # a local agent may keep its records here
 
 

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from fleetdeploy.deps.manifests.checker import OTHER_RANGE, Checker, Dependency, by_name
 from fleetdeploy.deps.manifests.ranges import ReleaseRange, gem_range
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file
 
 GEMFILES = {"Gemfile": "Gemfile.lock", "gems.rb": "gems.locked"}
-_ANY_GEM = re.compile(r"\s*gem(?:spec)?\b")
-_GEM = re.compile(r"""\s*gem[ (]\s*["']([\w.-]+)["']((?:\s*,\s*["'][^"'#]*["'])*)(.*)""")
+_ANY_GEM = regex(r"\s*gem(?:spec)?\b")
+_GEM = regex(r"""\s*gem[ (]\s*["']([\w.-]+)["']((?:\s*,\s*["'][^"'#]*["'])*)(.*)""")
 # Under these, every `gem` line runs.
-_PLAIN_BLOCK = re.compile(r"\s*(?:group|platforms?|source|git|github|path|install_if)\b.*\bdo$")
-_BLOCK = re.compile(r"\s*(?:if|unless|case|while|def|begin|\w+ = (?:if|case|begin))\b|.*\bdo(?: \|.*\|)?$")
-_MORE_GEMS = re.compile(
+_PLAIN_BLOCK = regex(r"\s*(?:group|platforms?|source|git|github|path|install_if)\b.*\bdo$")
+_BLOCK = regex(r"\s*(?:if|unless|case|while|def|begin|\w+ = (?:if|case|begin))\b|.*\bdo(?: \|.*\|)?$")
+_MORE_GEMS = regex(
     r"\b(?:gemspec|eval_gemfile|eval|instance_eval|load|plugin|require_relative|send)\b"
     r"|\bgem[ (]\s*(?:[^\s\"']|\"[^\"]*#)"
 )
-_SOURCE = re.compile(r"\b(?:git|github|path|source|branch|tag|ref)(?::|\s*=>)")
-_LAYOUT = re.compile(r"\s*(?:$|end$|group\b)")
+_SOURCE = regex(r"\b(?:git|github|path|source|branch|tag|ref)(?::|\s*=>)")
+_LAYOUT = regex(r"\s*(?:$|end$|group\b)")
 _MEND = "run `bundle lock`"
 
 

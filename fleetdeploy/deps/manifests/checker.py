@@ -1,7 +1,6 @@
 """What the checks of all ecosystems share: a dependency, the `Checker`, and folders in the tree."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,10 +15,11 @@ from fleetdeploy.formats.locks.shape import lock_text
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.finding import Finding, Severity
 from fleetdeploy.model.package import Lockfile, Origin, Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import joined, printable
 
 _Parsed = TypeVar("_Parsed")
-_BRACES = re.compile(r"\{([^{}]*)\}")
+_BRACES = regex(r"\{([^{}]*)\}")
 _MOST_EXPANSIONS = 1000
 OTHER_RANGE = "has another range than"  # of a lock that is stale, though its version fits
 

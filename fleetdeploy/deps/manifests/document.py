@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.yaml import Route, read_yaml
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file
 
-_TOKEN = re.compile(
+_TOKEN = regex(
     r'"""(?:\\.|[^\\])*?"{3,5}'
     r"|'''.*?'{3,5}"
     r"""|"(?:\\.|[^"\\])*"|'[^']*'|\#[^\n]*|[\w+-]+|[^ \t\r]""",

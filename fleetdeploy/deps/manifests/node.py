@@ -21,12 +21,13 @@ from fleetdeploy.formats.locks import bun, plain_yaml
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, parse_json, table
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.package import THE_PROJECT, Package
+from fleetdeploy.regex import regex
 
 _NAME = r"(?:@[^/@:\s]+/)?[^/@:\s]+"
-_ALIAS = re.compile(rf"npm:({_NAME})(?:@(.*))?")
-_LOCAL = re.compile(r"(?:workspace|file|link|portal|exec):|\.|/|~/")
-_GIT = re.compile(r"git[+:@]|(?:github|gitlab|bitbucket|gist|ssh):|[\w.-]+/[\w.-]+(?:#|$)|.*\.git(?:#|$)")
-_OVERRIDDEN = re.compile(r"(?:^|[/>])((?:@[\w.-]+/)?[\w.-]+)(?:@[^/]*)?$")
+_ALIAS = regex(rf"npm:({_NAME})(?:@(.*))?")
+_LOCAL = regex(r"(?:workspace|file|link|portal|exec):|\.|/|~/")
+_GIT = regex(r"git[+:@]|(?:github|gitlab|bitbucket|gist|ssh):|[\w.-]+/[\w.-]+(?:#|$)|.*\.git(?:#|$)")
+_OVERRIDDEN = regex(r"(?:^|[/>])((?:@[\w.-]+/)?[\w.-]+)(?:@[^/]*)?$")
 SECTIONS = {"dependencies": None, "optionalDependencies": None, "devDependencies": "dev"}
 
 PACKAGE_JSON, PNPM_WORKSPACE, YARN_SETTINGS = "package.json", "pnpm-workspace.yaml", ".yarnrc.yml"

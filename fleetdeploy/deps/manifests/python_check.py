@@ -31,10 +31,11 @@ from fleetdeploy.formats.locks.requirements import logical_lines, split_options
 from fleetdeploy.formats.locks.shape import Table, mapping, optional, parse_json, parse_toml, tables, texts
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.package import Lockfile, Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file
 
 # Of setup.py and setup.cfg, which is all that can be told without running a build.
-_INSTALL_REQUIRES = re.compile(
+_INSTALL_REQUIRES = regex(
     r"(?m)^[^#\n]*\binstall_requires[\"']?\s*[=:](?![ \t]*(?:\[\s*\]|\(\s*\)|None|\n\S|\n*\Z|\n\n))"
 )
 
@@ -42,9 +43,9 @@ _LOCKED_AS = {"packages": "default", "dev-packages": "develop"}
 
 _UNIVERSAL_LOCKS = {"uv.lock": "uv lock", "poetry.lock": "poetry lock", "pdm.lock": "pdm lock"}
 _TOOL_LOCKS = (*_UNIVERSAL_LOCKS, "Pipfile.lock")
-_PYLOCK = re.compile(r"pylock(?:\.[^.]+)?\.toml")
+_PYLOCK = regex(r"pylock(?:\.[^.]+)?\.toml")
 _MAIN_WORDS = {"requirements", "pylock", "txt", "toml", "lock", "base", "main", "prod", "production"}
-_COMMAND = re.compile(r"^#\s+((?:pip-compile|uv pip compile|uv export)\b.*)", re.MULTILINE)
+_COMMAND = regex(r"^#\s+((?:pip-compile|uv pip compile|uv export)\b.*)", re.MULTILINE)
 
 _ADD_A_CEILING = "add one, such as `<` the next major version"
 

@@ -15,9 +15,10 @@ from fleetdeploy.deps.manifests.document import Node
 from fleetdeploy.deps.manifests.ranges import PythonRange, pep440_range, poetry_range
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks.pipfile import MARKER_KEYS
+from fleetdeploy.regex import regex
 
-_COMMIT = re.compile(r"[0-9a-f]{40}")
-_EGG = re.compile(r"[#&]egg=([\w.-]+)")
+_COMMIT = regex(r"[0-9a-f]{40}")
+_EGG = regex(r"[#&]egg=([\w.-]+)")
 _PIPFILE_SETTINGS = ("source", "requires", "scripts", "pipenv", "pipfile")
 
 PYPROJECT = "pyproject.toml"

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 
 _Prerelease = tuple[tuple[int, int, str], ...]
 _Version = tuple[tuple[int, ...], _Prerelease]
@@ -17,11 +18,11 @@ _Bound = tuple[str, _Version]
 _RELEASED: _Prerelease = ((2, 0, ""),)  # sorts after every prerelease
 _EARLIEST: _Prerelease = ()
 _PART = r"(\d{1,20}|[xX*])"
-_PARTIAL = re.compile(
+_PARTIAL = regex(
     rf"[v=]*{_PART}(?:\.{_PART}(?:\.{_PART}(?:(?:-|(?=[A-Za-z]))([\w.-]{{1,250}}))?)?)?(?:\+[\w.-]+)?",
     re.ASCII,
 )
-_COMPARATOR = re.compile(r"(~>?|\^|[<>]=?|=?)(.*)")
+_COMPARATOR = regex(r"(~>?|\^|[<>]=?|=?)(.*)")
 _COMPARE: dict[str, Callable[[_Version, _Version], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -31,8 +32,8 @@ _COMPARE: dict[str, Callable[[_Version, _Version], bool]] = {
 }
 
 _RELEASE = r"v?\d{1,20}(?:\.\d{1,20})*"
-_RELEASE_CLAUSE = re.compile(rf"(~>?|\^|[<>!=]=|[<>=]|) *({_RELEASE}(?:\.[*xX])*)")
-_POETRY_CLAUSE = re.compile(r"(\^|~=?|[<>!]=|[<>]|={0,3})(.*)")
+_RELEASE_CLAUSE = regex(rf"(~>?|\^|[<>!=]=|[<>=]|) *({_RELEASE}(?:\.[*xX])*)")
+_POETRY_CLAUSE = regex(r"(\^|~=?|[<>!]=|[<>]|={0,3})(.*)")
 
 
 @frozen

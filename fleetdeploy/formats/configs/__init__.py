@@ -17,15 +17,16 @@ from fleetdeploy.formats.configs.tree import OTHER_LINES, Verbatim, is_name
 from fleetdeploy.formats.locks.shape import parse_toml
 from fleetdeploy.formats.yaml import MAX_DEPTH, LimitError, composed
 from fleetdeploy.masking import is_secret_name
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, unseen_cause
 
 _STANDARD = "tag:yaml.org,2002:"
-_TYPED_IN_1_1 = re.compile(r"(?i:yes|no|on|off)|[-+]?\d[\d_]*(?::[0-5]?\d)+")
+_TYPED_IN_1_1 = regex(r"(?i:yes|no|on|off)|[-+]?\d[\d_]*(?::[0-5]?\d)+")
 
-_HEADER = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
-_ASSIGNMENT = re.compile(r"([^=:]+?)\s*(?:=|:(?!//))\s*(.*)|([^=]+?)\s*=\s*(.*)", re.DOTALL)
-_FLAG = re.compile(r"(?:skip|no|enable|disable)[-_][a-z_-]+")
-_USUAL_VARIABLE = re.compile(r"(?:[A-Z]+\d?|[A-Z][A-Z\d]*_[A-Z\d_]+|[a-z]+_proxy)=[^=].*")
+_HEADER = regex(r"\[([^\]]+)\]\s*(?:[#;].*)?")
+_ASSIGNMENT = regex(r"([^=:]+?)\s*(?:=|:(?!//))\s*(.*)|([^=]+?)\s*=\s*(.*)", re.DOTALL)
+_FLAG = regex(r"(?:skip|no|enable|disable)[-_][a-z_-]+")
+_USUAL_VARIABLE = regex(r"(?:[A-Z]+\d?|[A-Z][A-Z\d]*_[A-Z\d_]+|[a-z]+_proxy)=[^=].*")
 _COMMENT_STARTS = ("#", ";")
 
 _Entry = tuple[str | None, str, str]  # section, key, value

@@ -14,6 +14,7 @@ from fleetdeploy.formats.configs import format_of, read_config
 from fleetdeploy.formats.configs.tree import OTHER_LINES, WHOLE_FILE, Route, as_text, flatten
 from fleetdeploy.masking.suspects import directive_spans, suspect_spans
 from fleetdeploy.masking.values import is_secret_name
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, to_bytes, unquoted
 
 Value = tuple[str, str]
@@ -21,21 +22,21 @@ Value = tuple[str, str]
 # The names of values that have none of their own, by how sure we are.
 _PASSWORD, _UNNAMED = "password", "value"
 # `token.py` matches a pattern too, and most of its words are no secret.
-_PROGRAM = re.compile(
+_PROGRAM = regex(
     r".*(?:\.(?:py|[cm]?[jt]sx?|rb|php|go|rs|java|c|h|pl|lua|exs?"
     r"|md|rst|html?|css|vue)|/jobs\.json)"
 )
-_LITERAL = re.compile(r"""([\w-]{2,80}+)["'\]]{0,2}[ \t]{0,9}(?:=>?|:|,)[ \t]{0,9}(["'])(\S{1,999}?)\2""")
-_ASSIGNMENT = re.compile(
+_LITERAL = regex(r"""([\w-]{2,80}+)["'\]]{0,2}[ \t]{0,9}(?:=>?|:|,)[ \t]{0,9}(["'])(\S{1,999}?)\2""")
+_ASSIGNMENT = regex(
     r"(?:(?:export|readonly|local|declare -\w+|set -\w+|setenv)[ \t]+(?P<set>\w+)[= \t]"
     r"""|(?:- )?["']?(?P<name>[A-Za-z_/][\w./:@-]{0,119}?)["']?[ \t]*(?:=(?!=*$)|:[ \t]))"""
     r"[ \t]*(?P<value>.*)"
 )
 _FIELD = r"(?:\\.|[^:\\])*"
-_PGPASS = re.compile(rf"{_FIELD}:(?:\d+|\*):{_FIELD}:{_FIELD}:(.+)")
-_LOGIN = re.compile(r"[^\s:]+:([^\s:/][^\s]*)")
+_PGPASS = regex(rf"{_FIELD}:(?:\d+|\*):{_FIELD}:{_FIELD}:(.+)")
+_LOGIN = regex(r"[^\s:]+:([^\s:/][^\s]*)")
 _TREES = ("json", "yaml", "toml", "plist")
-_MIXED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?!.*\.[a-z]+(?::\d+)?$).{8,}")
+_MIXED = regex(r"(?=.*\d)(?=.*[A-Za-z])(?!.*\.[a-z]+(?::\d+)?$).{8,}")
 
 
 def values_in(path: str, data: bytes) -> Iterator[Value]:

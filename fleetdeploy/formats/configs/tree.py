@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fleetdeploy.errors import FormatError
+from fleetdeploy.regex import regex
 from fleetdeploy.text import without_half_pairs
 
 # Lines that are no assignment still count, as one value. They may be a secret that was pasted in.
@@ -16,7 +17,7 @@ _MOST_VALUES = 50_000
 _DEEPEST = 100
 _IDENTITIES = ("id", "name")
 # It becomes part of a key, which is shown, so it must not look like a token.
-_PLAIN_NAME = re.compile(r"(?!.*[^\W_]{20})(?:[A-Z_]{1,60}|[A-Za-z][a-z0-9_.:/-]{0,60})")
+_PLAIN_NAME = regex(r"(?!.*[^\W_]{20})(?:[A-Z_]{1,60}|[A-Za-z][a-z0-9_.:/-]{0,60})")
 
 Route = tuple[str, ...]
 

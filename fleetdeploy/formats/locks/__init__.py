@@ -13,6 +13,7 @@ from fleetdeploy.formats.locks import infrastructure
 from fleetdeploy.formats.locks.shape import CutShortError, Include, lock_text
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.package import Ecosystem, Lockfile, Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import joined, unseen_cause
 
 
@@ -54,7 +55,7 @@ _FORMATS = (
     _REQUIREMENTS,
 )
 _ENDINGS = (".locked", *{posixpath.splitext(known.name)[1] for known in _FORMATS})
-_ANY_NAME = re.compile("|".join(known.names for known in _FORMATS))
+_ANY_NAME = regex("|".join(known.names for known in _FORMATS))
 # Replies arrive together, so without it each agent would be the first to read its lock.
 _READING = threading.Lock()
 

@@ -1,14 +1,14 @@
 """The `# via` comments with which pip-compile and uv say who needs each pin."""
 
-import re
 from dataclasses import replace
 
 from fleetdeploy.formats.locks import python
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_VIA = re.compile(r"(?:^|\s)#\s*via(?:\s+|$)(.*)")
-_FURTHER = re.compile(r"\s+#\s{2,}(\S.*)")
-_PARENT = re.compile(rf"({python.NAME.pattern})(?:\[.*)?")
+_VIA = regex(r"(?:^|\s)#\s*via(?:\s+|$)(.*)")
+_FURTHER = regex(r"\s+#\s{2,}(\S.*)")
+_PARENT = regex(rf"({python.NAME.pattern})(?:\[.*)?")
 # Their pins are left out as unsafe, so they are parents that the file doesn't list.
 _UNLISTED = {"pip", "setuptools", "distribute"}
 

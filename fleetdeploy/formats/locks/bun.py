@@ -10,11 +10,12 @@ from fleetdeploy.formats.locks import hashes, node, shape, sources
 from fleetdeploy.formats.locks.graph import Edge, Graph
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required, texts
 from fleetdeploy.model.package import THE_PROJECT, Package
+from fleetdeploy.regex import regex
 
 _STRING = r'("(?>[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
-_FOLDER = re.compile(r"(?:@[^/]+/)?[^/]+")
+_COMMENT = regex(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+_LAST_COMMA = regex(rf"{_STRING}|,(?=\s*[\]}}])")
+_FOLDER = regex(r"(?:@[^/]+/)?[^/]+")
 _SECTIONS = ("dependencies", "optionalDependencies", "peerDependencies")
 
 

@@ -1,6 +1,5 @@
 """Cargo.lock, versions 1 to 4."""
 
-import re
 from dataclasses import replace
 
 from fleetdeploy.errors import FormatError
@@ -8,8 +7,9 @@ from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.graph import lost_tail
 from fleetdeploy.formats.locks.shape import Table, mapping, optional, required, tables, texts
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_NAME = re.compile(r"[\w-]+")
+_NAME = regex(r"[\w-]+")
 _Needers = dict[tuple[str, ...], set[str]]
 
 

@@ -7,8 +7,9 @@ from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.graph import with_parents
 from fleetdeploy.formats.locks.shape import Table, mapping, optional, required, tables
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_NAME = re.compile(r"[\w./-]+")
+_NAME = regex(r"[\w./-]+")
 
 
 def read(text: str) -> list[Package]:

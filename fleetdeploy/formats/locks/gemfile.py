@@ -8,15 +8,16 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.graph import Graph, with_parents
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _SOURCES = ("GEM", "GIT", "PATH", "PLUGIN SOURCE")
 _NAME = r"(?P<name>[\w.-]+)"
 _RELEASE = rf"{_NAME} \((?P<version>\d[\w.]*)(?:-(?P<platform>[\w.-]+))?\)"
-_SPEC = re.compile(rf" {{4}}{_RELEASE}")
-_NEED = re.compile(rf"(?: {{2}}| {{6}}){_NAME}(?: \([^()]*\))?!?")
-_SETTING = re.compile(r"  (\w+):(?: (.*))?")
-_CHECKSUM = re.compile(rf"  {_RELEASE}(?: (?P<digests>\S+))?")
-_ADDRESS = re.compile(rf"  {_RELEASE} (?P<address>[0-9a-f]{{8,64}})(?: (?P<digests>\S+))?")
+_SPEC = regex(rf" {{4}}{_RELEASE}")
+_NEED = regex(rf"(?: {{2}}| {{6}}){_NAME}(?: \([^()]*\))?!?")
+_SETTING = regex(r"  (\w+):(?: (.*))?")
+_CHECKSUM = regex(rf"  {_RELEASE}(?: (?P<digests>\S+))?")
+_ADDRESS = regex(rf"  {_RELEASE} (?P<address>[0-9a-f]{{8,64}})(?: (?P<digests>\S+))?")
 
 _Lines = list[tuple[int, str]]
 

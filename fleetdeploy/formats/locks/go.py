@@ -7,6 +7,7 @@ from dataclasses import replace
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import shape, sources
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _DIRECTIVES = {
     "module",
@@ -20,11 +21,11 @@ _DIRECTIVES = {
     "tool",
     "ignore",
 }
-_TOKEN = re.compile(r'//.*|"(?>[^"\\]|\\.)*+"|`[^`]*`|=>|[()]|(?:(?!//|=>)[^\s()"`])+|\S')
-_NAME = re.compile(r"[\w.~+/-]+")
-_VERSION = re.compile(r"v\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
-_INDIRECT = re.compile(r"//\s*indirect\s*(?:;|$)")
-_BEFORE_1_17 = re.compile(r"1\.(?:\d|1[0-6])(?!\d)")
+_TOKEN = regex(r'//.*|"(?>[^"\\]|\\.)*+"|`[^`]*`|=>|[()]|(?:(?!//|=>)[^\s()"`])+|\S')
+_NAME = regex(r"[\w.~+/-]+")
+_VERSION = regex(r"v\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
+_INDIRECT = regex(r"//\s*indirect\s*(?:;|$)")
+_BEFORE_1_17 = regex(r"1\.(?:\d|1[0-6])(?!\d)")
 _MALFORMED = "not a line of a go.mod; the file may be truncated"
 
 

@@ -1,14 +1,14 @@
 """Every format's checksums as lower-case ALGORITHM:HEX."""
 
 import base64
-import re
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.model.package import A_PATCH, THE_ARCHIVE
+from fleetdeploy.regex import regex
 
 Hashes = tuple[tuple[str, str], ...]
 
-_LABELLED = re.compile(r"[a-z][\w-]*:[0-9a-z]+")
+_LABELLED = regex(r"[a-z][\w-]*:[0-9a-z]+")
 _MALFORMED = "a hash is malformed; the file may be truncated"
 
 

@@ -8,17 +8,18 @@ from fleetdeploy.formats.locks import shape, sources
 from fleetdeploy.formats.locks.hashes import Hashes
 from fleetdeploy.formats.locks.shape import Table
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-VERSION = re.compile(r"v?\d[\w.+-]*")
+VERSION = regex(r"v?\d[\w.+-]*")
 
 _NAME_PART = r"[^/@:\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]+"
-_NAME = re.compile(rf"(?:@{_NAME_PART}/)?{_NAME_PART}")
-_GIT = re.compile(
+_NAME = regex(rf"(?:@{_NAME_PART}/)?{_NAME_PART}")
+_GIT = regex(
     r"git[+:@]|ssh:|(?:github|gitlab|bitbucket|gist):|https?://[^#?]*(?:\.git(?:#|$)|#commit[=:])"
     r"|https?://[^#?]*(?<!\.tgz)(?<!\.gz)(?<!\.tar)#[0-9a-f]{40}$"
 )
 # Yarn and pnpm fetch a commit from these forges as an archive, where npm names the repository.
-_FORGE_ARCHIVE = re.compile(
+_FORGE_ARCHIVE = regex(
     r"https://(?:codeload\.(?=github))?(?P<repository>(?:github\.com|gitlab\.com|bitbucket\.org)/[^/]+/[^/]+)"
     r"/(?:tar\.gz/|get/|repository/archive\.tar\.gz\?ref=)(?P<commit>[0-9a-f]{40})(?:\.tar\.gz)?(?:#.*)?"
 )

@@ -1,6 +1,5 @@
 """package-lock.json and npm-shrinkwrap.json, versions 1 to 4."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,9 +7,10 @@ from dataclasses import replace
 from fleetdeploy.formats.locks import hashes, node, shape
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required
 from fleetdeploy.model.package import A_PATCH, THE_PROJECT, Package
+from fleetdeploy.regex import regex
 
-_ALIAS = re.compile(r"npm:(?P<name>.+)@(?P<version>[^@]+)")
-_INSTALLED = re.compile(r"(?:.*/)?node_modules/(?P<name>.+)")
+_ALIAS = regex(r"npm:(?P<name>.+)@(?P<version>[^@]+)")
+_INSTALLED = regex(r"(?:.*/)?node_modules/(?P<name>.+)")
 _SECTIONS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 
 

@@ -1,7 +1,6 @@
 """pnpm-lock.yaml, versions 5 to 9, with one document or several."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -10,15 +9,16 @@ from fleetdeploy.formats.locks import hashes, node, plain_yaml, shape, sources
 from fleetdeploy.formats.locks.graph import Edge, Graph, lost_tail
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required, table, tables
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _SPLIT = ("7", "9")  # the versions that have `snapshots` apart from `packages`
 _TOOL_SECTIONS = ("configDependencies", "packageManagerDependencies")
 _DEPENDENCY_SECTIONS = ("dependencies", "optionalDependencies", "devDependencies")
 _PROJECT_KEYS = ("importers", "specifiers", *_DEPENDENCY_SECTIONS)
-_WHOLE_KEY = re.compile(r"[/@]|[a-z][\w.-]*@")
-_PATCH = re.compile(r"[^(]*\(patch_hash=([0-9a-z]+)\)")
-_PREFIXED_VERSION = re.compile(r"(?!file:)(?P<prefix>[A-Za-z][\w.-]*:)(?P<version>\d+\.\d+\.\d[\w.+-]*)")
-_OLD_KEY = re.compile(r"[^/]*/(?P<name>(?:@[^/]+/)?[^/@]+)[/@](?P<version>\d[^_(/]*)(?:[_(].*)?")
+_WHOLE_KEY = regex(r"[/@]|[a-z][\w.-]*@")
+_PATCH = regex(r"[^(]*\(patch_hash=([0-9a-z]+)\)")
+_PREFIXED_VERSION = regex(r"(?!file:)(?P<prefix>[A-Za-z][\w.-]*:)(?P<version>\d+\.\d+\.\d[\w.+-]*)")
+_OLD_KEY = regex(r"[^/]*/(?P<name>(?:@[^/]+/)?[^/@]+)[/@](?P<version>\d[^_(/]*)(?:[_(].*)?")
 
 
 def read(text: str) -> list[Package]:

@@ -7,10 +7,11 @@ from fleetdeploy.formats.locks import hashes, python, shape, sources
 from fleetdeploy.formats.locks.graph import lost_tail, with_parents
 from fleetdeploy.formats.locks.shape import Table, mapping, optional, required, tables, texts
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _INSTALLABLE = ("sdist", "wheels", "archive", "vcs", "directory")
-_SELECTION = re.compile(r"\bin\s+(?:extras|dependency_groups)\b")
-_GROUP = re.compile(r"""["']([^"']*)["']\s+in\s+dependency_groups""")
+_SELECTION = regex(r"\bin\s+(?:extras|dependency_groups)\b")
+_GROUP = regex(r"""["']([^"']*)["']\s+in\s+dependency_groups""")
 
 
 def read(text: str) -> list[Package]:

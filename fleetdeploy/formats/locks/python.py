@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterable
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.shape import Table, optional
+from fleetdeploy.regex import regex
 
 VERSION_CONTROL = ("git", "hg", "svn", "bzr")
 
-NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
+NAME = regex(r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 
 def normalised(name: str) -> str:

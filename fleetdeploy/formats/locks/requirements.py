@@ -14,11 +14,12 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import annotations, hashes, python, sources
 from fleetdeploy.formats.locks.shape import Include, lock_text
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_HASH = re.compile(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
+_HASH = regex(r"md5:[0-9a-f]{32}|sha256:[0-9a-f]{64}|sha384:[0-9a-f]{96}|sha512:[0-9a-f]{128}")
 
-_COMMENT = re.compile(r"(?:^|\s)#.*")
-_FIRST_OPTION = re.compile(r"(?:^|\s)-")
+_COMMENT = regex(r"(?:^|\s)#.*")
+_FIRST_OPTION = regex(r"(?:^|\s)-")
 _SHORT_OPTIONS = {
     "-C": "--config-settings",
     "-c": "--constraint",
@@ -37,18 +38,16 @@ _FLAGS = {"--no-index", "--no-require-hashes", "--pre", "--prefer-binary", "--re
 Option = tuple[str, str]
 
 _NAME = python.NAME.pattern
-_NAMED_URL = re.compile(rf"(?P<name>{_NAME})\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<location>\S.*)")
-_VARIABLE_VERSION = re.compile(rf"(?P<name>{_NAME}\s*(?:\[[^\]]*\])?)\s*(?P<range>[<>=!~]+\s*\$\{{\w+\}})")
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://|file:|(?:git|hg|svn|bzr)\+\S+[:/]", re.IGNORECASE)
-_PATH = re.compile(r"[./~\\]|\$\{|[A-Za-z]:[/\\]|[\w.-]+[/\\]")
-_ARCHIVE = re.compile(r"\.(?:whl|zip|tgz|tar(?:\.(?:gz|bz2|xz))?)$")
-_RELEASE = re.compile(
-    rf"(?P<name>{_NAME})-(?P<version>\d[\w.+!]*)(?:(?:-[\w.]+){{3,4}}\.whl|\.tar\.gz|\.zip)"
-)
-_EGG = re.compile(rf"[#&]egg=(?P<name>{_NAME})(?P<extras>\[[^\]]*\])?")
-_VCS = re.compile(r"(?:git|hg|svn|bzr)(?:\+|://)")
-_REVISION = re.compile(r"(?P<repository>(?>[^/]*//)?+[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
-_URL_HASH = re.compile(r"[#&](md5|sha\d+)=([0-9a-fA-F]+)(?:&|$)")
+_NAMED_URL = regex(rf"(?P<name>{_NAME})\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<location>\S.*)")
+_VARIABLE_VERSION = regex(rf"(?P<name>{_NAME}\s*(?:\[[^\]]*\])?)\s*(?P<range>[<>=!~]+\s*\$\{{\w+\}})")
+_URL = regex(r"[a-z][a-z0-9+.-]*://|file:|(?:git|hg|svn|bzr)\+\S+[:/]", re.IGNORECASE)
+_PATH = regex(r"[./~\\]|\$\{|[A-Za-z]:[/\\]|[\w.-]+[/\\]")
+_ARCHIVE = regex(r"\.(?:whl|zip|tgz|tar(?:\.(?:gz|bz2|xz))?)$")
+_RELEASE = regex(rf"(?P<name>{_NAME})-(?P<version>\d[\w.+!]*)(?:(?:-[\w.]+){{3,4}}\.whl|\.tar\.gz|\.zip)")
+_EGG = regex(rf"[#&]egg=(?P<name>{_NAME})(?P<extras>\[[^\]]*\])?")
+_VCS = regex(r"(?:git|hg|svn|bzr)(?:\+|://)")
+_REVISION = regex(r"(?P<repository>(?>[^/]*//)?+[^/]*/[^#?]*)@(?P<revision>[^@#?]+)(?:[#?].*)?")
+_URL_HASH = regex(r"[#&](md5|sha\d+)=([0-9a-fA-F]+)(?:&|$)")
 _UNNAMED = "(unnamed)"
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.model.package import Lockfile, Package
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file
 
 MAX_BYTES = 64 << 20
@@ -16,7 +17,7 @@ Include = Callable[[str], bytes | None]
 Table = Mapping[str, Any]
 _Value = TypeVar("_Value")
 _KIND_NAMES: dict[type, str] = {str: "text", int: "a whole number", list: "a list", dict: "a mapping"}
-_CONFLICT_MARK = re.compile(r"\n(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
+_CONFLICT_MARK = regex(r"\n(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
 
 
 class CutShortError(FormatError):

@@ -7,18 +7,19 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
+_COMMIT = regex(r"[0-9a-fA-F]{7,64}")
 _FORGES = {"github": "github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
-_SHORTHAND = re.compile(r"(?:ssh://)?(github|gitlab|bitbucket):(?!\d+/)")
-_SCP_STYLE = re.compile(r"(?:ssh://)?([\w.-]+@[\w.-]+):(?!\d+/)/?")
+_SHORTHAND = regex(r"(?:ssh://)?(github|gitlab|bitbucket):(?!\d+/)")
+_SCP_STYLE = regex(r"(?:ssh://)?([\w.-]+@[\w.-]+):(?!\d+/)/?")
 # npm writes ssh for a forge's repository however it was asked for; the others write https.
-_FORGE_ADDRESS = re.compile(r"(?:(?:ssh|git|https)://)(?:git@)?(github\.com|gitlab\.com|bitbucket\.org)/")
+_FORGE_ADDRESS = regex(r"(?:(?:ssh|git|https)://)(?:git@)?(github\.com|gitlab\.com|bitbucket\.org)/")
 # A colon that starts no port starts a password.
-_PASSWORD = re.compile(r"(https?://[^/:@\s\[]*:)(?!\d*(?:[/?#]|$))([^@\s]*@)")
+_PASSWORD = regex(r"(https?://[^/:@\s\[]*:)(?!\d*(?:[/?#]|$))([^@\s]*@)")
 # A forge's host serves anyone's code, so there the repository belongs to the place.
-_PLACE = re.compile(r"://(?:[^/]*@)?([^/?#]+(?:/repos/[^/]+/[^/]+(?=/(?:zip|tar)ball/))?)")
-_SUBDIRECTORY = re.compile(r"(?:^|[#&])(?:subdirectory|path|cwd|workspace)[=:]([^&#]*)")
+_PLACE = regex(r"://(?:[^/]*@)?([^/?#]+(?:/repos/[^/]+/[^/]+(?=/(?:zip|tar)ball/))?)")
+_SUBDIRECTORY = regex(r"(?:^|[#&])(?:subdirectory|path|cwd|workspace)[=:]([^&#]*)")
 
 
 def with_password_escaped(url: str) -> str:

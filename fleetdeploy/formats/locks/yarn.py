@@ -10,13 +10,14 @@ from fleetdeploy.formats.locks import hashes, node, plain_yaml, shape
 from fleetdeploy.formats.locks.graph import Edge, Graph, lost_tail
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required, table
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _NEWEST = 10
-_BUILTIN_PATCHES = re.compile(r"(?:(?:~|optional!)?builtin<[^>]*>&?)+")
+_BUILTIN_PATCHES = regex(r"(?:(?:~|optional!)?builtin<[^>]*>&?)+")
 
 _WORD = r'"(?>[^"\\]|\\.)*+"|[^\s",]++'
-_HEADING = re.compile(rf"(?:(?:{_WORD}), *)*(?:{_WORD})")
-_FIELD = re.compile(rf'({_WORD}) +("(?>[^"\\]|\\.)*+"|[^"]+)')
+_HEADING = regex(rf"(?:(?:{_WORD}), *)*(?:{_WORD})")
+_FIELD = regex(rf'({_WORD}) +("(?>[^"\\]|\\.)*+"|[^"]+)')
 _SECTIONS = {"dependencies": False, "optionalDependencies": True}
 
 

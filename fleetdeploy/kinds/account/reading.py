@@ -12,6 +12,7 @@ from fleetdeploy.kinds.account.files import GROUP, GSHADOW, MASTER, PASSWD, SHAD
 from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import Records, Section
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 KIND = "account"
@@ -19,8 +20,8 @@ USERS, GROUPS, PASSWORDS = "users", "groups", "passwords"
 OF_A_GROUP = "group:"  # starts the key of a group's password
 
 _FUNCTIONS = shell.source("kinds/account/accounts.sh")
-_NUMBER = re.compile(r"\s*[+-]?\d{1,12}", re.ASCII)
-_NO_LOGIN = re.compile(r"(?:.*/)?(?:nologin|false|true|null|nonexistent)")
+_NUMBER = regex(r"\s*[+-]?\d{1,12}", re.ASCII)
+_NO_LOGIN = regex(r"(?:.*/)?(?:nologin|false|true|null|nonexistent)")
 
 Lines = Mapping[str, list[str]]  # by file
 Table = dict[str, dict[str, Any]]

@@ -1,6 +1,5 @@
 """Compares jobs, and finds those left doubled or unable to run. A key may repeat, and a name may change."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -15,6 +14,7 @@ from fleetdeploy.kinds.differences import Difference, Likeness, changed_fields, 
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.paths import without_home
 from fleetdeploy.model.snapshot import CRONTAB, AgentState, Fields, Records
+from fleetdeploy.regex import regex
 
 
 def _text(fields: Fields) -> str:
@@ -113,7 +113,7 @@ def compare_job_stores(before: Records, after: Records) -> Iterator[Difference]:
 
 
 # A package manager names its spare copies so that cron skips them.
-_SPARE_COPY = re.compile(r"\.(?:dpkg-\w+|ucf-\w+|rpm(?:new|save|orig)|apk-new)$")
+_SPARE_COPY = regex(r"\.(?:dpkg-\w+|ucf-\w+|rpm(?:new|save|orig)|apk-new)$")
 _TIMING = ("schedule", "every", "at", "event", "timezone")
 
 Twins = dict[Hashable, Counter[str | None]]  # how many jobs have each likeness, by user

@@ -2,7 +2,7 @@
 # Reads: fd_most_lines.
 # shellcheck disable=SC2154
 
-fd_crontab() { fd_login_only; crontab -l; }
+fd_crontab() { fd_login_only; exec crontab -l; }
 
 # fd_cron_dialect NAME: sets fd_dialect, and sends `NAME is DIALECT` for one that we know. BusyBox's shell may
 # name its own applet with no path. Alpine links `crontab` to bbsuid, which starts it. With -p, cronie minds no mode.

@@ -1,7 +1,6 @@
 """What happened to each package, told as moves of its versions."""
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,12 +14,13 @@ from fleetdeploy.kinds.change import Change, Move
 from fleetdeploy.kinds.differences import Difference, unequal_keys
 from fleetdeploy.model.package import A_PATCH, SOME_PROJECT, THE_ARCHIVE
 from fleetdeploy.model.snapshot import AgentState, Fields, Section
+from fleetdeploy.regex import regex
 
 Builds = Sequence[Fields]
 _Place = tuple[str, str | None]  # an origin, and its address if the lock states one
 
 _UNSTATED = ("registry", None)
-_GO_MAJOR = re.compile(r"/v\d+$|(?<=\w)\.v\d+$")
+_GO_MAJOR = regex(r"/v\d+$|(?<=\w)\.v\d+$")
 _BROKEN_ALGORITHMS = {"md5", "sha1"}
 
 

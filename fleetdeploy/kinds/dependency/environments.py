@@ -14,13 +14,14 @@ from fleetdeploy.kinds.scan import Scan, is_absent
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import Section
 from fleetdeploy.model.watch import SYSTEM_PACKAGES
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames
 
 KIND = "dependency"
 OF_RUNTIMES = "environments of runtimes"  # in `Watch.extra`
 
 _SCRIPT = shell.source("kinds/dependency/environments.sh")
-_HEADER = re.compile(r"(?s)\n?==> (?:/dev/null|\.//\./(.*?)) <==\n")
+_HEADER = regex(r"(?s)\n?==> (?:/dev/null|\.//\./(.*?)) <==\n")
 
 
 @frozen

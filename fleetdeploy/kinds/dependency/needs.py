@@ -12,10 +12,11 @@ from dataclasses import replace
 from fleetdeploy.formats.locks.python import normalised
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.model.snapshot import AgentState, Fields, Section
+from fleetdeploy.regex import regex
 
 _OF_ANY_VIRTUALENV = ("pip", "setuptools", "wheel")  # uv makes one without them
-_NAMED = re.compile(r"\s*([\w.-]+)\s*(?:\[([^\]]*)\])?")
-_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']+)""")
+_NAMED = regex(r"\s*([\w.-]+)\s*(?:\[([^\]]*)\])?")
+_EXTRA = regex(r"""\bextra\s*==\s*["']([^"']+)""")
 
 
 def python_needs(root: str, requires: Mapping[str, Sequence[str]], platform: Mapping[str, str]) -> set[str]:

@@ -1,6 +1,5 @@
 """A lock's or an environment's packages as records."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from fleetdeploy.formats.versions import scheme, sort_key
 from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.model.package import THE_PROJECT, Lockfile, Package
 from fleetdeploy.model.snapshot import Fields, Records, Section
+from fleetdeploy.regex import regex
 
 Mask = Callable[[str], str]
 
@@ -19,9 +19,9 @@ PLATFORMS = "(platforms)"  # the key of the record for the platforms that a whol
 _HASH_CHARACTERS = 40
 _LONGEST_NOTICE = 160
 # Registries take a token as the user's name, as any parameter, or as a folder with a random name.
-_LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+(?=@)")
-_PARAMETER = re.compile(r"([?&][\w.-]++=)[^&\s]+")
-_RANDOM_FOLDER = re.compile(r"(?<=[^/]/)(?=[\w-]*[a-z][A-Z])(?=[\w-]*\d[A-Za-z])[\w-]{16,}+(?=[/\s]|$)")
+_LOGIN = regex(r"(?<=://)(?!git@)[^/\s]+(?=@)")
+_PARAMETER = regex(r"([?&][\w.-]++=)[^&\s]+")
+_RANDOM_FOLDER = regex(r"(?<=[^/]/)(?=[\w-]*[a-z][A-Z])(?=[\w-]*\d[A-Za-z])[\w-]{16,}+(?=[/\s]|$)")
 
 
 def masked_source(mask: Mask, source: str) -> str:

@@ -21,11 +21,12 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import LISTING, AgentState, Fields, FileScope, Section
 from fleetdeploy.model.watch import SYSTEM_PACKAGES
+from fleetdeploy.regex import regex
 
 _SYSTEM = ("dependency", SYSTEM_PACKAGES)
 _FUNCTIONS = shell.source("kinds/dependency/shipped.sh")
 _PATHS_PER_CALL = 400
-_MERGED = re.compile(r"(?:/usr)?(/(?:s?bin|lib\w*)(?:/.*)?)")
+_MERGED = regex(r"(?:/usr)?(/(?:s?bin|lib\w*)(?:/.*)?)")
 _RISKY_MODE = 0o6022  # setuid, setgid, or writable by others than its owner
 # This package's scripts make these anew at each of its upgrades.
 _AUTHORITIES, _LINKS, _CHOICES = "ca-certificates", "/etc/ssl/certs", "/etc/ca-certificates.conf"

@@ -8,6 +8,7 @@ from fleetdeploy.kinds.file import listing
 from fleetdeploy.kinds.file.listing import PREFIX
 from fleetdeploy.kinds.scan import Stamps
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 from fleetdeploy.text import from_bytes, to_bytes
 
@@ -18,7 +19,7 @@ TOOLS_CALL = 'fd_tell "attribute tools" "${fd_acl:+acl} ${fd_capabilities:+capab
 _IN_STAMPS = "attributes"
 _IN_THE_MODE = ("user::", "mask::", "other::", "#")
 _CLAUSE = r"[\w,]*(?:[=+-][eip]*)+"
-_CAPABILITIES = re.compile(rf" (?=(?:= )?({_CLAUSE}(?: {_CLAUSE})*)\n\Z)")
+_CAPABILITIES = regex(rf" (?=(?:= )?({_CLAUSE}(?: {_CLAUSE})*)\n\Z)")
 
 
 class Attributes:

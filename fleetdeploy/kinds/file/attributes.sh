@@ -9,14 +9,13 @@ case $fd_stat in -c*)
   done
 esac
 
-fd_from_root() { cd / && exec "$@"; }
-
 # fd_attributes_of NAME PATH...: they are given from the root.
 # shellcheck disable=SC2086
 fd_attributes_of() {
   fd_name=$1; shift
   [ -z "$fd_acl" ] || fd_frame "$fd_name acl" fd_from_root $fd_acl "$@"
-  [ -z "$fd_capabilities" ] || fd_frame "$fd_name capabilities" fd_from_root $fd_capabilities "$@"
+  if [ -z "$fd_capabilities" ] || fd_are_folders "$@"; then fd_tell "$fd_name capabilities"
+  else fd_frame "$fd_name capabilities" fd_from_root $fd_capabilities "$@"; fi
 }
 
 # fd_attributes_below NAME FOLDER FIND_ARGUMENTS...

@@ -18,10 +18,11 @@ from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.patterns import PathPatterns, text_matches
 from fleetdeploy.model.snapshot import AgentState, Fields, of_kind
 from fleetdeploy.model.watch import ConfigFile, Watch
+from fleetdeploy.regex import regex
 
 # What comes before a line's value: its key, or a section's header.
-_HEAD = re.compile(r"""[\s\[{"'-]*(?:export )?[\w.@/ -]*["']?\s*[:=\]]""")
-_MASKS = re.compile(r"\*{3}(?:[ \t:;=#<>()`]*\*{3})+")
+_HEAD = regex(r"""[\s\[{"'-]*(?:export )?[\w.@/ -]*["']?\s*[:=\]]""")
+_MASKS = regex(r"\*{3}(?:[ \t:;=#<>()`]*\*{3})+")
 
 
 class Discretion:

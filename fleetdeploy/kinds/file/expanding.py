@@ -9,13 +9,14 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.model import globs, paths
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import Section
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 FUNCTIONS = shell.source("kinds/file/expanding.sh")
 SHUT = "permission denied, so what a glob would match in it is not known"
 
 # `?` and `[...]` match a byte on the agent and a character here, so they go as stars.
-_TOKEN = re.compile(r"\\(.)|(\*|\?|\[[!^]?\]?[^\]]*\])|(.)", re.DOTALL)
+_TOKEN = regex(r"\\(.)|(\*|\?|\[[!^]?\]?[^\]]*\])|(.)", re.DOTALL)
 
 
 @frozen

@@ -1,6 +1,5 @@
 """The kind `file`: every entry under the watched paths."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
@@ -37,6 +36,7 @@ from fleetdeploy.model import globs, paths
 from fleetdeploy.model.file_records import PRESENCE, FileRecords
 from fleetdeploy.model.snapshot import FILES, AgentState, Fields, Records, Section
 from fleetdeploy.model.watch import BUILT_IN_IGNORE, BUILT_IN_SECRET, Keep, Named
+from fleetdeploy.regex import regex
 from fleetdeploy.text import counted, from_bytes
 
 _MOST_LINES, _WIDEST_LINE = 4, 100  # of a line diff
@@ -143,7 +143,7 @@ def _content(before: Fields, after: Fields) -> str:
     return " | ".join([text, *shown, *more])
 
 
-_IDENTITY = re.compile(r"/(?:etc|var/lib/dbus)/machine-id|/etc/ssh/ssh_host_\w+_key\.pub")
+_IDENTITY = regex(r"/(?:etc|var/lib/dbus)/machine-id|/etc/ssh/ssh_host_\w+_key\.pub")
 
 
 class FileKind(Kind):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from fleetdeploy import shell
 from fleetdeploy.kinds.scan import ABSENT_ERRORS, reason_in
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames
 from fleetdeploy.text import from_bytes, to_bytes
 
@@ -20,17 +21,17 @@ _PATHS_PER_CALL = 400
 
 FUNCTIONS = shell.source("kinds/file/listing.sh")
 
-_STAT = re.compile(
+_STAT = regex(
     r"([0-9a-fA-F]{1,8}):(\d{1,20}):(\d{1,12}):(\d{1,12}):([^:\n]*):([^:\n]*):\.//\./(.*)", re.DOTALL
 )
-_HASH = re.compile(r"\n\\?([0-9a-f]{64}) [ *]?\.//\./")
-_HASH_OF_INPUT = re.compile(r"([0-9a-f]{64})(?: .*)?\n")
-_RESPELT = re.compile(r"[\\\ufffd]")
-_ERROR = re.compile(
+_HASH = regex(r"\n\\?([0-9a-f]{64}) [ *]?\.//\./")
+_HASH_OF_INPUT = regex(r"([0-9a-f]{64})(?: .*)?\n")
+_RESPELT = regex(r"[\\\ufffd]")
+_ERROR = regex(
     r"(?P<path>.*?): (?P<reason>[A-Z][^:\n]*?)(?: \(os error \d+\))?(?:\n(?P<next>.*))?", re.DOTALL
 )
-_ERROR_OPENING = re.compile(r"""[\w/.-]+: [\w' -]*["']?""")
-_BSD_CALL = re.compile(r": l?stat\Z")  # as in `stat: NAME: stat: Permission denied`
+_ERROR_OPENING = regex(r"""[\w/.-]+: [\w' -]*["']?""")
+_BSD_CALL = regex(r": l?stat\Z")  # as in `stat: NAME: stat: Permission denied`
 _TYPES = {
     stat.S_IFREG: "file",
     stat.S_IFDIR: "directory",
@@ -102,7 +103,9 @@ def paths_call(name: str, absolute_paths: Sequence[str], *, follow: bool = False
     """Lists these entries alone."""
     options = ["-L", "-H"] if follow else [""]
     return "".join(
-        f"fd_list {shell.words([f'{name} {start}', '/', *options, *batch])} -prune\n"
+        shell.call("fd_list_plain", f"{name} {start}", *batch)
+        if not follow and all(path.isascii() and path.isprintable() for path in batch)
+        else f"fd_list {shell.words([f'{name} {start}', '/', *options, *batch])} -prune\n"
         for start, batch in prefixed_batches(absolute_paths)
     )
 

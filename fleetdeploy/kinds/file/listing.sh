@@ -59,3 +59,15 @@ fd_list() {
   fd_frame "$fd_name stat" fd_find_stats "stat $fd_option $fd_stat" "$fd_folder" "$@"
   fd_frame "$fd_name contents" fd_contents "$fd_folder" "$@"
 }
+
+fd_from_root() { cd / && exec "$@"; }
+fd_are_folders() { for fd_path do [ -d "/$fd_path" ] && [ ! -L "/$fd_path" ] || return; done; }
+
+# fd_list_plain NAME PATH...: as `fd_list` of these alone, with fewer processes. `stat` respells none of them.
+# shellcheck disable=SC2086
+fd_list_plain() {
+  fd_name=$1; shift
+  fd_frame "$fd_name stat" fd_from_root stat $fd_stat "$@"
+  if fd_are_folders "$@"; then fd_tell "$fd_name contents"
+  else fd_frame "$fd_name contents" fd_contents / "$@" -prune; fi
+}

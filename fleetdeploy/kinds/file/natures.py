@@ -6,9 +6,10 @@ import re
 from fleetdeploy.formats.locks import is_lock_path
 from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.watch import BUILT_IN_SECRET
+from fleetdeploy.regex import regex
 
-_CODE = re.compile(r".*\.(?:(?:ba|z|k)?sh|py|[cm]?[jt]sx?|rb|pl|php|lua|go|rs|java|service|timer)", re.DOTALL)
-_SETTING = re.compile(
+_CODE = regex(r".*\.(?:(?:ba|z|k)?sh|py|[cm]?[jt]sx?|rb|pl|php|lua|go|rs|java|service|timer)", re.DOTALL)
+_SETTING = regex(
     r"(?i)\.(?:ya?ml|toml|ini|cfg|cnf|conf|env|properties|json[5c]|md|pem|crt|key|tf\w*|so|jar|wasm)(?:\.|$)"
     r"|config|settings|secret|credential|passw|token|auth|account|(?<![a-z])(?:keys?|env|local|prod)(?![a-z])"
     r"|^\.ht|^\.git|^\..*(?:rc|profile)$|^(?:package|composer)\.json$|^(?:make|docker|proc|caddy)file"

@@ -11,6 +11,7 @@ from fleetdeploy.formats.quantities import spoken_size
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.patch import Patch
+from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, to_bytes
 
 MAX_BYTES = 1_000_000
@@ -19,7 +20,7 @@ MAX_BYTES_UNASKED = 256_000  # for a plan, a refusal and `line_diffs`
 SECRET = Patch(note="it is a secret file; if it is none, put `!PATTERN` in watch.secret")
 BINARY = Patch(note="it is not text")
 
-WORD = re.compile(r"""[^\s"'`,:;=#<>()\[\]{}]+""")
+WORD = regex(r"""[^\s"'`,:;=#<>()\[\]{}]+""")
 
 _CONTEXT = 3
 _MOST_LINES_COMPARED, _MOST_WORDS_COMPARED, _MOST_PAIRS_COMPARED = 20, 200, 500

@@ -1,6 +1,5 @@
 """Records that say only that something is there: of `watch.presence`, and of what a walk doesn't enter."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ from fleetdeploy.kinds.file.listing import PREFIX, Entry
 from fleetdeploy.model.file_records import PRESENCE
 from fleetdeploy.model.globs import Presence
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import from_bytes
 
@@ -18,7 +18,7 @@ NO_COPY = "only its presence is watched, so it has no copy"
 
 _KEPT = ("type", "leads_to", "mode", "owner", "group", "uid", "gid")
 _LONGEST_EMPTY = 1  # `echo >` leaves a line end
-_HEADER = re.compile(rb"\n?==> (.*) <==\n")
+_HEADER = regex(rb"\n?==> (.*) <==\n")
 
 
 @dataclass

@@ -10,10 +10,11 @@ from fleetdeploy.kinds.file.listing import PREFIX
 from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import PathPattern, PathPatterns
 from fleetdeploy.model.snapshot import FileScope
+from fleetdeploy.regex import regex
 
 # `?` and `[...]` match a byte on the agent and a character here.
-_ONLY_STARS = re.compile(r"[^?\[\\]+")
-_LITERAL = re.compile(r"[^?\[\\*]+")
+_ONLY_STARS = regex(r"[^?\[\\]+")
+_LITERAL = regex(r"[^?\[\\*]+")
 
 _FOLDER = ["-type", "d"]
 

@@ -25,6 +25,7 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.snapshot import FILES, Fields, Section
 from fleetdeploy.model.stream import Data, start_of
 from fleetdeploy.model.watch import Watch
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 KIND = "file"
@@ -33,8 +34,8 @@ MOST_FILES, MOST_BYTES, MOST_VALUES_OF_A_FILE = 200, 64_000, 1000
 Ask = Callable[[str, str | None], Frames]  # as `Scan.run`
 
 # These only have a secret's name.
-_PUBLIC = re.compile(r"/ssl/certs/|/pam\.d/|\.(?:pub|pyc|so|png|svg|gz)$")
-_USUAL = re.compile(r"/(?:\.[^/]*|[^/]*\.env)$")
+_PUBLIC = regex(r"/ssl/certs/|/pam\.d/|\.(?:pub|pyc|so|png|svg|gz)$")
+_USUAL = regex(r"/(?:\.[^/]*|[^/]*\.env)$")
 _IN_STAMPS = "secret files"
 _FUNCTIONS = shell.source("kinds/file/secret_files.sh")
 

@@ -15,6 +15,7 @@ from fleetdeploy import shell
 from fleetdeploy.frozen import frozen
 from fleetdeploy.kinds.file import listing
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.text import from_bytes
 
 A_FOLDER = "/"  # what a folder's stamp vouches for, as it has no digest
@@ -39,7 +40,7 @@ _TYPE_LETTERS = {
 }
 
 # The stamp; within it the mode and ids, size, device and ctime; and the path.
-_RECORD = re.compile(
+_RECORD = regex(
     r"(((?:=[a-zA-Z][0-7]{1,4}|[0-9a-fA-F]{1,8}):\d{1,12}:\d{1,12}):(\d{1,20}):(-?\d{1,20}):\d{1,20}"
     r":[-\d.]{1,21}:(-?\d{1,20}+)[.\d]{0,12}):\.//\./([^/]+(?:/[^/]+)*)//\n|.+",
     re.DOTALL | re.ASCII,

@@ -4,7 +4,6 @@ If the folder's listing has the same SHA-256 as then, it isn't sent, and the las
 """
 
 import hashlib
-import re
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -29,6 +28,7 @@ from fleetdeploy.kinds.scan import Scan, Stamps
 from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import FileRecords, packed, packed_link
 from fleetdeploy.model.snapshot import Fields, FileScope
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 _MOST_ASKED_BY_NAME = 1000
@@ -38,7 +38,7 @@ _PARSING = threading.Lock()
 
 FUNCTIONS = shell.source("kinds/file/walk.sh")
 
-_HASH_BOUNDARY = re.compile(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
+_HASH_BOUNDARY = regex(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
 
 
 class Walk:
@@ -198,9 +198,10 @@ class Walk:
         noted: list[dict[str, Any]] = self._stamps.recall(self._stamps_note) if recalls else [{}, {}]
         earlier, marked = noted
         marked = attributes.read(self._name, frames) if reads_all else marked
-        self._sha256 = hashlib.sha256(frames[f"{self._name} stat"].output).hexdigest()
+        listed = frames[f"{self._name} stat"].output
+        self._sha256 = f"{'gnu' if listed.startswith(b'=') else 'other'}:{hashlib.sha256(listed).hexdigest()}"
         folders_have_acls = "acl" in attributes.tools
-        output, asides = presence.parted(frames[f"{self._name} stat"].output)
+        output, asides = presence.parted(listed)
         ground = ground_of(frames[f"{self._name} ground"].text)
         device_trusted, oldest_in_doubt = ground.device, ground.oldest_in_doubt
         folders_afterwards, swapped = stamps_in(frames[f"{self._name} folders"].output), set()

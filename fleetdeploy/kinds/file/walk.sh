@@ -8,10 +8,16 @@ case $fd_stat in
 esac
 
 # fd_find_stamps FOLDER FIND_ARGUMENTS...: GNU's `find` prints them itself, in half the time.
-case $fd_stat$(exec find --version 2>/dev/null) in
-  -c*'(GNU findutils)'*) fd_find_stamps() { fd_find "$@" -printf '=%y%m:%U:%G:%s:%D:%i:%.12T@:%.12C@:%p//\n'; };;
-  *) fd_find_stamps() { fd_find_stats "stat $fd_stamp" "$@"; };;
-esac
+fd_find_stamps() {
+  [ "$fd_finder" != gnu ] || fd_find "$@" -printf '=%y%m:%U:%G:%s:%D:%i:%.12T@:%.12C@:%p//\n'
+  fd_find_stats "stat $fd_stamp" "$@"
+}
+fd_finder=
+fd_learn_finder() {
+  [ -n "$fd_finder" ] || case $fd_stat$(exec find --version 2>/dev/null) in
+    -c*'(GNU findutils)'*) fd_finder=gnu;; *) fd_finder=other;;
+  esac
+}
 
 # fd_identity FOLDER: its device and inode.
 fd_identity() { case $fd_stat in -c*) exec stat -L -c '%d %i' "$1";; esac; }
@@ -45,18 +51,21 @@ fd_listing() {
   fd_find_stamps "$@" -exec sh -c "$fd_aside" sh {} + -o -type l -exec sh -c "$fd_aside" sh {} + -name .. -o
 }
 
-# fd_is_unchanged SHA256 FOLDER FIND_ARGUMENTS...: any complaint or failure changes the sum too.
+# fd_is_unchanged FINDER:SHA256 FOLDER FIND_ARGUMENTS...: any complaint or failure changes the sum too.
 fd_is_unchanged() {
-  case $(shift; { (fd_listing "$@") || echo failed; } 2>&1 | $fd_sha 2>/dev/null) in "$1"*) ;; *) false;; esac
+  case $(fd_finder=${1%:*}; shift; { (fd_listing "$@") || echo failed; } 2>&1 | $fd_sha 2>/dev/null) in
+    "${1#*:}"*) ;; *) false;;
+  esac
 }
 
-# fd_walk NAME FOLDER KNOWN FIND_ARGUMENTS...: KNOWN is `nothing`, `stamps`, or the SHA-256 of the last listing.
+# fd_walk NAME FOLDER KNOWN FIND_ARGUMENTS...: KNOWN is `nothing`, `stamps`, or what made the last listing and its sum.
 # With nothing known it reads every file, and then lists the folders again, to show any swap.
 fd_walk() {
   fd_name=$1 fd_folder=$2 fd_known=$3; shift 3
   case $fd_known in nothing | stamps) ;; *)
     if fd_is_unchanged "$fd_known" "$fd_folder" "$@"; then fd_tell "$fd_name unchanged"; return; fi
   esac
+  fd_learn_finder
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_listing "$fd_folder" "$@"
   [ "$fd_known" = nothing ] || return 0
@@ -68,4 +77,4 @@ fd_walk() {
 }
 
 # fd_stamps FIND_ARGUMENTS...: the stamps of these paths alone, which are given from the root.
-fd_stamps() { fd_find_stamps / "$@" -prune; }
+fd_stamps() { fd_learn_finder; fd_find_stamps / "$@" -prune; }

@@ -1,11 +1,11 @@
 """How full the disks are, by `df`, and when that is news."""
 
-import re
 from collections.abc import Iterator
 
 from fleetdeploy.formats.quantities import spoken_size
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 NEARLY_FULL = "nearly full"
 
@@ -14,11 +14,11 @@ _FILLING, _NEARLY_FULL = 90, 95
 _LEAST_GROWTH = 3
 _LARGEST = 200 << 20  # in KB: a twentieth of a larger disk is still plenty
 
-_ROW = re.compile(
+_ROW = regex(
     r"(?m)^(.*?) +[\d-]+ +(?P<used>\d+|-) +(?P<free>-?\d+|-) +(?:-?\d+%|-)"
     r"(?: +(?P<inodes_used>\d+) +(?P<inodes_free>\d+) +(?:\d+%|-))? +(?P<at>/.*)$"
 )
-_IMAGE = re.compile(r"/dev/(?:loop\d+|root|sr\d+)|composefs|squashfuse|snapfuse")
+_IMAGE = regex(r"/dev/(?:loop\d+|root|sr\d+)|composefs|squashfuse|snapfuse")
 
 
 @frozen

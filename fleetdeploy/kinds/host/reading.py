@@ -7,6 +7,7 @@ from fleetdeploy import shell
 from fleetdeploy.kinds.host import disks
 from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.model.snapshot import Fields, Records, Section
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 KIND = SOURCE = "host"
@@ -16,7 +17,7 @@ ASKED, UNASKED = "asked", "unasked"  # `watch.host` is true, or not given
 _FUNCTIONS = shell.source("kinds/host/host.sh")
 BOOT_SCRIPT = f"{_FUNCTIONS}fd_boot\n"
 _OTHERS = "other users' lingering"
-_RULE = re.compile(r"(?:[A-Za-z]{3,}|<[\w+-]+>)[+-]?\d[\w<>+:,./-]{0,80}", re.ASCII)
+_RULE = regex(r"(?:[A-Za-z]{3,}|<[\w+-]+>)[+-]?\d[\w<>+:,./-]{0,80}", re.ASCII)
 
 Found = Iterator[tuple[str, Fields]]
 

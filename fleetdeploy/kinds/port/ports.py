@@ -12,6 +12,7 @@ from fleetdeploy.kinds.port.sockets import MANAGERS, SSH_SERVERS, Listening, Pro
 from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.model.patterns import text_matches
 from fleetdeploy.model.snapshot import Fields, Section
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 KIND, SOURCE = "port", "ports"
@@ -21,10 +22,10 @@ _FUNCTIONS = shell.source("kinds/port/ports.sh")
 _X11, _DOCKERS_DNS = range(6010, 6100), "127.0.0.11"
 _DHCP_CLIENTS = {("udp", 68), ("udp", 546)}
 _WELL_KNOWN = {("udp", 51820), ("udp", 41641), ("tcp", 50051)}  # WireGuard, Tailscale, gRPC
-_CLIENTS = re.compile(r"chrom(?:e|ium).*|headless_shell|firefox.*|mosh-server|sshd-session")
+_CLIENTS = regex(r"chrom(?:e|ium).*|headless_shell|firefox.*|mosh-server|sshd-session")
 # These listen only where their configs say.
-_SERVERS = re.compile(r"sshd|dropbear|nginx|apache2|httpd|haproxy|postgres|mysqld|mariadbd|redis-server")
-_SUPERVISORS = re.compile(r"systemd|init|supervisord|supervise-daemo|runsv|s6-supervise|PM2 .*")
+_SERVERS = regex(r"sshd|dropbear|nginx|apache2|httpd|haproxy|postgres|mysqld|mariadbd|redis-server")
+_SUPERVISORS = regex(r"systemd|init|supervisord|supervise-daemo|runsv|s6-supervise|PM2 .*")
 _RPC = ("rpcbind", "rpc.statd")  # each also takes some free UDP port below 1024
 _STARTS_OTHERS = ("cron", "crond", "cronie", "atd", "ssh", "sshd")  # what runs in these units isn't theirs
 # Where the kernel's range has been widened, servers live in it all the same.

@@ -8,14 +8,15 @@ from ipaddress import IPv6Address, ip_address
 
 from fleetdeploy.errors import CannotLookError
 from fleetdeploy.frozen import frozen
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
 MANAGERS = ("systemd", "init", "launchd")  # they may hold a socket for a service that isn't running yet
 SSH_SERVERS = ("sshd", "dropbear")
 
 _FIRST_NAMESPACE = "pid:[4026531836]"  # the same on every Linux
-_NETSTAT_ROW = re.compile(r"(?m)^(tcp|udp)(\d*) +\d+ +\d+ +(\S+)\.(\d{1,5}) +\*\.\* *(LISTEN)? *$")
-_UNIT = re.compile(r"/([^/\s]+)\.(?:service|socket)\b")
+_NETSTAT_ROW = regex(r"(?m)^(tcp|udp)(\d*) +\d+ +\d+ +(\S+)\.(\d{1,5}) +\*\.\* *(LISTEN)? *$")
+_UNIT = regex(r"/([^/\s]+)\.(?:service|socket)\b")
 
 
 @dataclass

@@ -21,6 +21,7 @@ from fleetdeploy.kinds.runtimes.units import Unit, find_units
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.runtime import DEFAULT_PROFILE, Profile
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 VARIABLES = ("HERMES_HOME",)
 
@@ -48,7 +49,7 @@ _VOLATILE_KEYS = ("onboarding.seen.*",)
 _UP = ("starting", "running", "connecting", "connected")
 
 _READ_APART = ("id", "name", "prompt", "enabled", "state", "schedule", "repeat", "skill", "skills")
-_RUN_STATE = re.compile(
+_RUN_STATE = regex(
     r"last_.*|next_.*|paused_.*|pending_.*|.*_(?:at|claim|streak|alerted|display|state)|latest_execution"
 )
 _MOST_RUNS_FORESEEN = 1000

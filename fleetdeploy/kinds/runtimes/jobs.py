@@ -13,12 +13,13 @@ from fleetdeploy.kinds.cron.job_copies import copy_name
 from fleetdeploy.kinds.runtimes.probe import Probe
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 _CUT_AT = (49, 50)  # Hermes names a job by the first 50 characters of its prompt, less a final space
 _SHORTEST_QUOTE, _MOST_WORDS_IN_A_NAME = 20, 7
 _SHORTEST_LINE = 12  # of a prompt, to be masked in a command's output
 # The errors of a delivery that don't pass by themselves.
-_LASTING = re.compile(r"(?i)(?:chat|channel|user)[ _]not[ _]found|unknown channel|forbidden|unauthorized")
+_LASTING = regex(r"(?i)(?:chat|channel|user)[ _]not[ _]found|unknown channel|forbidden|unauthorized")
 
 
 @dataclass

@@ -17,13 +17,14 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.model.runtime import DEFAULT_PROFILE, Profile
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 _UNITS = (
     r"(?:openclaw|clawdbot)(?:-gateway(?:-[\w-]+)?)?\.service|ai\.openclaw\.(?!node\.|mac\.)[\w-]+\.plist"
 )
 VARIABLES = ("OPENCLAW_STATE_DIR", "OPENCLAW_HOME", "OPENCLAW_CONFIG_PATH", "TMPDIR")
 _TO_REACH_THE_GATEWAY = ("OPENCLAW_GATEWAY_PORT", "OPENCLAW_GATEWAY_TOKEN", "OPENCLAW_GATEWAY_PASSWORD")
-_GATEWAY_LOCK = re.compile(r"gateway\.\w+\.lock")
+_GATEWAY_LOCK = regex(r"gateway\.\w+\.lock")
 _SIGNS_OF_A_PROFILE = {"openclaw.json", "clawdbot.json", "state", "cron"}
 
 _CHURN = (

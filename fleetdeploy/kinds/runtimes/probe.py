@@ -13,6 +13,7 @@ from fleetdeploy.formats.configs import read_config
 from fleetdeploy.frozen import frozen
 from fleetdeploy.kinds.scan import ABSENT_ERRORS, READ_FUNCTION, is_absent, read_problem, reason_in
 from fleetdeploy.model import paths
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames
 from fleetdeploy.text import from_bytes
 
@@ -21,7 +22,7 @@ Row = dict[str, str | None]
 _FUNCTIONS = (
     READ_FUNCTION + shell.source("kinds/runtimes/probe.sh") + shell.source("kinds/runtimes/sqlite.sh")
 )
-_HEADER = re.compile(r"(?s)\n?==> (?:/dev/null|\.//\./(.*?)) <==\n")
+_HEADER = regex(r"(?s)\n?==> (?:/dev/null|\.//\./(.*?)) <==\n")
 _NOT_YET = Frame(b"", ABSENT_ERRORS[0], 1)
 
 

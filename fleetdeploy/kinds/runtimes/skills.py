@@ -8,11 +8,12 @@ from fleetdeploy.frozen import frozen
 from fleetdeploy.kinds.runtimes.discovery import Discovery
 from fleetdeploy.model import paths
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 BUNDLED = "bundled"
 
 _FILE, _DEPTH = "SKILL.md", 7
-_FRONT_MATTER = re.compile(r"(?s)\ufeff?---\s*\n(.*?)(?:\n---|\Z)")
+_FRONT_MATTER = regex(r"(?s)\ufeff?---\s*\n(.*?)(?:\n---|\Z)")
 
 
 @frozen

@@ -10,12 +10,13 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.kinds.service.managers.base import PAUSED
 from fleetdeploy.model.patterns import text_matches
 from fleetdeploy.model.snapshot import Fields, Section
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames
 
 KIND = "service"
 SOURCE = "processes"
 
-_CONTAINER_PARENT = re.compile(r"(?:\S*/)?(?:conmon|containerd-shim\S*) ")
+_CONTAINER_PARENT = regex(r"(?:\S*/)?(?:conmon|containerd-shim\S*) ")
 
 FUNCTION = shell.source("kinds/service/processes.sh")
 

@@ -11,12 +11,13 @@ from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.kinds.service.managers.base import ON_DEMAND as ON_DEMAND
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import from_bytes
 
 UNIT_TYPES = ("service", "timer", "socket", "path")
 
-_GENERATED_NAME = re.compile(r"(?:run|app|dbus)-.*|.*[0-9a-f]{16}.*")
+_GENERATED_NAME = regex(r"(?:run|app|dbus)-.*|.*[0-9a-f]{16}.*")
 
 FUNCTIONS = shell.source("kinds/service/systemctl.sh")
 

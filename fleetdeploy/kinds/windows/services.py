@@ -1,6 +1,5 @@
 """Windows's services: whether each runs, and how it starts."""
 
-import re
 from typing import Any
 
 from fleetdeploy.errors import CannotLookError
@@ -8,6 +7,7 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.kinds.service.managers.base import KIND, ON_DEMAND
 from fleetdeploy.kinds.windows import WINDOWS, powershell
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 _STATES = {
     "Running": "active", "Stopped": "inactive", "StartPending": "activating",
@@ -15,13 +15,11 @@ _STATES = {
 }  # fmt: skip
 _STARTS = {"Automatic": "enabled", "AutomaticDelayedStart": "enabled", "": "unknown"}
 _PER_USER = 0xC0  # among the flags of its type. Each logon gives these a new suffix.
-_SUFFIX = re.compile(r".+_[0-9a-f]{4,16}")
+_SUFFIX = regex(r".+_[0-9a-f]{4,16}")
 # Windows switches these between manual and automatic, or an update renames them.
-_LEFT_OUT = re.compile(
-    r"(?i)BITS|TrustedInstaller|wuauserv|UsoSvc|DoSvc|WaaSMedicSvc|GoogleUpdater.*|MpKsl.*"
-)
+_LEFT_OUT = regex(r"(?i)BITS|TrustedInstaller|wuauserv|UsoSvc|DoSvc|WaaSMedicSvc|GoogleUpdater.*|MpKsl.*")
 # These start with Windows, and stop when they have nothing to do.
-_STOP_WHEN_IDLE = re.compile(
+_STOP_WHEN_IDLE = regex(
     r"(?i)sppsvc|MapsBroker|RemoteRegistry|gpsvc|ShellHWDetection|WbioSrvc|CDPSvc|tiledatamodelsvc|AppXSvc"
     r"|edgeupdate|gupdate|clr_optimization_.*"
 )

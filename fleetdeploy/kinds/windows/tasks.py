@@ -13,13 +13,14 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.kinds.windows import WINDOWS, powershell
 from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 
 KIND = "cron"
 
 _UNSCHEDULED = "only on demand"
 _DAY = 86400
 # Windows and the updaters of common programs rewrite, rename and remove these by themselves.
-_CHURN = re.compile(
+_CHURN = regex(
     r"(?i)(?:Microsoft|Mozilla|GoogleSystem|GoogleUser|SoftLanding)\\.*|(?:MicrosoftEdgeUpdate|GoogleUpdate"
     r"|OneDrive |ZoomUpdateTask|User_Feed_Synchronization|CreateExplorerShellUnelevatedTask"
     r"|Optimize Start Menu Cache Files)[^\\]*"
@@ -30,16 +31,16 @@ _EVENTS = {
     "EventTrigger": "on an event", "RegistrationTrigger": "when registered",
     "SessionStateChangeTrigger": "when a session changes",
 }  # fmt: skip
-_DURATION = re.compile(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?")
+_DURATION = regex(r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?")
 # What the job's own fields tell, and what only describes it.
-_TOLD = re.compile(
+_TOLD = regex(
     r"RegistrationInfo|Settings\.Enabled|Principals\.Principal\.(?:UserId|GroupId)"
     r"|Actions\.Exec\d*\.(?:Command|Arguments)"
     r"|Triggers\.\w+\.(?:ScheduleBy\w+|Repetition\.(?:Interval|Duration))"
 )
 # How secrets are passed on Windows. The redactor knows the other ways.
 _VALUE = r"""(?:"[^"]*"?|'[^']*'?|\S+)"""
-_SECRET = re.compile(
+_SECRET = regex(
     r"(?i)((?<!\S)[-/]{1,2}(?:r?p|pw|e|ec|enc\w*|[\w-]*(?:pass(?:wd|word|phrase)?|pwd|token|secret|key))"
     r"(?:[:=]\s*|\s+(?![-/]))|ConvertTo-SecureString\s+(?:-(?:String|AsPlainText|Force)\s+)*"
     rf"""|\buse\s+(?:[a-z*]:?\s+)?"?\\\\(?:[^"]*"|\S+)\s+(?:/\S+\s+)*(?!/)){_VALUE}"""

@@ -2,13 +2,11 @@
 
 import contextlib
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 
-from fleetdeploy import shell
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.model.progress import Terminal
 from fleetdeploy.remote.local import LocalTransport
@@ -60,12 +58,13 @@ class Attempt:
             yield
 
     def program(self, *words: str, seconds: float = 30) -> Reply:
-        with _PROGRAMS:
-            deadline = Deadline(seconds, seconds, self.given_up)
-            reply = LocalTransport(dict(os.environ)).execute(f"exec {shell.words(words)}", b"", deadline)
-        if reply.problem or reply.status == 127:
-            hint = "look for a slow `Match exec`" if reply.problem else "check that it is installed"
-            raise ConnectError(f"`{words[0]}`: {reply.problem or 'not found'}; {hint}")
+        try:
+            with _PROGRAMS:
+                reply = LocalTransport().run(words, b"", Deadline(seconds, seconds, self.given_up))
+        except FileNotFoundError as error:
+            raise ConnectError(f"`{words[0]}`: not found; check that it is installed") from error
+        if reply.problem:
+            raise ConnectError(f"`{words[0]}`: {reply.problem}; look for a slow `Match exec`")
         return reply
 
     def run(self, work: Callable[[], T], *cancel: threading.Event) -> T:

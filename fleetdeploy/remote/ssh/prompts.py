@@ -8,12 +8,13 @@ import time
 from contextlib import ExitStack
 
 from fleetdeploy.masking import Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.ssh.attempt import Attempt, DroppedError
 from fleetdeploy.remote.ssh.settings import Hop
 from fleetdeploy.text import from_bytes
 
 SECONDS_TO_SIGN_IN = 300  # by a link, a touch or a push to a phone
-NEW_HOST = re.compile(r"\(yes/no|type 'yes'")
+NEW_HOST = regex(r"\(yes/no|type 'yes'")
 
 
 class Prompts:

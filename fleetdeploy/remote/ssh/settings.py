@@ -10,13 +10,14 @@ from urllib.parse import unquote
 
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.ssh.attempt import Attempt, ConnectError
 from fleetdeploy.text import from_bytes
 
-_JUMP = re.compile(r"(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<host>[^:/]+))(?::(?P<port>\d+))?/?")
+_JUMP = regex(r"(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<host>[^:/]+))(?::(?P<port>\d+))?/?")
 # Names reach a shell through the tokens of ProxyCommand and `Match exec`.
-_HOST = re.compile(r"""(?!-)[^\s\x00-\x1f'`"$\\;&<>|(){},]+""")
-_USER = re.compile(r"""(?!-)(?!.*\s-)[^\x00-\x1f'`";&<>|(){}]+(?<!\\)""")
+_HOST = regex(r"""(?!-)[^\s\x00-\x1f'`"$\\;&<>|(){},]+""")
+_USER = regex(r"""(?!-)(?!.*\s-)[^\x00-\x1f'`";&<>|(){}]+(?<!\\)""")
 _HINTS = {
     "Too many authentication failures": "name the right key with IdentityFile, and set `IdentitiesOnly yes`",
     "Connection refused|timed out|No route": "check that the host is up and that sshd listens on that port",

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from fleetdeploy import shell
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.local import Program
 from fleetdeploy.remote.ssh.attempt import Attempt, ConnectError, DroppedError, RefusedError
 from fleetdeploy.remote.ssh.prompts import NEW_HOST, SECONDS_TO_SIGN_IN, Prompts
@@ -22,9 +23,9 @@ _MASTER = """-NTx -oControlMaster=yes -oControlPersist=no -oClearAllForwardings=
 -oRemoteCommand=none -oUpdateHostKeys=no -oNumberOfPasswordPrompts=1 -oLogLevel=DEBUG1"""
 _ASKPASS = {"SSH_ASKPASS": str(Path(__file__).with_name("askpass.sh")), "SSH_ASKPASS_REQUIRE": "force"}
 # Debug lines hold the ProxyCommand with its arguments, which may be secret.
-_UNQUOTED = re.compile(r"(?m)^(?:debug\d|OpenSSH_|@|Disconnected from|Connection .* UNKNOWN).*\n")
-_FOR_A_KEY = re.compile("Enter (passphrase for .*|PIN for '.*'):")
-_PASSWORD = re.compile(r"\(?(\S+?)(?:'s password|\) Password):")
+_UNQUOTED = regex(r"(?m)^(?:debug\d|OpenSSH_|@|Disconnected from|Connection .* UNKNOWN).*\n")
+_FOR_A_KEY = regex("Enter (passphrase for .*|PIN for '.*'):")
+_PASSWORD = regex(r"\(?(\S+?)(?:'s password|\) Password):")
 _UNANSWERED = "with no terminal or no answer; use ssh-add, SSH_ASKPASS or a ControlMaster"
 _LIFELINE, _ = os.pipe()  # it closes when this process ends, however it does
 

@@ -3,7 +3,6 @@
 A session costs the agent a login shell and us a round trip, so scripts that follow at once share one.
 """
 
-import re
 import secrets
 import time
 from collections.abc import Hashable
@@ -18,6 +17,7 @@ from fleetdeploy.errors import UnreachableError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.progress import Terminal
 from fleetdeploy.model.stream import Data, whole
+from fleetdeploy.regex import regex
 from fleetdeploy.remote import windows
 from fleetdeploy.remote.ssh.attempt import Attempt
 from fleetdeploy.remote.ssh.client import Link, SshClient
@@ -37,7 +37,7 @@ from fleetdeploy.text import printable, to_bytes
 # It does nothing until it is fed, and marks its end, as to `ssh` a lost link is just like `exit 255`.
 # On TERM both shells wait for the command, as dropbear closes the output of one that is cleaning up.
 _MARKING = 'trap : TERM; echo $2 begun $$; read -r _ && (trap exit TERM; eval "$1"); echo $2 ended $?'
-_MARKED = re.compile(rb"(fd-[0-9a-f]{16}) (begun|paused|ended) (\d+)\n")
+_MARKED = regex(rb"(fd-[0-9a-f]{16}) (begun|paused|ended) (\d+)\n")
 # After longer, only a new session proves that the link lives before a script is trusted to it.
 _SECONDS_A_SHELL_WAITS = 3
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from fleetdeploy.kinds.change import Change
 from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.model.package import AgentVersions, Disagreement, Package
 from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.regex import regex
 from fleetdeploy.report.failing import left_out_line, shown_rows
 from fleetdeploy.report.github import annotation
 from fleetdeploy.report.headline import WORST_FIRST, class_of, headline, package_tally
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _MOST_FILES = 8
 # Where the platform starts in `@esbuild/linux-x64`, `lightningcss-darwin-arm64` or `windows_x86_64_msvc`.
-_PLATFORM = re.compile(
+_PLATFORM = regex(
     r"(?<=[-/_])(?:aix|android|darwin|freebsd|linux|linuxmusl|netbsd|openbsd|openharmony|sunos|wasm32|win32"
     r"|windows|aarch64|i686|x86_64)(?:[-_]|$)"
 )

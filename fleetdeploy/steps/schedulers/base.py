@@ -16,6 +16,7 @@ from fleetdeploy.kinds.scan import Scan
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.declared import Rule
 from fleetdeploy.model.snapshot import AgentState, Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.commands import ShellCommand
 from fleetdeploy.steps.job import JobStep
 from fleetdeploy.steps.target import StepFailedError, StepUnknownError, Target
@@ -23,7 +24,7 @@ from fleetdeploy.steps.target import StepFailedError, StepUnknownError, Target
 _FUNCTIONS = shell.source("steps/schedulers/programs.sh")
 SECONDS = 180
 _MOST_SCRIPTS = 30
-_WORD = re.compile(r"\\[nrt]|\w+")
+_WORD = regex(r"\\[nrt]|\w+")
 
 
 @frozen

@@ -8,14 +8,15 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.configs.tree import Verbatim
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.regex import regex
 
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = regex(
     r"""(?s)(?P<blank>(?:\s*\n)?)(?P<name>[^=]*=[ \t]*?)
     (?:(?P<gap>[ \t]*)(?P<value>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s#][^\r\n]*?|(?<==)\#\S*))??
     (?P<rest>(?:[ \t]*(?<=["' \t])\#[^\r\n]*)?\s*)""",
     re.VERBOSE,
 )
-_BARE = re.compile(r"[\w@%+=:,./-]*")
+_BARE = regex(r"[\w@%+=:,./-]*")
 
 
 def fitted(value: str, old: Any) -> str:

@@ -1,13 +1,14 @@
 """Edits a mapping between braces, as JSON, JSON5 and YAML write it."""
 
-import re
 from collections.abc import Sequence
+
+from fleetdeploy.regex import regex
 
 Span = tuple[int, int]
 
 _COMMENT = r"(?://|#)[^\r\n]*|/\*(?:[^*]|\*(?!/))*\*/"
-_COMMA = re.compile(rf"(?>\s|{_COMMENT})*+,")
-_REST_OF_THE_LINE = re.compile(rf"(?>[ \t]|{_COMMENT})*+\r?\n")
+_COMMA = regex(rf"(?>\s|{_COMMENT})*+,")
+_REST_OF_THE_LINE = regex(rf"(?>[ \t]|{_COMMENT})*+\r?\n")
 
 
 def line_start(text: str, offset: int) -> int:

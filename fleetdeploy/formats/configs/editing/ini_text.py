@@ -9,11 +9,12 @@ from fleetdeploy.formats.configs import read_config
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.configs.tree import OTHER_LINES
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes, unquoted
 
-_HEADER = re.compile(r"\s*\[([^\]]+)\]\s*(?:[#;].*)?\s*")
-_COMMENT = re.compile(r"""(?:"[^"\n]*"|'[^'\n]*'|[^"'\n])+?([ \t]+[#;].*)""")
-_SIGN = re.compile(r"[ \t]*[=:][ \t]*")
+_HEADER = regex(r"\s*\[([^\]]+)\]\s*(?:[#;].*)?\s*")
+_COMMENT = regex(r"""(?:"[^"\n]*"|'[^'\n]*'|[^"'\n])+?([ \t]+[#;].*)""")
+_SIGN = regex(r"[ \t]*[=:][ \t]*")
 
 
 @dataclass

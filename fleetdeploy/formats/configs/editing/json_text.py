@@ -11,9 +11,10 @@ from fleetdeploy.formats.configs import read_config
 from fleetdeploy.formats.configs.editing import flow
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes
 
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"""//[^\r\n]*|/\*.*?\*/|("(?>[^"\\]|\\.)*+"|'(?>[^'\\]|\\.)*+'|[{}\[\]]|[^\s,:{}\[\]/]+)""", re.DOTALL
 )
 

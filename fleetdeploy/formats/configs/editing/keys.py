@@ -8,10 +8,11 @@ from typing import Any
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs.tree import canonical
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.regex import regex
 
 ABSENT = Enum("_Absent", "ABSENT").ABSENT  # type: ignore[attr-defined]
 
-_PART = re.compile(r'(?:"([^"]+)"|((?:\\.|[^.\\"])(?:\\.|[^.\\])*))(?:\.(?!\Z)|\Z)')
+_PART = regex(r'(?:"([^"]+)"|((?:\\.|[^.\\"])(?:\\.|[^.\\])*))(?:\.(?!\Z)|\Z)')
 
 
 def parts_of(key: str) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Edits TOML with tomlkit."""
 
-import re
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs.editing.keys import ABSENT, at
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.regex import regex
 
-_ABOVE_A_HEADER = re.compile(r"(?m)^\n((?>#.*\n)++)\Z")
+_ABOVE_A_HEADER = regex(r"(?m)^\n((?>#.*\n)++)\Z")
 
 
 def put(text: str, route: Route, value: Any) -> str:

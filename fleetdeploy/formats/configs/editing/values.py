@@ -10,9 +10,10 @@ from fleetdeploy.formats.configs.editing import env_text, ini_text
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.configs.tree import Verbatim, as_text
 from fleetdeploy.formats.yaml import Unquoted
+from fleetdeploy.regex import regex
 
 _FLAGS = {"yes": True, "on": True, "no": False, "off": False}
-_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NUMBER = regex(r"[-+]?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 def fitted(value: Any, old: Any, format_name: str) -> Any:

@@ -10,13 +10,14 @@ from fleetdeploy.formats.configs.editing import flow
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.configs.tree import Verbatim
 from fleetdeploy.formats.yaml import Route, composed, quoted
+from fleetdeploy.regex import regex
 
-_KEYWORD = re.compile(r"(?i)null|true|false|yes|no|on|off|y|n")
-_PLAIN = re.compile(r"[A-Za-z_/][\w./@+-]*(?:[ :][\w./@+-]+)*", re.ASCII)
-_COLON = re.compile(r"\s*:")
-_ALIAS = re.compile(r"\*[^\s,\]}]+")
-_ANCHOR = re.compile(r"[ \t]+&\S+")
-_COMMENT = re.compile(r"[ \t]+#[^\r\n]*")
+_KEYWORD = regex(r"(?i)null|true|false|yes|no|on|off|y|n")
+_PLAIN = regex(r"[A-Za-z_/][\w./@+-]*(?:[ :][\w./@+-]+)*", re.ASCII)
+_COLON = regex(r"\s*:")
+_ALIAS = regex(r"\*[^\s,\]}]+")
+_ANCHOR = regex(r"[ \t]+&\S+")
+_COMMENT = regex(r"[ \t]+#[^\r\n]*")
 _SHARED = "the key comes through an alias or a `<<`; set it where that leads"
 
 

@@ -1,12 +1,12 @@
 """What infrastructure repositories pin. No snapshot looks for these: it reads only one that is named."""
 
-import re
 from dataclasses import replace
 from importlib import import_module
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.model.package import Ecosystem, Package
+from fleetdeploy.regex import regex
 
 
 class UnrelatedFileError(FormatError):
@@ -92,9 +92,9 @@ NAMES = (
     "Dockerfile",
     "YAML that names images or charts",
 )
-_PATTERNS = [(known, re.compile(rf"(?:{known.paths})\Z")) for known in _FORMATS]
+_PATTERNS = [(known, regex(rf"(?:{known.paths})\Z")) for known in _FORMATS]
 # It spares most paths all the patterns.
-_HINT = re.compile(r"\.(?:ya?ml|tf|tofu|hcl|lock|nvmrc)|erfile|versions?$|hosts|inventor|_vars/")
+_HINT = regex(r"\.(?:ya?ml|tf|tofu|hcl|lock|nvmrc)|erfile|versions?$|hosts|inventor|_vars/")
 _SOURCE_CODE = (".py", ".go", ".rs", ".js", ".ts", ".rb", ".java", ".sh", ".json", ".html", ".svg", ".png")
 
 

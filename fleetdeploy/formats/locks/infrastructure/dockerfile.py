@@ -7,10 +7,11 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks.infrastructure import pins
 from fleetdeploy.formats.locks.infrastructure.pins import Use
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_ASSIGNMENT = re.compile(r"""(?<!\S)(\w+)=("[^"]*"|'[^']*'|\S*)""")
-_HEREDOC = re.compile(r"""(?<!\S)\d?<<-?["']?([A-Za-z_]\w*)""")
-_OTHER_IMAGE = re.compile(r"(?:--|--mount=(?:\S*,)?)from=([^\s,]+)")
+_ASSIGNMENT = regex(r"""(?<!\S)(\w+)=("[^"]*"|'[^']*'|\S*)""")
+_HEREDOC = regex(r"""(?<!\S)\d?<<-?["']?([A-Za-z_]\w*)""")
+_OTHER_IMAGE = regex(r"(?:--|--mount=(?:\S*,)?)from=([^\s,]+)")
 
 
 def read(text: str) -> list[Package]:

@@ -9,10 +9,11 @@ from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_NAME = re.compile(r"[\w.+/-]+")
+_NAME = regex(r"[\w.+/-]+")
 _FORGES = {"github": "github.com", "gitlab": "gitlab.com", "sourcehut": "git.sr.ht"}
-_RELEASE = re.compile(r"v\d+(?:\.\d+)+.*|\d+(?:\.\d+){2,}.*")
+_RELEASE = regex(r"v\d+(?:\.\d+)+.*|\d+(?:\.\d+){2,}.*")
 _YEAR_3000 = 32_503_680_000
 
 

@@ -7,40 +7,41 @@ from dataclasses import replace
 
 from fleetdeploy.formats.locks import sources
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 Use = tuple[str, Package]  # who in the file uses it: a service, a stage, a job
 
 VARIABLE = r"\w+_(?:version|tag)"  # the name of one of Ansible's that is a pin
 _VARIABLE = r"\$\{[\w.]+\}|\$\w+"
 # Names are shown unmasked, so none may hold a login.
-_NAME = re.compile(rf"(?:[\w./+-]|:\d+/|{_VARIABLE}){{1,255}}+", re.ASCII)
-_IMAGE = re.compile(
+_NAME = regex(rf"(?:[\w./+-]|:\d+/|{_VARIABLE}){{1,255}}+", re.ASCII)
+_IMAGE = regex(
     rf"(?P<name>{_NAME.pattern})(?::(?P<tag>(?:[\w.+-]|{_VARIABLE}){{1,128}}+))?"
     rf"(?:@(?:sha\d+:(?P<digest>[0-9a-f]+)|{_VARIABLE}))?",
     re.ASCII,
 )
-_DOCKER_HUB = re.compile(r"^library/")
-_SUBSTITUTION = re.compile(r"\$\{(\w+)(?::?([-?+])([^${}]*))?\}|\$(\w+)")
+_DOCKER_HUB = regex(r"^library/")
+_SUBSTITUTION = regex(r"\$\{(\w+)(?::?([-?+])([^${}]*))?\}|\$(\w+)")
 # A range with one bound, such as `~> 5.1` or `5.x`, is ordered by that bound, as the tag `5.1` is.
-_ONE_BOUND = re.compile(r"(?:=+ ?)?((?:(?:~>?|\^|[<>]=?) ?)?\w[\w./+*:-]{0,127})", re.ASCII)
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_COMMENTED = re.compile(r"""\b([0-9a-f]{40})["']?[ \t]+(?:#|//)(.*)""")
-_COMMENTED_VERSION = re.compile(r"(?:^|[\s=@])((?:[\w-]+[/-])?v?\d[\w.+-]*)(?=\s|$)|^\s*([\w./-]+)\s*$")
+_ONE_BOUND = regex(r"(?:=+ ?)?((?:(?:~>?|\^|[<>]=?) ?)?\w[\w./+*:-]{0,127})", re.ASCII)
+_COMMIT = regex(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_COMMENTED = regex(r"""\b([0-9a-f]{40})["']?[ \t]+(?:#|//)(.*)""")
+_COMMENTED_VERSION = regex(r"(?:^|[\s=@])((?:[\w-]+[/-])?v?\d[\w.+-]*)(?=\s|$)|^\s*([\w./-]+)\s*$")
 # A key with its value, or an address alone.
 _SETTING = (
     r"""(?:[ \t-]*+(?=["']?\w+://)|[^\n#=:]*?(?P<key>[\w.-]++)["']?[ \t]*[=:][ \t]*(?:&\S+ )?)"""
     r"""["']?(?P<value>[^\s"']+)"""
 )
 _IN_ADDRESS = [
-    re.compile(r"(?<=[/=])(?:v?\d+(?:\.\d+)*(?:-(?:alpha|beta|rc)[.\d]*)?|[0-9a-f]{40})(?=[/&]|$)"),
-    re.compile(r"(?<=[/=_@-])v?\d+(?:\.\d+)+"),
+    regex(r"(?<=[/=])(?:v?\d+(?:\.\d+)*(?:-(?:alpha|beta|rc)[.\d]*)?|[0-9a-f]{40})(?=[/&]|$)"),
+    regex(r"(?<=[/=_@-])v?\d+(?:\.\d+)+"),
 ]
 _NOTE = r"(?:#|//) ?renovate:(?P<note>.*)"
 _ANNOTATED = [
-    re.compile(rf"(?m)^[ \t-]*{_NOTE}\n{_SETTING}"),
-    re.compile(rf"(?m)^{_SETTING}[\"',]*[ \t]+{_NOTE}"),
+    regex(rf"(?m)^[ \t-]*{_NOTE}\n{_SETTING}"),
+    regex(rf"(?m)^{_SETTING}[\"',]*[ \t]+{_NOTE}"),
 ]
-_NOTED_NAME = re.compile(r"""\b(?:depName|packageName|image|chart|docker|github-\w+)=["']?([^\s"']+)""")
+_NOTED_NAME = regex(r"""\b(?:depName|packageName|image|chart|docker|github-\w+)=["']?([^\s"']+)""")
 
 
 def substituted(text: str, values: Mapping[str, str]) -> str:

@@ -9,8 +9,9 @@ from fleetdeploy.formats.locks import sources
 from fleetdeploy.formats.locks.infrastructure import pins
 from fleetdeploy.formats.locks.infrastructure.pins import Use
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
-_TOKEN = re.compile(
+_TOKEN = regex(
     r"""(?:\#|//)[^\n]*|/\*.*?(?:\*/|\Z)|<<-?(\w+)\n(?:.*?\n)??[ \t]*\1(?=\s|\Z)"""
     r"""|"(?>\\.|\$\$\{|[$%]\{(?>"[^"$\n]*"|[^{}]|\{[^{}]*+\})*+\}|[^"\\\n])*+"|[\w.-]+|\S|\n""",
     re.DOTALL,

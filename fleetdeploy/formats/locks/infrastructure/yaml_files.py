@@ -11,20 +11,21 @@ from fleetdeploy.formats.locks import plain_yaml, shape, sources
 from fleetdeploy.formats.locks.infrastructure import galaxy, pins
 from fleetdeploy.formats.locks.infrastructure.pins import Use
 from fleetdeploy.model.package import Package
+from fleetdeploy.regex import regex
 
 _Route = tuple[str, ...]
 _MOST_VALUES = 500_000  # after aliases are expanded
-_WORDS = re.compile(
+_WORDS = regex(
     r"(?i)image|chart|uses|container|version|tag|roles|collections|dependencies|src|://|\.io/|ref=|renovate"
 )
-_TEMPLATE_LINE = re.compile(r"(?m)^[ \t]*(?:(?:\{\{.*\}\}|\{%.*%\}|\{#.*#\}|%\{.*\})[ \t]*)$")
-_TEMPLATE = re.compile(r"\$?\{\{[^\n]{0,500}?\}\}|\{%[^\n]{0,500}?%\}")
+_TEMPLATE_LINE = regex(r"(?m)^[ \t]*(?:(?:\{\{.*\}\}|\{%.*%\}|\{#.*#\}|%\{.*\})[ \t]*)$")
+_TEMPLATE = regex(r"\$?\{\{[^\n]{0,500}?\}\}|\{%[^\n]{0,500}?%\}")
 _BLANK = "$_"  # stands for what a template fills in
-_EMBEDDED = re.compile(r"(?m)^[ -]*(?:image|tag):")
-_HOSTED_IMAGE = re.compile(r"[\w-]+(?:\.[\w-]+)+/[\w./-]+:(?:v?\d[\w.-]*|[\w.-]+(?=@))(?:@sha256:\w+)?")
-_PINNING_LINE = re.compile(r"""(?m)^[ \t-]*(image|uses|tag|newTag):[ \t]+["']?([^\s"']+)""")
-_IMAGE_KEY = re.compile(r"(?:^|[_-])(?:image|IMAGE)(?:Name|_name)?$|[a-z]Image$|^container$")
-_ACTION = re.compile(r"(?:https://)?(\w[\w.-]*/[\w./-]+)@(\S+)")
+_EMBEDDED = regex(r"(?m)^[ -]*(?:image|tag):")
+_HOSTED_IMAGE = regex(r"[\w-]+(?:\.[\w-]+)+/[\w./-]+:(?:v?\d[\w.-]*|[\w.-]+(?=@))(?:@sha256:\w+)?")
+_PINNING_LINE = regex(r"""(?m)^[ \t-]*(image|uses|tag|newTag):[ \t]+["']?([^\s"']+)""")
+_IMAGE_KEY = regex(r"(?:^|[_-])(?:image|IMAGE)(?:Name|_name)?$|[a-z]Image$|^container$")
+_ACTION = regex(r"(?:https://)?(\w[\w.-]*/[\w./-]+)@(\S+)")
 _CONTAINERS = {"containers", "initContainers", "ephemeralContainers"}
 # They stand in most routes, and tell no user from another.
 _FILLERS = {

@@ -9,6 +9,7 @@ from fleetdeploy import shell
 from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.kinds.service.managers.base import Manager, Question, Records
 from fleetdeploy.masking import Redactor
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import from_bytes
 
@@ -40,7 +41,7 @@ modest musing mystifying naughty nervous nice nifty nostalgic objective optimist
 practical priceless quirky quizzical recursing relaxed reverent romantic sad serene sharp silly sleepy stoic
 strange stupefied suspicious sweet tender thirsty trusting unruffled upbeat vibrant vigilant vigorous
 wizardly wonderful xenodochial youthful zealous zen"""
-_GENERATED_NAME = re.compile(rf"(?:{'|'.join(_ADJECTIVES.split())})_[a-z]+\d?")
+_GENERATED_NAME = regex(rf"(?:{'|'.join(_ADJECTIVES.split())})_[a-z]+\d?")
 
 
 class Containers(Manager):

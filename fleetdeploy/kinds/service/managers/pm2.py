@@ -10,6 +10,7 @@ from fleetdeploy.kinds.service import code
 from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.kinds.service.managers.base import ON_DEMAND, Manager, Question, Records, worst_state
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import from_bytes
 
@@ -23,7 +24,7 @@ _DEFINING = (
     "exp_backoff_restart_delay", "kill_timeout", "stop_exit_codes", "wait_ready", "watch", "ignore_watch",
 )  # fmt: skip
 # An app inherits the whole environment of the login that started it.
-_OF_THE_LOGIN = re.compile(
+_OF_THE_LOGIN = regex(
     r"SSH_(?:CLIENT|CONNECTION|TTY|AUTH_SOCK)|XDG_SESSION_\w+|(?:OLD)?PWD|SHLVL|_|TERM|TMUX\w*|MOTD_SHOWN"
     r"|LS_COLORS|LANG|LC_\w+|SUDO_\w+|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PM2_\w+|unique_id"
     r"|NODE_APP_INSTANCE"

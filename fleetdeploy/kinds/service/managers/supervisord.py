@@ -12,6 +12,7 @@ from fleetdeploy.kinds.service import code
 from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.kinds.service.managers.base import Manager, Question, Records, worst_state
 from fleetdeploy.model.snapshot import Fields
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 from fleetdeploy.text import from_bytes
 
@@ -19,7 +20,7 @@ _STATES = {
     "RUNNING": "active", "STARTING": "activating", "BACKOFF": "activating", "STOPPING": "deactivating",
     "STOPPED": "inactive", "EXITED": "inactive", "FATAL": "failed", "UNKNOWN": "failed",
 }  # fmt: skip
-_STATUS = re.compile(rf"(\S+) +({'|'.join(_STATES)})\b(?: +pid (\d+))?.*")
+_STATUS = regex(rf"(\S+) +({'|'.join(_STATES)})\b(?: +pid (\d+))?.*")
 _PROGRAMS = ("program", "fcgi-program", "eventlistener")
 
 

@@ -11,11 +11,12 @@ from fleetdeploy.kinds.service import systemctl
 from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.kinds.service.managers.base import ON_DEMAND, Manager, Question, Records
 from fleetdeploy.model.declared import Rule
+from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame
 
 # Logins, connections and `systemd-run` make these, and they go again by themselves.
 # A connection's instance is a count and then its two addresses, or its peer's process and user.
-_PASSING = re.compile(
+_PASSING = regex(
     r"(?:user|user-runtime-dir|systemd-coredump)@[^.].*|.*@\d+-(?:.*:\d+|\d+(?:[-_]\d+)+|unknown)\.service"
 )
 _FOR_A_TEMPLATE = "@fleetdeploy-template."  # the instance by which `fd_units` asks for one
