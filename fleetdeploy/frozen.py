@@ -1,9 +1,11 @@
 """`@frozen`, for a dataclass that is never changed. mypy holds that.
 
 `dataclass(frozen=True)` compiles six methods for each class, which was a fifth of every command's start-up.
+This compiles one, and only once the class is used.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import Field, dataclass, field, fields
 from operator import attrgetter
 from typing import Any, TypeVar, dataclass_transform
@@ -14,13 +16,19 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field, Field))
 def frozen(cls: type[T]) -> type[T]:
     cls.__doc__ = cls.__doc__ or " "  # or `dataclass` works out a signature for it
-    made: Any = dataclass(cls, repr=False, eq=False)
+    made: Any = dataclass(cls, init=False, repr=False, eq=False)
+
+    def first_init(self: object, *values: object, **named: object) -> None:
+        made.__init__ = _init_of(made)
+        made.__init__(self, *values, **named)
+
     compared = attrgetter("__class__", *(each.name for each in fields(made) if each.compare))
 
     def equals(self: object, other: object) -> Any:
         return compared(self) == compared(other) if other.__class__ is self.__class__ else NotImplemented
 
     methods: dict[str, Callable[..., Any]] = {
+        "__init__": first_init,
         "__eq__": equals,
         "__hash__": lambda self: hash(compared(self)),
         "__repr__": _shown,
@@ -29,6 +37,14 @@ def frozen(cls: type[T]) -> type[T]:
         if vars(cls).get(name) is None:
             setattr(cls, name, method)
     return cls
+
+
+def _init_of(cls: Any) -> Any:
+    """That of a twin with the same fields."""
+    twin: dict[str, Any] = {each.name: copy(each) for each in fields(cls)}
+    twin |= {"__annotations__": dict.fromkeys(twin, object), "__doc__": " ", "__qualname__": cls.__qualname__}
+    twin |= {"__post_init__": None} if hasattr(cls, "__post_init__") else {}
+    return vars(dataclass(type(cls.__name__, (), twin), repr=False, eq=False))["__init__"]
 
 
 def _shown(self: Any) -> str:

@@ -31,6 +31,7 @@ def take_snapshot(workspace: Workspace, name: str | None, keeper: Callable[[], K
         notes = keeper()(agent, state) if agent.watch.keep else []
         state.not_covered += [Gap(state.name, "file", note, FILES) for note in notes]
         tallies[state.name] = Tally.of(state)
+        agent.connection.close()
 
     with workspace.for_snapshots(agents) as fleet:
         reached = list(fleet.agents.values())
