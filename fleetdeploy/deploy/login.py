@@ -40,9 +40,13 @@ _RIGHTS = shell.source("deploy/login.sh") + shell.call("fd_frame", "rights", "fd
 
 
 class NewLogin:
-    def __init__(self, fleet: Fleet, agent: Agent, sudo: Iterable[str | None] = ()) -> None:
+    def __init__(
+        self, fleet: Fleet, agent: Agent, sudo: Iterable[str | None] = (), *, follows_commands: bool = True
+    ) -> None:
         """`sudo` has the users whom fleetdeploy has become there, besides the agent's own."""
         self._fleet, self._agent = fleet, agent
+        # A command, or a step on this machine, may have edited our own ssh_config.
+        self._as_before = not (follows_commands or fleet.has_local_agent)
         users = (agent.connection.acting_as(user) for user in (None, *sudo))
         self._users = sorted(
             {connection.sudo for connection in users if connection.sudo and not connection.sudo_refusal()}
@@ -88,7 +92,7 @@ class NewLogin:
     @contextlib.contextmanager
     def opened(self) -> Iterator[Connection]:
         """Raises UnreachableError."""
-        connection = self._fleet.new_connection(self._agent.entry)
+        connection = self._fleet.new_connection(self._agent.entry, as_before=self._as_before)
         try:
             connection.open()
             yield connection.acting_as("")
@@ -129,7 +133,8 @@ class LockoutGuard:
         if self._login or not self._work.phase.options.login_check:
             return
         users = [*self._sudo, *([ROOT] if self._work.sudoes_in_a_command else [])]
-        login, journal = NewLogin(self._fleet, self._agent, users), self._journal.log
+        login = NewLogin(self._fleet, self._agent, users, follows_commands=self._work.has_commands)
+        journal = self._journal.log
         if login.is_moot and not self._seconds:
             return
         if why := login.why_not_tried:

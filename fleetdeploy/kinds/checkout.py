@@ -38,7 +38,7 @@ def _dot_git(key: str) -> str:
 def _trees(scan: Scan) -> dict[str, str]:
     """The path of each one's `.git`, by its key. A worktree's and a submodule's is a file."""
     files = scan.state.files
-    found = [key for key in files.records if key.endswith(".git")] if files else []
+    found = [key for key in files.records if ".git" in key] if files else []
     return {
         posixpath.dirname(key) or ".": paths.path_of(key, scan.home)
         for key in found

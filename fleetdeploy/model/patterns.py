@@ -79,6 +79,13 @@ def compile_pattern(text: str, home: str) -> PathPattern:
     return PathPattern(glob, anchored, negated, folders_only, needed)
 
 
+@lru_cache(maxsize=256)
+def _any_of(names: tuple[str, ...]) -> Callable[[str], object] | None:
+    if any(re.search(r"[\[\]\\]", name) for name in names):
+        return bool
+    return re.compile("|".join(map(translate, names))).match if names else None
+
+
 class PathPatterns:
     """A gitignore list whose relative patterns start at the agent's home. All paths are absolute."""
 
@@ -101,10 +108,9 @@ class PathPatterns:
 
     def name_filter(self) -> Callable[[str], object] | None:
         """A quick test of a file's name that `hits` can't be true without. None if no file can be hit."""
-        names = [each.last_name for each in self.patterns if not (each.negated or each.folders_only)]
-        if any(re.search(r"[\[\]\\]", name) for name in names):
-            return bool
-        return re.compile("|".join(map(translate, names))).match if names else None
+        return _any_of(
+            tuple(each.last_name for each in self.patterns if not (each.negated or each.folders_only))
+        )
 
     @cached_property
     def _name_filter(self) -> Callable[[str], object] | None:

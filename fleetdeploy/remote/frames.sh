@@ -14,8 +14,8 @@ fd_frame() {
   fd_close_frame "$fd_status" "$fd_errors"
 }
 
-# fd_tell NAME [TEXT]: a frame that takes no process.
-fd_tell() { ! fd_open_frame "$1" || { printf %s "${2-}"; fd_close_frame 0; }; }
+# fd_tell NAME [TEXT]: a frame that takes no process, and one packet.
+fd_tell() { ! fd_wanted "$1" || printf '\n%s %s\0%s\n%s 0\n\n%s end\n' "$fd_mark" "$1" "${2-}" "$fd_mark" "$fd_mark"; }
 
 fd_has() { command -v "$1" >/dev/null 2>&1; }
 

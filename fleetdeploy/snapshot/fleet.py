@@ -134,7 +134,7 @@ class Fleet:
         self.view, self.settings, self.progress = view, settings, settings.progress
         view.inventory.require_contactable(agents)
         _allow_open_files(_OPEN_FILES_A_JOB * settings.jobs + 2 * len(agents) + 100)
-        self.cancel = settings.cancel
+        self.cancel, self.has_local_agent = settings.cancel, any(agent.is_local for agent in agents)
         self._lookups = Lookups(view.inventory.folder, self.cancel)
         conceal_named_variables(view.inventory)
         self.agents = {
@@ -268,9 +268,9 @@ class Fleet:
             ours.append(state_folder)
         agent.watch = replace(agent.watch, ignore=(*agent.watch.ignore, *map(escape_path, ours)))
 
-    def new_connection(self, agent: AgentEntry) -> Connection:
-        """It shares no connection with any other."""
-        transport, password = self._host(agent), self.settings.sudo_password
+    def new_connection(self, agent: AgentEntry, *, as_before: bool = False) -> Connection:
+        """It shares no connection with any other. `as_before`: nothing can have changed our SSH settings."""
+        transport, password = self._host(agent, as_before), self.settings.sudo_password
         if inside := agent.options.container:
             transport = ContainerTransport(transport, Container(**inside.model_dump()), password)
         trace = Trace(agent.name, partial(self._mask, agent.name))
@@ -292,15 +292,15 @@ class Fleet:
         """An agent's own redactor knows the inventory's secrets only once it is rendered."""
         return self.agents[name].redactor.knowing(self.view.secret_values).mask_output(text)
 
-    def _host(self, agent: AgentEntry) -> Transport:
+    def _host(self, agent: AgentEntry, as_before: bool) -> Transport:
         if agent.is_local:
             environment = {
                 name: value for name, value in os.environ.items() if name != "FLEETDEPLOY_DIGEST_KEY"
             }
             return LocalTransport(environment)
-        return self._ssh(agent)
+        return self._ssh(agent, as_before)
 
-    def _ssh(self, agent: AgentEntry) -> "SshTransport":
+    def _ssh(self, agent: AgentEntry, as_before: bool = False) -> "SshTransport":
         from fleetdeploy.remote.ssh.settings import Destination
         from fleetdeploy.remote.ssh.transport import SshTransport
 
@@ -308,7 +308,7 @@ class Fleet:
         to = Destination(
             config, own.host or agent.name, own.port, own.user, agent.ansible.ssh_arguments, own.transport
         )
-        return SshTransport(to, self.settings.ssh(), self.settings.terminal)
+        return SshTransport(to, self.settings.ssh(), self.settings.terminal, as_before=as_before)
 
 
 def _allow_open_files(count: int) -> None:

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import TypeGuard
 
 from fleetdeploy import shell
@@ -25,6 +26,9 @@ _NAME = "jobs_needs"
 # Wider than any cron's own, as a program counts only once it has gone from all of them.
 _USUAL_PATH = "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/usr/local/sbin"
 _GATEWAYS_OWN = "gateway_state.json"  # its owner is the user that Hermes last ran as
+
+_Pairs = tuple[tuple[str, str], ...]
+_needs_of = lru_cache(maxsize=1024)(needs_of)
 
 
 def script(scan: Scan) -> str:
@@ -63,15 +67,25 @@ def _to_ask(scan: Scan) -> scripts.Named:
 
 def _uses(scan: Scan) -> tuple[scripts.Named, dict[int, list[Need]]]:
     """As far as the scripts have been read: all that the jobs name, and what each uses, by its `id`."""
-    named, uses, texts = scripts.Named(), {}, scripts.texts(scan)
+    named, uses, texts = scripts.Named(), {}, tuple(scripts.texts(scan).items())
     for section in scan.state.sections_of(KIND):
         for _, job in lines_of(section.records):
-            command, home, folder = _start(scan, section, job)
-            values = {name: _variable(section, job, name, "") or "" for name in job.get("_variables", ())}
-            reader = Uses(texts, _search_path(section, job))
-            uses[id(job)] = reader.of(command, home, folder, values)
-            named.add(reader.scripts, uses[id(job)])
+            values = tuple(
+                (name, _variable(section, job, name, "") or "") for name in job.get("_variables", ())
+            )
+            search = tuple(_search_path(section, job))
+            read, uses[id(job)] = _uses_of(*_start(scan, section, job), values, search, texts)
+            named.add(read, uses[id(job)])
     return named, uses
+
+
+@lru_cache(maxsize=256)
+def _uses_of(
+    command: str, home: str | None, folder: str | None, values: _Pairs, search: tuple[str, ...], texts: _Pairs
+) -> tuple[set[str], list[Need]]:
+    """The scripts that it runs, and what it uses. A fleet's agents mostly have the same jobs."""
+    reader = Uses(dict(texts), search)
+    return reader.scripts, reader.of(command, home, folder, dict(values))
 
 
 def _start(scan: Scan, section: Section, job: Fields) -> tuple[str, str | None, str | None]:
@@ -115,7 +129,7 @@ def _needs(scan: Scan, section: Section, job: Fields) -> Iterator[Need]:
         keys = (section.origin if "_files" not in job and not section.absent else None, job.get("_script"))
         yield from (Need(paths.path_of(key, scan.home), "read") for key in keys if _is_plain(key))
     elif "_line" in job:
-        yield from needs_of(job["command"], _home(scan, section, job))
+        yield from _needs_of(job["command"], _home(scan, section, job))
     else:
         yield from needs_in(job)
 

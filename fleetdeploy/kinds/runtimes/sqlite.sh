@@ -46,7 +46,7 @@ fd_query() {
 
 # fd_sql FILE QUERY NODE: tries each reader twice. NODE is that program's path, if it is not on the PATH.
 fd_sql() {
-  { [ -f "$1" ] && [ -r "$1" ]; } || { fd_read "$1" >/dev/null; return 1; }
+  { [ -f "$1" ] && [ -r "$1" ]; } || { (fd_read "$1") >/dev/null; return 1; }
   fd_file=$(fd_resolve "$1" 2>/dev/null) || fd_file=$1
   fd_why='' fd_node=node; [ ! -x "$3" ] || fd_node=$3
   for fd_tool in sqlite3 python3 node; do

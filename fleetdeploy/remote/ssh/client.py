@@ -35,9 +35,18 @@ class SshClient:
         """If the folder `cache` can be made, it remembers the logins for which a key was not enough."""
         self._cache, self._prompts, self._reached = cache, Prompts(), set[str]()
         self._logins, self._servers = defaultdict[object, _Login](_Login), dict[object, threading.Semaphore]()
+        self._routes: dict[Destination, list[Hop]] = {}  # the last of each, if it worked
 
-    def connect(self, to: Destination, attempt: Attempt) -> Link:
-        route, theirs = find_route(to, attempt), None
+    def connect(self, to: Destination, attempt: Attempt, *, as_before: bool = False) -> Link:
+        """`as_before`: ssh_config and known_hosts need not be read again."""
+        earlier = self._routes.pop(to, None)
+        route = earlier if earlier and as_before else find_route(to, attempt)
+        link = self._connect(to, route, attempt)
+        self._routes[to] = route
+        return link
+
+    def _connect(self, to: Destination, route: list[Hop], attempt: Attempt) -> Link:
+        theirs = None
         from fleetdeploy.remote.ssh.through_fabric import FabricLink, obstacle  # see `Fleet.connect`
 
         for hop in reversed(route[: -1 if attempt.is_trial else None] if to.engine != "fabric" else []):

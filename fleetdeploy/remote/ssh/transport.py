@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from concurrent.futures import wait
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from threading import Event
 
@@ -54,8 +55,11 @@ class _Shell:
 
 
 class SshTransport:
-    def __init__(self, to: Destination, client: SshClient, terminal: Terminal) -> None:
-        self._to, self._client, self._terminal, self._closed = to, client, terminal, Event()
+    def __init__(
+        self, to: Destination, client: SshClient, terminal: Terminal, *, as_before: bool = False
+    ) -> None:
+        self._connect = partial(client.connect, to, as_before=as_before)
+        self._to, self._terminal, self._closed = to, terminal, Event()
         self._link: Link | None = None
         self._shell: _Shell | None = None
 
@@ -121,7 +125,7 @@ class SshTransport:
     def _log_in(self, *cancel: Event, instead_of: Link | None = None, is_trial: bool = False) -> Link:
         """A link that was only slow is kept if there is no other to be had."""
         attempt = Attempt(self._to.host, self._terminal, is_trial=is_trial)
-        link = attempt.run(lambda: self._client.connect(self._to, attempt), self._closed, *cancel)
+        link = attempt.run(lambda: self._connect(attempt), self._closed, *cancel)
         if instead_of:
             instead_of.close()
         return link
