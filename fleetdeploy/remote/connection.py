@@ -4,7 +4,10 @@ import copy
 import re
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Self
 
 from fleetdeploy import shell
@@ -24,6 +27,8 @@ _WINDING_DOWN_SECONDS = 10
 # A host that only trickles is given this many times the allowed silence.
 _SILENCES_IN_ALL = 30
 _SLOWEST_UPLOAD = 20_000  # bytes a second
+_TURNS_A_CORE = 2
+_SECONDS_FOR_A_TURN = 2  # an agent that hangs must not hold up its neighbours
 
 # What `id` prints. An id may have no name, and a name may have spaces.
 _ACCOUNT = regex(r"uid=(\d{1,10})(?:\((.*?)\))? gid=(\d{1,10})(?:.*? groups=(.*))?", re.ASCII)
@@ -73,6 +78,7 @@ class Connection:
         self.login_ids: tuple[int, ...] = ()  # its user's, and then its groups'
         self.login_identity: str | None = None  # equal for one user who sees one machine's files; Linux only
         self.has_builtin_printf = self.has_perl = False
+        self._turns: threading.Semaphore | None = None
 
     def open(self) -> None:
         """Connects and learns the home. Raises UnreachableError."""
@@ -144,6 +150,17 @@ class Connection:
         kept = {name: frame for name, frame in merged if name in answers or name not in declined}
         return Frames(problem=own.problem) if own.problem else Frames(kept)
 
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
+        """Around hard work. Agents on one machine would only slow each other, and all answer at the end."""
+        turns = self._turns
+        has_turn = turns and turns.acquire(timeout=_SECONDS_FOR_A_TURN)
+        try:
+            yield
+        finally:
+            if turns and has_turn:
+                turns.release()
+
     def through_sudo(self, body: str, payload: Data = b"", *, is_trial: bool = False) -> SudoScript:
         """Raises UnreachableError if sudo refuses."""
         settings = f"fd_sudo={shell.quote(self.sudo)} fd_agents_home={shell.quote(self.home)}\n"
@@ -184,6 +201,9 @@ class Connection:
             others = re.findall(r"(?:^|,)(\d{1,10})", groups)
             self.login_ids = (int(uid), *dict.fromkeys(map(int, [gid, *others])))
             self.login_identity = None if frames["machine"].status else f"{uid} {frames['machine'].text}"
+        last_core = re.search(r"\d{1,4}$", frames["cores"].text, re.ASCII)  # as in `0-3`
+        if last_core and not frames["machine"].status:
+            self._turns = _turns_on(frames["machine"].text.partition("\n")[0], int(last_core[0]) + 1)
         path, locale = frames["path"].text, frames["locale"].text
         self.login_name = name = name or uid
         self._login_names = {name, "root"} if uid == "0" else {name}
@@ -223,6 +243,11 @@ class Connection:
                 frames = Frames(problem=self._sudo.learn(self.sudo, reply))
         self._trace.ran(script, reply, frames, seconds, is_greeting)
         return replace(frames, is_interrupted=True) if frames.problem and deadline.cancel.is_set() else frames
+
+
+@cache
+def _turns_on(boot_id: str, cores: int) -> threading.Semaphore:
+    return threading.Semaphore(_TURNS_A_CORE * cores)
 
 
 def _parse(reply: Reply, script: Script, is_through_sudo: bool) -> Frames:

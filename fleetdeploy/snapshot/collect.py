@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from fleetdeploy.kinds.file import secret_files
@@ -121,7 +122,9 @@ def _ask(collectors: Sequence[Collector], scan: Scan, *, is_first: bool = False)
     if not asked:
         return {}
     script, wait = in_parts(code for _, code in asked), sum(each.wait for each, _ in asked)
-    frames = scan.run(script, wait=wait, shares_shell=True)
+    assert scan.connection
+    with scan.connection.in_turn() if is_first else nullcontext():
+        frames = scan.run(script, wait=wait, shares_shell=True)
     if frames.problem and not frames.by_name and is_first and not scan.state.sections:
         scan.unknown(WHOLE_AGENT, frames.problem)
         return {}
