@@ -21,8 +21,11 @@ _CI_MARK = regex(r"#(?=#(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 def decode_file(data: bytes, errors: str = "strict") -> str:
     """A text file's content: UTF-8, unless a byte order mark says otherwise."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
-    return data.decode(encoding, errors)
+    return data.decode(encoding_of(data), errors)
+
+
+def encoding_of(start: bytes) -> str:
+    return next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), "utf-8-sig")
 
 
 def unseen_cause(text: str, line: int | None) -> str:

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 
 from fleetdeploy import __version__
+from fleetdeploy.lint import semgrep
 from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.rules import literal_hits
 from fleetdeploy.resources import bundled
@@ -39,13 +40,13 @@ def remembered_hits(texts: Sequence[Text], store: Store | None) -> list[Hit]:
 
 def _marks(texts: Sequence[Text], store: Store) -> dict[Text, bytes]:
     """Keyed, as a file may be a guessable secret. Its name says which comments it has."""
-    if not (key := store.key()):
+    if not (key := store.key()) or not (version := semgrep.version()):
         return {}
     rules = [file.read_bytes() for file in sorted(bundled("lint_rules").glob("*.yaml"))]
-    key = hashlib.sha256(b"\0".join([key, __version__.encode(), *rules])).digest()
+    key = hashlib.sha256(b"\0".join([key, __version__.encode(), version, *rules])).digest()
 
     def mark(text: Text) -> bytes:
-        about = to_bytes(f"{text.source.path}\0{text.source.is_command}\0{bool(text.place)}\0")
-        return hashlib.blake2b(about + text.source.content, key=key, digest_size=_MARK_BYTES).digest()
+        about = to_bytes(f"{text.source.path}\0{text.source.is_command}\0{bool(text.place)}\0{text.head}\0")
+        return hashlib.blake2b(about + text.text.encode(), key=key, digest_size=_MARK_BYTES).digest()
 
     return {text: mark(text) for text in texts}

@@ -22,9 +22,7 @@ from fleetdeploy.model.finding import Finding
 
 _KINDS = ("path", "user", "host")
 _LONG_SECRET = 26
-_NEARBY = 300
 _HOSTS_IN_A_MAP = 4
-_PATHS_IN_A_LISTING = 20
 
 _KEYBOARD_RUN = re.compile(
     r"(?i)\A(\w)\1{7}-|abcdabcd|abcdefghij|0123456789(?:abcdef|012)|qwertyui|\Aa1b2c3d4|(?-i:\A(?:[a-z\d]+_){2,}(?:password|secret)\Z)"
@@ -50,7 +48,6 @@ _REMARK = re.compile(r"""\n(?:[^\n"'#]*\s)?# [^\n]*\Z""")
 _REMEMBERED = re.compile(
     r"""(?i)\n[ \t"]*(?:[\w.\\-]*[._\\-])?(?:last|recent|mru|installPath)[\w\\ -]*"? ?[:=][^\n]*\Z"""
 )
-_FENCE_OR_HEADING = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^#+ (?P<heading>[^\n]*)")
 # root's home is the same on every machine, for what can only run as root.
 _RUNS_AS_ROOT = re.compile(
     r"(?m)\$\{?EUID\b|\(id -u\)\"? +(?:-ne|!=|-eq)|\A#cloud-config"
@@ -79,7 +76,6 @@ _ADDRESS_BOOK = re.compile(
 )
 _RUNS = re.compile(r"(?m)\A#!|^services:|^[ \t]*Host(?:Name)?\s")
 _CODE = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]sx?|rb|pl|go|ps1|bat|cmd|service|env)(?:\.j2)?$|cron|rc$")
-_COMMAND_OR_URL = re.compile(r"(?:://|@|\b(?:ssh|curl|ping|scp|rsync) [^\n]*)\Z")
 _DECLARED_IN_NIX = re.compile(r'(?i)\b(?:user(?:name)?|home(?:Directory)?|device) = "\Z')
 _SPEAKER = re.compile(r"""\bUser(?:: ["']?| )\Z""")
 _TITLE = re.compile(r"(?:\A|\n) *- name: [^\n{]* \Z")
@@ -90,8 +86,6 @@ _PUBLIC = re.compile(
 _MOUNT_OPTIONS = re.compile(r":r[ow]\b")
 _COIN = re.compile(r"[1-9A-HJ-NP-Za-km-z]{43,44}|0x[\da-fA-F]{40}")
 _ABOUT_COINS = re.compile(r"(?i)\b(?:solana|ethereum|wallet|erc-?20)")
-_TEXTBOOK_HOST = re.compile(r"(?:192\.168\.[01]|10\.0\.0)\.(?:1|2|10|50|100|200)")
-_VIRTUALBOX = "192.168.56."
 
 _ANSIBLE_NAMES = {
     "agent.home": "ansible_facts.env.HOME",
@@ -104,8 +98,8 @@ _ANSIBLE_NAMES = {
 def without_excused(hits: Sequence[Hit]) -> list[Hit]:
     files = {text: _File(text) for text in {hit.text for hit in hits} if text.is_found}
     for hit in hits:
-        if hit.text in files:
-            files[hit.text].literals[hit.kind].add(hit.literal)
+        if hit.text in files and hit.kind == "host":
+            files[hit.text].hosts.add(hit.literal)
     kept = [hit for hit in hits if hit.text not in files or not files[hit.text].excuses(hit)]
     parts = defaultdict(list)
     doubted = dict.fromkeys(hit.text for hit in kept if hit.text in files and hit.kind in _KINDS)
@@ -113,7 +107,7 @@ def without_excused(hits: Sequence[Hit]) -> list[Hit]:
         for kind in part.kind.split():
             parts[part.text, kind].append(part)
     kept = [hit for hit in kept if not any(map(hit.overlaps, parts[hit.text, hit.kind]))]
-    evidence = {text: Evidence(text, len(file.literals["path"])) for text, file in files.items()}
+    evidence = {text: Evidence(text) for text in files}
     literals = (hit for hit in kept if hit.text in files and hit.kind in (*_KINDS, "secret"))
     unproven = {hit for hit in literals if not evidence[hit.text].convicts(hit)}
     return [replace(hit, severity="warning") if hit in unproven else hit for hit in kept]
@@ -123,12 +117,10 @@ class _File:
     def __init__(self, text: Text) -> None:
         self._text, self._path = text, path_in_repository(text.source.path)
         self._is_instructions = is_instructions(self._path)
-        self._is_a_skill = self._path.lower().endswith("/skill.md")
-        self.literals: dict[str, set[str]] = defaultdict(set)  # by kind
+        self.hosts: set[str] = set()
 
     def excuses(self, hit: Hit) -> bool:
-        place = self._text.place
-        before = self._text.text[max(hit.start - _NEARBY, 0) : hit.start]
+        place, before = self._text.place, hit.before
         if hit.kind == "secret":
             return hit.rule == "literal-token" and (
                 self._is_made_up(hit.literal) or self._is_a_coin(hit) or bool(_PUBLIC.search(before))
@@ -145,7 +137,7 @@ class _File:
         if _REMEMBERED.search(before) and not self._is_code:
             return True
         if hit.kind == "host":
-            return self._excuses_host(hit, before)
+            return not self._is_instructions and self._maps_the_network
         is_declared = self._path.endswith(".nix") and _DECLARED_IN_NIX.search(before)
         if is_declared or _RUNS_IN_A_CONTAINER.search(self._path):
             return True
@@ -165,20 +157,10 @@ class _File:
         is_a_token = "token" in key and not re.search("api|auth|access|secret|bot", key)
         return bool(is_a_token and _COIN.fullmatch(hit.literal) and _ABOUT_COINS.search(self._text.text))
 
-    def _excuses_host(self, hit: Hit, before: str) -> bool:
-        if hit.literal.startswith(_VIRTUALBOX):
-            return True
-        if not self._is_instructions:
-            return self._maps_the_network
-        if _TEXTBOOK_HOST.fullmatch(hit.literal) and self._is_a_skill and not before.endswith("@"):
-            return True
-        is_listed = len(self.literals["host"]) >= _HOSTS_IN_A_MAP or self._is_under_examples(hit)
-        return is_listed and not _COMMAND_OR_URL.search(before)
-
     def _excuses_user(self, hit: Hit, before: str) -> bool:
         if self._is_instructions and _SPEAKER.search(before) and "Host" not in before:
             return True
-        nearby = before + self._text.text[hit.end : hit.end + _NEARBY]
+        nearby = before + hit.after
         is_an_apps = _BARE_USER_KEY.search(before) and (
             _SIGN_OF_AN_APP.search(nearby) or not _SIGN_OF_A_LOGIN.search(nearby)
         )
@@ -187,22 +169,13 @@ class _File:
 
     def _excuses_path(self, hit: Hit) -> bool:
         top, name = [*hit.literal.split("/"), "", ""][1:3]
-        is_an_index = len(self.literals["path"]) >= _PATHS_IN_A_LISTING and self._path.endswith(
-            (".json", ".txt")
-        )
-        if is_an_index or _MOUNT_OPTIONS.match(self._text.text, hit.end):
+        if _MOUNT_OPTIONS.match(hit.after):
             return True
         if top == "root":
-            return self._runs_as_root or self._text.text.endswith("HOME:-", 0, hit.start)
+            return self._runs_as_root
         if (top, name) == ("var", "lib"):  # a service's home
             return True
-        if name == "user" and self._is_instructions:
-            return True
         return top == "home" and (bool(_SERVICE.fullmatch(name)) or name in self._service_accounts)
-
-    def _is_under_examples(self, hit: Hit) -> bool:
-        headings = filter(None, _FENCE_OR_HEADING.findall(self._text.text, 0, hit.start))
-        return "example" in ["", *headings][-1].lower()
 
     @cached_property
     def _comment(self) -> re.Pattern[str]:
@@ -225,7 +198,7 @@ class _File:
         if self._is_code:
             return False
         is_known = _NETWORK_SERVICE.search(self._path) or _ADDRESS_BOOK.search(self._text.text)
-        return bool(is_known) or len(self.literals["host"]) >= _HOSTS_IN_A_MAP
+        return bool(is_known) or len(self.hosts) >= _HOSTS_IN_A_MAP
 
     @cached_property
     def _service_accounts(self) -> set[str]:

@@ -96,6 +96,8 @@ class Fixer:
     def _try(self, shipped: Shipped, hits: list[Hit]) -> None:
         document = self._document
         try:
+            if shipped.text in self._rendered.large:
+                raise _UnfixableError("it is too large to become a template")
             if any(hit.rule == "template-copied" for hit in hits):
                 raise _UnfixableError("it already holds Jinja; make its step a `template` first")
             doubts = {hit: _doubt(shipped, hit) for hit in hits if hit.variable}

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from fleetdeploy.lint.comments import TAG, blank_comments, with_usual_tags
 from fleetdeploy.lint.places import BINARY, Place, place_of
@@ -15,7 +16,16 @@ from fleetdeploy.model.patterns import PathPatterns
 from fleetdeploy.model.watch import BUILT_IN_SECRET
 
 _EXCERPT_MARGIN = 100
+_NEARBY = 300
 _LONGEST_MASKED_LINE = 20_000
+
+
+class Origin(NamedTuple):
+    """Where a passage of a large file starts."""
+
+    line: int  # in the text
+    line_in_file: int
+    column_in_file: int
 
 
 @dataclass(eq=False)
@@ -28,6 +38,9 @@ class Text:
     is_private: bool = False
     is_found: bool = False  # in a folder or by name, and shipped by no phase
     place: Place | None = None  # if only its secrets count
+    # Of a large file, the text is its start, which is this long, and then some passages.
+    head: int | None = None
+    origins: list[Origin] = field(default_factory=list)
 
     @classmethod
     def found(cls, source: LintSource, place: Place | None = None) -> "Text":
@@ -60,8 +73,9 @@ class Text:
 
     @cached_property
     def code(self) -> str:
-        """The text with spaces in place of its comments."""
-        return blank_comments(self.source, self.text)
+        """The text with spaces in place of its comments. Nothing is sure to be one in a passage."""
+        start = self.text[: self.head]
+        return blank_comments(self.source, start) + self.text[len(start) :]
 
     @cached_property
     def lines(self) -> list[str]:
@@ -78,6 +92,14 @@ class Text:
     def position(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
+
+    def position_in_file(self, offset: int) -> tuple[int, int]:
+        line, column = self.position(offset)
+        if not (index := bisect_right(self.origins, line, key=lambda origin: origin.line)):
+            return line, column
+        origin = self.origins[index - 1]
+        shift = origin.column_in_file - 1 if line == origin.line else 0
+        return origin.line_in_file + line - origin.line, column + shift
 
 
 @dataclass(frozen=True)
@@ -103,6 +125,14 @@ class Hit:
     @property
     def literal(self) -> str:
         return self.text.text[self.start : self.end]
+
+    @property
+    def before(self) -> str:
+        return self.text.text[max(self.start - _NEARBY, 0) : self.start]
+
+    @property
+    def after(self) -> str:
+        return self.text.text[self.end : self.end + _NEARBY]
 
     def overlaps(self, other: "Hit") -> bool:
         return self.text is other.text and self.start < other.end and other.start < self.end
@@ -132,7 +162,10 @@ def as_findings(hits: Iterable[Hit], secrets: Iterable[Hit], redactor: Redactor)
         content = hit.text.lines[line - 1]
         end = min(column - 1 + hit.end - hit.start, len(content))
         message = redactor.mask_message(hit.message)
-        finding = Finding(hit.text.source.path, line, column, hit.rule, hit.severity, message, end + 1)
+        row, start = hit.text.position_in_file(hit.start)
+        finding = Finding(
+            hit.text.source.path, row, start, hit.rule, hit.severity, message, start - column + end + 1
+        )
         if hit.text.may_be_quoted:
             cut = hidden_from.get((hit.text, line))
             shown = content if cut is None else content[:cut] + MASK

@@ -14,19 +14,17 @@ from fleetdeploy.inventory.views import AgentView, FleetView, ReadyStep, placeho
 from fleetdeploy.lint.hits import Text
 from fleetdeploy.lint.inventories import is_inventory
 from fleetdeploy.lint.places import BINARY, VARIABLES
-from fleetdeploy.lint.sources import is_binary, is_unsigned_binary
+from fleetdeploy.lint.sources import MOST_BYTES, is_binary, is_unsigned_binary
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.finding import LintSource
 from fleetdeploy.model.patterns import PathPatterns
-from fleetdeploy.model.stream import start_of
+from fleetdeploy.model.stream import Data, start_of
 from fleetdeploy.model.watch import Watch
 from fleetdeploy.render.renderer import RenderError, is_template
 from fleetdeploy.render.values import is_on
 from fleetdeploy.steps.placing import Placement, ShippedFile
 from fleetdeploy.steps.registry import step_class
-from fleetdeploy.text import joined, to_bytes
-
-MOST_BYTES = 4 << 20  # of a copied file, which may be larger than memory
+from fleetdeploy.text import to_bytes
 
 
 @dataclass
@@ -71,17 +69,18 @@ class RenderedFiles:
             for entry in phase.steps + phase.after_success:
                 self._read_source(entry)
         self.binaries: dict[Path, Text] = {}  # those of no known format, which may hold a secret
-        self.too_large: list[str] = []
+        self.large: dict[Text, Data] = {}  # whose texts hold only their start so far
         for path, data in [*self._templates.items(), *fleet.copied.contents.items()]:
             content = data if isinstance(data, bytes) else start_of(data, MOST_BYTES)
             if is_binary(content):
                 continue
-            if len(content) < len(data):
-                self.too_large.append(os.path.relpath(path))
             if path not in self._templates and is_unsigned_binary(content):
-                self.binaries[path.resolve()] = Text.found(LintSource(os.path.relpath(path), content), BINARY)
+                found = Text.found(LintSource(os.path.relpath(path), content), BINARY)
+                text = self.binaries.setdefault(path.resolve(), found)
             else:
-                self.files.setdefault(self.resolved(path), self._shipped_file(path, content))
+                text = self.files.setdefault(self.resolved(path), self._shipped_file(path, content)).text
+            if len(text.source.content) < len(data):
+                self.large[text] = data
         for agent_step in self.agent_steps:
             self._note_recipient(agent_step)
         in_steps = (value for agent_step in self.agent_steps for value in agent_step.ready.step.secret_values)
@@ -91,10 +90,6 @@ class RenderedFiles:
     @property
     def everything(self) -> list[Shipped]:
         return [*self.files.values(), *self.commands]
-
-    @property
-    def read_in_part(self) -> str:
-        return f"the first {MOST_BYTES >> 20} MB of {joined(self.too_large, 5)}"
 
     def source_of(self, file: ShippedFile) -> Shipped | None:
         return self.files.get(self.resolved(file.source)) if file.source else None

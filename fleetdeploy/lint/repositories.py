@@ -4,7 +4,6 @@ import os
 import re
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 from fleetdeploy.lint.sources import as_text
@@ -17,16 +16,18 @@ _ANSIBLE_SIGNS = (
 _ANSIBLE_TASKS = re.compile(r"(?m)^(?:- | +)hosts: \S|^[ -]+ansible\.builtin\.\w+:|^ +become(?:_user)?: ")
 _PLAY = re.compile(r"(?m)^- (?:(?:name: .*\n  )?hosts|import_playbook): \S")
 _DOTFILE = re.compile(
-    r"(?:\.|dot_)?(?:bashrc|zshrc|vimrc|tmux\.conf|gitconfig|nvim|hypr|emacs\.d|flake\.nix)"
+    r"(?:\.|dot_)?(?:bashrc|zshrc|vimrc|tmux\.conf|gitconfig|nvim|hypr|i3|sway|fish|emacs\.d|flake\.nix)"
 )
-_OF_AN_AGENT = re.compile(r"SOUL\.md|HEARTBEAT\.md|openclaw\.json")
+_OF_A_DESKTOP = re.compile(r"\.config|dot_config|Brewfile")
+_OF_AN_AGENT = re.compile(
+    r"(?:SOUL|HEARTBEAT|MEMORY|TOOLS)\.md|openclaw\.json|\.?(?:openclaw|hermes)|memories"
+)
 _STACK = re.compile(r"(?ms)^services:.*?^ +image:")
 _SERVICES = re.compile(_STACK.pattern + "|^apiVersion: ")
 _LOGIN = re.compile(r"""\bansible_(?:ssh_)?user(?:=|: +)["']?([\w.-]+)""")
 _NAMED = re.compile(r"""(?m)(?:^[ -]+|\{ ?)(?:name|pkg|package): *["']?([\w.-]+)["']?(?:,| *$)""")
 _LOADS_VARIABLES = re.compile(r"(?:vars_files|include_vars):.*(?:\n +(?:file: .*|- [^:\n]*$))*", re.MULTILINE)
-_SIGNS_OF_STACKS = ("*compose*.y*ml", "*/*/*/*compose.y*ml", "kubernetes", "k8s")
-_STACKS_OF_A_SITE = 2
+_SIGNS_OF_STACKS = ("*compose*.y*ml", "*/*compose*.y*ml", "*/*/*/*compose.y*ml", "kubernetes", "k8s")
 _YAML = re.compile(r"\.ya?ml(?:\.j2|\.jinja2?|\.te?mpl|\.tpl|\.template)?$")
 _OUR_TEMPLATE = re.compile(r"\{\{-? *agent\.")
 # A proxy's routes, a certificate, a server's accounts or disks.
@@ -83,17 +84,21 @@ def _text_of(file: Path) -> str:
 
 
 def is_in_a_workspace(source: LintSource) -> bool:
-    return _holds(_top(source.path), _OF_AN_AGENT)
+    top = _top(source.path)
+    return _holds(top, _OF_AN_AGENT) or (top / "skills").is_dir()
 
 
 def sets_up_servers(source: LintSource) -> bool:
     top = _top(source.path)
-    return (is_ansibles(source) or _holds_stacks(top)) and not is_in_a_workspace(source)
+    has_stacks = _holds_stacks(top) and not _holds(top, _DOTFILE)
+    return (is_ansibles(source) or has_stacks) and not is_in_a_workspace(source)
 
 
 def is_for_one_site(source: LintSource) -> bool:
     """Ansible's, a homelab's stacks, dotfiles or an agent's own: its machines all reach the same servers."""
-    return sets_up_servers(source) or is_in_a_workspace(source) or _holds(_top(source.path), _DOTFILE)
+    top = _top(source.path)
+    is_a_desktops = _holds(top, _DOTFILE) or _holds(top, _OF_A_DESKTOP)
+    return is_a_desktops or sets_up_servers(source) or is_in_a_workspace(source)
 
 
 @lru_cache(maxsize=64)
@@ -108,14 +113,16 @@ def _holds(top: Path, name: re.Pattern[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def _holds_stacks(top: Path) -> bool:
-    """A stack may be a template, unless the templates are fleetdeploy's: those go to agents."""
+    """Or images, or plays. Beside fleetdeploy's own templates, they go to agents like the rest."""
+    files = _near_the_top(top)
+    if any(_OUR_TEMPLATE.search(_text_of(path)) for path in files if path.suffix == ".j2"):
+        return False
     if _has_signs_of_ansible(top / "ansible") or any(any(top.glob(sign)) for sign in _SIGNS_OF_STACKS):
         return True
-    files = _near_the_top(top)
-    ours = any(_OUR_TEMPLATE.search(_text_of(path)) for path in files if path.suffix == ".j2")
-    in_yaml = (path for path in files if _YAML.search(path.name) and not (ours and path.suffix == ".j2"))
-    stacks = (path for path in in_yaml if "compose" in path.name or _SERVICES.search(_text_of(path)))
-    return len(list(islice(stacks, _STACKS_OF_A_SITE))) == _STACKS_OF_A_SITE
+    if any(path.name == "Dockerfile" for path in files):
+        return True
+    texts = (_text_of(path) for path in files if _YAML.search(path.name))
+    return any(_SERVICES.search(text) or _PLAY.search(text) for text in texts)
 
 
 def is_in_a_local_stack(source: LintSource) -> bool:

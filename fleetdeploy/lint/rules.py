@@ -12,6 +12,7 @@ from fleetdeploy.errors import CannotLookError, InputError, Problem, did_you_mea
 from fleetdeploy.lint import semgrep
 from fleetdeploy.lint.comments import TAG
 from fleetdeploy.lint.hits import Hit, Text
+from fleetdeploy.lint.prefilter import may_match
 from fleetdeploy.lint.semgrep import Match, NamedText, search
 from fleetdeploy.resources import bundled
 
@@ -45,7 +46,9 @@ def explanation(rule: str) -> str:
 
 def literal_hits(texts: Sequence[Text]) -> list[Hit]:
     """Of the bundled rules, less those in comments. Raises CannotLookError unless all text was examined."""
-    in_full, in_part = [text for text in texts if not text.place], [text for text in texts if text.place]
+    # The first always goes, so that a semgrep that doesn't work is found out on any day.
+    due = [*texts[:1], *(text for text in texts[1:] if may_match(text.text, only_secrets=bool(text.place)))]
+    in_full, in_part = [text for text in due if not text.place], [text for text in due if text.place]
     # A log or a lock may hold more of the other literals than semgrep will list.
     matches = search(_named(in_full)) + semgrep.search(_named(in_part), kind="secret")
     hits = (

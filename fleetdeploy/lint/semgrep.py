@@ -107,6 +107,16 @@ def run(files: Mapping[str, bytes], rules: Sequence[Path]) -> subprocess.Complet
     return finished
 
 
+def version() -> bytes:
+    """Empty if it won't say. The scan then tells what is wrong."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="fleetdeploy-lint-") as folder:
+            finished = _run([_find_program(), "--experimental", "--version"], Path(folder))
+    except OSError:
+        return b""
+    return b"" if finished.returncode else finished.stdout
+
+
 def is_usable() -> bool:
     try:
         search([NamedText("a trial", "")])

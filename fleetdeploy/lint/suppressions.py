@@ -55,7 +55,8 @@ def apply(
             kept.append(hit)
     for place in suppressions.keys() - used:
         for each in suppressions[place] if was_run(place[0], place[2]) else ():
-            message = f"line {each.line} has no `{each.rule}` finding; remove this comment"
+            line, _ = place[0].position_in_file(place[0].offset(each.line))
+            message = f"line {line} has no `{each.rule}` finding; remove this comment"
             kept.append(replace(each.comment, rule="unused-suppression", message=message, severity="warning"))
     return kept
 

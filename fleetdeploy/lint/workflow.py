@@ -14,6 +14,7 @@ from fleetdeploy.lint.cleared import remembered_hits
 from fleetdeploy.lint.excuses import with_ansibles_names, without_excused
 from fleetdeploy.lint.hits import Hit, Text, as_findings
 from fleetdeploy.lint.inventories import find_inventory, is_inventory
+from fleetdeploy.lint.large import boil_down
 from fleetdeploy.lint.places import BINARY, PROSE
 from fleetdeploy.lint.rules import custom_hits, needs_inventory, rule_files, summaries
 from fleetdeploy.lint.sources import read_paths
@@ -122,10 +123,7 @@ def gate(workspace: Workspace, phases: Sequence["Phase"]) -> LintResult:
     _mark_fixable(job, outcome)
     result = outcome.result
     result.findings = [finding for finding in result.findings if finding.rule != "render-error"]
-    rendered = job.rendered
-    result.not_covered = (
-        [f"lint read only {rendered.read_in_part}"] if rendered and rendered.too_large else []
-    )
+    result.not_covered = _beyond_own_rules(job)
     return result
 
 
@@ -151,7 +149,8 @@ def _job(workspace: Workspace, options: LintRequest, phases: Sequence["Phase"] |
     rendered = RenderedFiles(workspace.view, shipping, agents)
     texts = all_shipped(rendered)
     if options.paths:
-        texts = among(rendered, read_paths(options.paths, leaving=[baseline.path, *folders]), options.paths)
+        sources = read_paths(options.paths, [baseline.path, *folders], {*rendered.files, *rendered.binaries})
+        texts = among(rendered, sources, options.paths)
     return LintJob(texts, rendered, folders, baseline, is_partial=phases is not None or bool(workspace.limit))
 
 
@@ -194,15 +193,17 @@ def run(job: LintJob, store: Store | None = None) -> LintOutcome:
     result = LintResult(checked=len(files), summaries=summaries())
     own_rules = rule_files(job.rule_folders)
     if job.rendered:
-        from fleetdeploy.lint.checks.registry import judged, not_covered, start_checks
+        from fleetdeploy.lint.checks.registry import judged, not_covered, sought, start_checks
 
+        for text in (text for text in scanned if text in job.rendered.large):
+            boil_down(text, job.rendered.large[text], sought(job.rendered), store)
         checked = start_checks(job.rendered)
     hits = remembered_hits(scanned, store)
     secrets = [hit for hit in hits if hit.kind == "secret"]
     if job.rendered:
         hits = judged(job.rendered, hits, checked.result())
         secrets += [hit for hit in hits if hit.kind == "secret"]
-        result.not_covered += not_covered(job.rendered)
+        result.not_covered += [*not_covered(job.rendered), *_beyond_own_rules(job)]
     reported = set(files)
     hits = [hit for hit in hits if (hit.text.within or hit.text) in reported]
     hits += custom_hits(
@@ -225,5 +226,15 @@ def run(job: LintJob, store: Store | None = None) -> LintOutcome:
     return LintOutcome(result, unfiltered, open_hits)
 
 
+def _beyond_own_rules(job: LintJob) -> list[str]:
+    """They may parse a file, so it can't come to them in pieces."""
+    large = [
+        text.source.path
+        for text in job.texts
+        if job.rule_folders and text.head is not None and not text.place
+    ]
+    return [f"your own rules read only the start of {joined(large, 5)}"] if large else []
+
+
 def _place(hit: Hit) -> tuple[str, int, int, str]:
-    return hit.text.source.path, *hit.text.position(hit.start), hit.rule
+    return hit.text.source.path, *hit.text.position_in_file(hit.start), hit.rule

@@ -16,6 +16,7 @@ KEY = f"-----BEGIN {'PRIVATE'} KEY----- {RANDOM}"
 SAMPLE_KEYS = [
     *("tests/server.key", "files/ssl-snakeoil.pem", "files/key.pem.dummy", "vars/keys-sample.yml"),
     *("ca/org.example.com/ca.key", "fixtures/a.pem", "keys/vagrant", "keys/insecure_private_key"),
+    *("certs/localhost.key", ".vagrant/machines/a/private_key"),
 ]
 OTHER_KEYS = ["files/server.key", "inventories/test/id_rsa", "resampler/a.key", "vagrant/id_rsa", "old/a.key"]
 STACK = "services:\n  a:\n    image: a\n    environment:\n"
@@ -78,7 +79,42 @@ REPOSITORIES = {
         f"password: x7Kq2mZp9Lw <- warning\napi_key: {RANDOM} <- error\n",
         "skills/a/references/api.md": f"api_key: {RANDOM} <- warning\n",
         "memory/today.md": f"token: {RANDOM} <- error\nfolder_token: {RANDOM} <- warning\n",
-        "settings.json": '{"a": "/home/maria/a"} <- error\n',
+        "settings.json": """\
+{"font": "/home/maria/a", <- warning
+"command": "/home/maria/a", <- error
+"a": "/home/maria/bin/a", <- error
+"b": "/home/maria/.openclaw/a", <- error
+"workspace": "/root/.openclaw/a"} <- error
+""",
+        "skills/b/SKILL.md": """\
+Settings are in /home/maria/b. <- error
+It writes /root/.hermes/a. <- warning
+It failed with `error: no /home/maria/b`. <- warning
+```sh
+cd /root/.hermes/a <- error
+```
+```json
+{"root": "/home/maria/b"} <- warning
+```
+""",
+        "stock.sh": """\
+cd /home/ubuntu/.openclaw <- error
+cd /home/pi/oprint <- warning
+cd "${A:-/home/agent}" <- warning
+cd "${A:-/home/maria}" <- error
+scp bastion:/home/maria/a . <- warning
+rsync -a /home/maria/a bastion:a <- error
+grep -q "/home/maria" a <- warning
+""",
+        "a.service": "Environment=HOME=/root <- warning\n",
+        "b.service": "User=maria <- error\nExecStart=/home/maria/a <- error\n",
+        "crontab": "0 * * * * /home/maria/a <- error\n",
+        "cache/shell/a.sh": "cd /home/maria <- warning\n",
+        "two.py": 'def a():\n    """\n/home/maria <- warning\n    """\n    print "/home/maria" <- error\n',
+        "ids.py": f'spreadsheet_token = "{RANDOM}" <- warning\nlink = "/a?token={RANDOM}" <- warning\n'
+        f'link = "/a?api_key={RANDOM}" <- error\n',
+        "id.env": f"ID=AKIA{RANDOM[:16].upper()} <- warning\n",
+        "pair.txt": f"AKIA{RANDOM[:16].upper()} <- error\n{RANDOM}b/Qx\n",
         "typed.ini": "[a]\n# Mine\nfolder=/home/maria/a <- error\n",
         "saved.ini": "[a]\nfolder=/home/maria/a <- warning\npassword=x7Kq2mZp9Lw <- error\n",
         "state.yml": "- /home/maria/a <- warning\n",
@@ -104,7 +140,14 @@ services:
 """,
         "a/credentials": f"AIRTABLE_TOKEN={RANDOM} <- error\nPUBLIC_DB_PASSWORD=x7Kq2mZp9Lw <- error\n",
         "b/Dockerfile": "",
-        "b/root/run.sh": "ls /home/maria/a <- error\nchown maria /a <- warning\nsh /home/a.sh <- warning\n",
+        "b/root/run.sh": "ls /home/viewer/a <- warning\nchown viewer /a <- warning\n",
+        "start.sh": "A=/home/viewer <- warning\nB=/home/maria/Music/git <- error\n"
+        "docker run -v /home/maria/a:/a a <- error\n",
+        "backup.sh": "ls /home/maria/a <- error\nsh /home/a.sh <- warning\n",
+        "step-ca/run.sh": "ls /home/step/a <- warning\n",
+        "c/compose.yaml": STACK + "      A_PASSWORD: admin2k31 <- warning\n    ports:\n"
+        "      - 192.168.4.9:80:80 <- error\n",
+        "pod.yaml": f"checksum/secret: {RANDOM} <- warning\npassword: 1qazXSW@3 <- warning\n",
         "a/app.conf": "cache = /home/ledger/cache <- warning\n",
     },
     "local stacks": {
@@ -163,9 +206,9 @@ def test_an_error_needs_evidence_unless_the_file_ships(files, tmp_path):
     assert {(each.path, each.line) for each in shipped if each.severity == "error"} >= set(expected)
 
 
-def test_a_long_list_of_paths_is_a_programs_data_whatever_it_is_called(tmp_path):
+def test_a_list_of_paths_is_no_perl_script(tmp_path):
     with contextlib.chdir(tmp_path):
-        Path("lib.pl").write_text("".join(f"/home/sophia/Music/{number}.ogg\n" for number in range(201)))
+        Path("lib.pl").write_text("".join(f"/home/sophia/Music/{number}.ogg\n" for number in range(3)))
         found = workflow.run(workflow.LintJob(list(map(Text.found, read_paths([Path()]))))).result
 
-    assert (len(found.findings), found.has_errors) == (201, False)
+    assert (len(found.findings), found.has_errors) == (3, False)

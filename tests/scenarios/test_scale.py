@@ -1,5 +1,7 @@
 """Time and memory that must not grow too fast."""
 
+import json
+
 import pytest
 
 from fleetdeploy.kinds.change import Change
@@ -48,12 +50,21 @@ def test_a_command_that_prints_without_end_is_stopped(project, how):
     assert "printed more than 64,000 bytes" in run.stderr
 
 
-def test_a_phase_says_that_lint_read_only_the_start_of_a_large_file(project):
+def test_size_hides_nothing_that_a_copy_ships(project):
     project.local("a")
-    project.write("templates/weights", "\1\2\3" * (2 << 20))
-    project.phase({"copy": {"src": "weights", "dest": "weights"}})
+    project.local("b")
+    filler = ("." * 99 + "\n") * 45_000
+    project.write("templates/long.sh", f"{filler}# fine\n{filler}echo {{{{ agent.name }}}}\ncd /home/maria\n")
+    project.write("templates/weights", "\1\2\3" * (2 << 20) + "\nghp_" + "Zq7Lm2Xw9Rt4" * 3)
+    project.phase(*({"copy": {"src": name, "dest": name}} for name in ("long.sh", "weights")))
 
-    assert "lint read only the first 4 MB of templates/weights" in project.run("phase", "go").stdout
+    report = json.loads(project.run("lint", "--format", "json", "templates", status=1).stdout)
+
+    assert [(each["path"], each["line"], each["column"], each["rule"]) for each in report["findings"]] == [
+        ("templates/long.sh", 90_002, 6, "template-copied"),
+        ("templates/long.sh", 90_003, 4, "home-path"),
+        ("templates/weights", 2, 1, "literal-token"),
+    ]
 
 
 def test_lint_examines_again_only_what_has_changed_or_had_a_finding(tmp_path, monkeypatch):
@@ -70,4 +81,6 @@ def test_lint_examines_again_only_what_has_changed_or_had_a_finding(tmp_path, mo
         store.create()
         assert found_in(b"ls /home/ann/notes", b"ls") == ["0.sh"]
         assert found_in(b"ls /home/ann/notes", b"ls /home/bob/notes") == ["0.sh", "1.sh"]
-    assert examined == [202, 2]
+        monkeypatch.setattr(cleared.semgrep, "version", lambda: b"another")
+        assert found_in(b"ls", b"ls") == []
+    assert examined == [202, 2, 202]

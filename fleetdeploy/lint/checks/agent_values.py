@@ -60,7 +60,7 @@ def _holds(content: bytes, literal: str, whole: bool) -> bool:
 
 
 def check(rendered: RenderedFiles) -> Iterator[Hit]:
-    owned = _owned_values(rendered.fleet)
+    owned = owned_values(rendered.fleet)
     if not owned:
         return
     pattern = pattern_of(owned)
@@ -92,7 +92,7 @@ def is_a_word(value: str) -> bool:
     return value.isalpha() and len(value) <= _LONGEST_WORD
 
 
-def _owned_values(fleet: FleetView) -> dict[str, dict[str, str]]:
+def owned_values(fleet: FleetView) -> dict[str, dict[str, str]]:
     """For each value that not all agents have: who has it, and in which variable."""
     owners: dict[str, dict[str, str]] = defaultdict(dict)
     for name in fleet.inventory.agents:

@@ -36,6 +36,19 @@ def start_checks(rendered: RenderedFiles) -> Future[list[Hit]]:
     return checked
 
 
+def sought(rendered: RenderedFiles) -> Callable[[str], Iterator[tuple[int, int]]]:
+    """Finds, in a piece of a large file, what these checks would look at."""
+    values = list(agent_values.owned_values(rendered.fleet))
+    variables = rendered.fleet.inventory.variable_names
+
+    def spans(piece: str) -> Iterator[tuple[int, int]]:
+        if held := [value for value in values if value in piece]:
+            yield from (match.span() for match in agent_values.pattern_of(held).finditer(piece))
+        yield from (tag.span() for tag in syntax.our_tags(piece, variables))
+
+    return spans
+
+
 def judged(rendered: RenderedFiles, literals: Sequence[Hit], checked: Sequence[Hit]) -> list[Hit]:
     shipped = {each.text: each for each in rendered.everything}
     by_text = defaultdict(list)
@@ -74,7 +87,5 @@ def not_covered(rendered: RenderedFiles) -> Iterator[str]:
     if rendered.fleet.inventory.is_partial:
         source = rendered.fleet.inventory.options.ansible_inventory
         yield f"the agents in {source}, as listing them may run a script"
-    if rendered.too_large:
-        yield f"what follows {rendered.read_in_part}"
     if homeless := [agent.name for agent in agents if agent.home is None]:
         yield f"values built on the home of {joined(homeless)}, as the inventory declares none"

@@ -20,7 +20,8 @@ from fleetdeploy.errors import CannotLookError, FormatError
 from fleetdeploy.formats.crontab import checked_schedule, has_unescaped_percent, parse_crontab
 from fleetdeploy.formats.yaml import composed
 from fleetdeploy.lint.hits import Hit, Text
-from fleetdeploy.lint.rendered import MOST_BYTES, AgentStep, RenderedFiles
+from fleetdeploy.lint.rendered import AgentStep, RenderedFiles
+from fleetdeploy.lint.sources import MOST_BYTES
 from fleetdeploy.masking import MASK
 from fleetdeploy.model.watch import Watch
 from fleetdeploy.snapshot.parallel import for_each
@@ -265,11 +266,16 @@ def _saved_wrongly(text: Text) -> str | None:
     return None
 
 
-def _meant_as_template(text: Text, variables: set[str]) -> Iterator[Hit]:
+def our_tags(text: str, variables: set[str], any_name: bool = False) -> Iterator[re.Match[str]]:
     """Docker, Helm and Home Assistant have braces of their own; ours hold the inventory's names."""
-    for match in _JINJA_NAME.finditer(text.text) if b"{" in text.source.content else ():
-        is_ours = match["name"] in variables or (match["name"] in ("agent", "fleet") and match["dot"])
-        if text.code[match.start()] != " " and (is_ours or text.source.path.endswith(".j2")):
+    for match in _JINJA_NAME.finditer(text) if "{{" in text or "{%" in text else ():
+        if any_name or match["name"] in variables or (match["name"] in ("agent", "fleet") and match["dot"]):
+            yield match
+
+
+def _meant_as_template(text: Text, variables: set[str]) -> Iterator[Hit]:
+    for match in our_tags(text.text, variables, any_name=text.source.path.endswith(".j2")):
+        if text.code[match.start()] != " ":
             message = "`copy` ships this Jinja as it is; make the step a `template`"
             yield Hit(text, *match.span(), "template-copied", message)
             return
