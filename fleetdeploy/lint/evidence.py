@@ -31,6 +31,7 @@ _SETTINGS = re.compile(
     r"|(?:conf|settings|cron|job|agent|mcp|launch|claw|models|auth|secret|credential|token)[^/]{0,20}\.jsonc?$"
 )
 _COMPOSE = re.compile(r"(?m)^services:")
+_A_JOB = re.compile(r"\.service$|cron")
 _STARTS_A_CONTAINER = re.compile(r"\b(?:docker|podman) (?:run|create)\b")
 _HAS_A_COMMENT = re.compile(r"(?m)^[ \t]*(?:#|;|//)")
 _SAYS_IT_IS_SAVED = re.compile(r"(?i)(?:.*\n){0,2}\W+(?:this file (?:is|was) )?(?:generated|written) by ")
@@ -54,7 +55,7 @@ _ON_A_DESKTOP = re.compile(
     r"(?i)\bUsers[/\\]|/(?:Desktop|Documents|Pictures|Projects|Dropbox|dev|git|repos|\.?dotfiles|\.oh-my-zsh)\b"
 )
 _AGENTS_FOLDER = re.compile(r"[/\\](?:\.(?:openclaw|hermes|clawdbot|claude)|clawd)\b")
-_OF_ONE_SESSION_OR_DISK = re.compile(r"(?:/var)?/run/(?:user|media)/|gui/|/Volumes/")
+_OF_ONE_LOGIN = re.compile(r"(?:/var)?/run/(?:user|media)/|gui/")
 
 # What leads up to a literal.
 _MOUNTED = re.compile(
@@ -71,7 +72,9 @@ _ON_ANOTHER_MACHINE = re.compile(
     r"""|\bssh [^;|&\n]*\s(?:["'][^"']*|<<(?:(?!\nEOF)[\s\S])*)\Z"""
 )
 _SEARCHED_FOR = re.compile(r"""(?:\bs[|#]|"(?:find|search)": "|\bgrep (?:-\w+ )*["'])\Z""")
-_IN_A_COMPLAINT = re.compile(r"(?i)(?:error:|cannot |no such file|ENOENT|permission denied)[^\n]*\Z")
+_IN_A_COMPLAINT = re.compile(
+    r"""(?i)\s[`"][^`"\n]*(?:error:|cannot |no such file|ENOENT|permission denied)[^`"\n]*\Z"""
+)
 _BOUND = re.compile(r"--(?:listen|bind)[\w-]*[ =]\Z")
 _ADVERTISED = re.compile(r"(?i)(?:listen|bind|advertise|published)\w*[^\w\n]+(?:https?://)?\Z")
 _PUBLISHED_PORT = re.compile(r"\}?:\d+:\d+")
@@ -111,7 +114,7 @@ class Evidence:
             return self._is_a_person_to_run_as(hit)
         if _ON_ANOTHER_MACHINE.search(hit.before):
             return False
-        if _OF_ONE_SESSION_OR_DISK.match(hit.literal):
+        if _OF_ONE_LOGIN.match(hit.literal):
             return self._is_run or self._is_typed
         if hit.rule == "machine-path":
             return False
@@ -167,13 +170,13 @@ class Evidence:
 
     def _shows_a_person(self, hit: Hit, name: str) -> bool:
         is_a_volume = self._is_run and _VOLUME_OPTION.search(hit.before)
-        return bool(is_a_volume or _ON_A_DESKTOP.search(hit.literal)) or name in logins_of_ansible(
-            self._source
-        )
+        is_a_login = name in logins_of_ansible(self._source)
+        return bool(is_a_volume or is_a_login or _ON_A_DESKTOP.search(hit.literal))
 
     @cached_property
     def _is_about_a_container(self) -> bool:
-        return goes_into_an_image(self._source) or bool(_STARTS_A_CONTAINER.search(self._text.text))
+        starts_one = _STARTS_A_CONTAINER.search(self._text.text) and not _A_JOB.search(self._path)
+        return bool(starts_one) or goes_into_an_image(self._source)
 
     @cached_property
     def _is_typed(self) -> bool:
@@ -183,9 +186,8 @@ class Evidence:
         return bool(has_comments or _ONLY_PEOPLE_WRITE.search(self._path) or is_a_play(self._source))
 
     def _language_at(self, hit: Hit) -> str:
-        return next(
-            (block[1].lower() for block in self._blocks if block.start() <= hit.start < block.end()), ""
-        )
+        around = (block for block in self._blocks if block.start() <= hit.start < block.end())
+        return next((block[1].lower() for block in around), "")
 
     @cached_property
     def _blocks(self) -> list[re.Match[str]]:
@@ -193,8 +195,5 @@ class Evidence:
 
     @cached_property
     def _docstrings(self) -> list[tuple[int, int]]:
-        return (
-            [each.span() for each in _DOCSTRING.finditer(self._text.text)]
-            if self._path.endswith(".py")
-            else []
-        )
+        found = _DOCSTRING.finditer(self._text.text) if self._path.endswith(".py") else ()
+        return [each.span() for each in found]

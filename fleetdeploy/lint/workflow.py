@@ -228,12 +228,9 @@ def run(job: LintJob, store: Store | None = None) -> LintOutcome:
 
 def _beyond_own_rules(job: LintJob) -> list[str]:
     """They may parse a file, so it can't come to them in pieces."""
-    large = [
-        text.source.path
-        for text in job.texts
-        if job.rule_folders and text.head is not None and not text.place
-    ]
-    return [f"your own rules read only the start of {joined(large, 5)}"] if large else []
+    large = [text.source.path for text in job.texts if text.head is not None and not text.place]
+    is_cut = large and job.rule_folders
+    return [f"your own rules read only the start of {joined(large, 5)}"] if is_cut else []
 
 
 def _place(hit: Hit) -> tuple[str, int, int, str]:

@@ -88,6 +88,7 @@ REPOSITORIES = {
 """,
         "skills/b/SKILL.md": """\
 Settings are in /home/maria/b. <- error
+If you cannot find it, see /home/maria/c. <- error
 It writes /root/.hermes/a. <- warning
 It failed with `error: no /home/maria/b`. <- warning
 ```sh
@@ -144,6 +145,7 @@ services:
         "start.sh": "A=/home/viewer <- warning\nB=/home/maria/Music/git <- error\n"
         "docker run -v /home/maria/a:/a a <- error\n",
         "backup.sh": "ls /home/maria/a <- error\nsh /home/a.sh <- warning\n",
+        "crontab": "0 * * * * docker run a > /home/maria/a.log <- error\n",
         "step-ca/run.sh": "ls /home/step/a <- warning\n",
         "c/compose.yaml": STACK + "      A_PASSWORD: admin2k31 <- warning\n    ports:\n"
         "      - 192.168.4.9:80:80 <- error\n",
