@@ -47,6 +47,7 @@ def _marks(texts: Sequence[Text], store: Store) -> dict[Text, bytes]:
 
     def mark(text: Text) -> bytes:
         about = to_bytes(f"{text.source.path}\0{text.source.is_command}\0{bool(text.place)}\0{text.head}\0")
-        return hashlib.blake2b(about + text.text.encode(), key=key, digest_size=_MARK_BYTES).digest()
+        content = text.source.content if text.head is None else text.text.encode()
+        return hashlib.blake2b(about + content, key=key, digest_size=_MARK_BYTES).digest()
 
     return {text: mark(text) for text in texts}

@@ -62,7 +62,7 @@ class Fixer:
         for hit in left:
             located = hit.in_file()
             why = self._left.get(hit) or _why_no_variable(hit)
-            lines[located.text.source.path, why].add(located.text.position(located.start)[0])
+            lines[located.text.source.path, why].add(located.text.position_in_file(located.start)[0])
         for (path, why), numbers in lines.items():
             where = f"line{'s' * (len(numbers) > 1)} {joined([str(number) for number in sorted(numbers)])}"
             self.fixes.append(Fix(path, f"{why} ({where})", possible=False))

@@ -274,6 +274,8 @@ def our_tags(text: str, variables: set[str], any_name: bool = False) -> Iterator
 
 
 def _meant_as_template(text: Text, variables: set[str]) -> Iterator[Hit]:
+    if text.head is None and b"{" not in text.source.content:  # spares decoding thousands of files
+        return
     for match in our_tags(text.text, variables, any_name=text.source.path.endswith(".j2")):
         if text.code[match.start()] != " ":
             message = "`copy` ships this Jinja as it is; make the step a `template`"
