@@ -1,9 +1,13 @@
 """Before 3.11.5, Python misplaces the end of `(?:...)*+`, and secrets go unmasked. `(?>...)*+` is sound."""
 
+import gc
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 
 import fleetdeploy
+from fleetdeploy.regex import regex
 
 
 def possessive_groups(line):
@@ -25,3 +29,13 @@ def test_a_group_that_is_repeated_possessively_is_atomic():
 
     assert groups
     assert [group for group in groups if not group.startswith("(?>")] == []
+
+
+def test_every_expression_that_waits_for_its_first_use_compiles():
+    for module in pkgutil.walk_packages(fleetdeploy.__path__, "fleetdeploy."):
+        if module.name != "fleetdeploy.__main__":
+            importlib.import_module(module.name)
+    deferred = [each for each in gc.get_objects() if type(each) is type(regex(""))]
+
+    assert len(deferred) > 200
+    assert all(each.groups >= 0 for each in deferred)

@@ -1,5 +1,7 @@
 from dataclasses import field, replace
 
+import pytest
+
 from fleetdeploy.frozen import frozen
 
 
@@ -25,3 +27,20 @@ def test_values_are_equal_by_their_class_and_their_compared_fields():
 
 def test_a_hidden_field_is_not_shown():
     assert repr(Login("ann", "one")) == "Login(user='ann', tries=0)"
+
+
+def test_the_first_value_of_a_class_is_made_as_any_other():
+    @frozen
+    class Job:
+        name: str
+        tags: list = field(default_factory=list)
+        owner: str = field(default="ann", kw_only=True)
+
+        def __post_init__(self):
+            self.tags.append(self.name)
+
+    first, second = Job("a"), Job("b", owner="bob")
+
+    assert [(first.tags, first.owner), (second.tags, second.owner)] == [(["a"], "ann"), (["b"], "bob")]
+    with pytest.raises(TypeError, match="name"):
+        Job()

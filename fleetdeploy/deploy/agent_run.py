@@ -253,6 +253,7 @@ class AgentRun:
             self.agent.connection.sudo
         )
         self.journal.folder.flush()
+        self.agent.connection.end_shell()
 
     def _start(self) -> None:
         if self.state is not RunState.RUNNING:

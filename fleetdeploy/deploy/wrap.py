@@ -78,6 +78,7 @@ def _run(
         if not (request.no_login_check or agent.unreachable):
             each.login = NewLogin(fleet, agent)
             each.login.learn_rights()
+        agent.connection.end_shell()
 
     def judge_agent(after: AgentState) -> None:
         each = wrapped[after.name]

@@ -178,6 +178,7 @@ class Connection:
         return None
 
     def end_shell(self) -> None:
+        """One that waits keeps the home busy, and has the login's profile as it was."""
         self._transport.end_shell()
 
     def close(self) -> None:

@@ -24,8 +24,7 @@ fd_greet() {
   fd_frame account exec id
   fd_frame machine fd_machine
   ! { read -r fd_cores </sys/devices/system/cpu/online; } 2>/dev/null || fd_tell cores "$fd_cores"
-  if { read -r fd_system </proc/sys/kernel/ostype; } 2>/dev/null && [ "$fd_system" = Linux ]
-  then fd_tell system Linux; else fd_frame system exec uname -s; fi
+  fd_frame system exec uname -s
   ! fd_open_frame printf || { command -v printf; fd_close_frame 0; }
   fd_frame stat exec stat -c %f /
 }

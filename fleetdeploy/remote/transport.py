@@ -89,7 +89,7 @@ class Transport(Protocol):
         """
 
     def end_shell(self) -> None:
-        """The next script gets what a login shell would give it now, even a SHARED_SHELL one."""
+        """The one that waits for a SHARED_SHELL script, if any."""
 
     def close(self) -> None: ...
 
@@ -120,6 +120,10 @@ class Exchange:
 
     def feed(self, stdin: Data, *, is_all: bool = True) -> None:
         self._input, self._is_all = filter(None, chunks_of(stdin)), is_all
+
+    def end_input(self) -> None:
+        """Once what was fed is sent, though that was not to be all."""
+        self._input, self._is_all = self._input or iter(()), True
 
     def advance(self, channel: Channel) -> None:
         if self._input and not self._unsent:

@@ -107,7 +107,7 @@ class Agent:
             return AgentState(
                 self.name, unknown=[Gap(self.name, WHOLE_AGENT, self.redactor.mask(self.unreachable))]
             )
-        if self._was_seen:  # a change to the login's profile must show in what this one sees
+        if self._was_seen:
             self.connection.end_shell()
         self._was_seen = True
         earlier, read_at = self.stamps.load(self.redactor.key_id, trusts_for)

@@ -1,5 +1,6 @@
 """Whatever an agent answers or has recorded, the worst outcome is "unknown"."""
 
+import contextlib
 import json
 import re
 from dataclasses import replace
@@ -42,6 +43,9 @@ class Replay:
 
     def acting_as(self, sudo, subject=""):
         return self
+
+    def in_turn(self):
+        return contextlib.nullcontext()
 
     def run_script(self, body, **options):
         if self.connection:

@@ -289,11 +289,10 @@ def test_a_phase_of_plain_files_takes_few_scripts_and_its_rollback_sees_a_later_
     host.run("mkdir real; ln -s real app; cd app; echo old | tee a b c d; printf new >e; chmod 640 b")
     host.run("crontab -", stdin="0 7 * * * digest\n")
     project.phase(*({"copy": {"content": "new", "dest": f"app/{name}"}} for name in "abcde"))
-    earlier = host.log().count("Starting session: ")
 
-    run = project.apply("--no-lint")
+    run = project.apply("--no-lint", "-v")
 
-    assert host.log().count("Starting session: ") - earlier == 12
+    assert run.stderr.count(": sent ") == 12
     assert run.steps() == [("changed",)] * 4 + [("unchanged",)]
     assert host.run("stat -c %a real/b; echo edited >real/c").strip() == "640"
     assert "real/c" in project.run("rollback", "--apply", status=1).stdout

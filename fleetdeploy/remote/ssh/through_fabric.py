@@ -69,6 +69,7 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
     """It is also its connection's host key policy and `auth_strategy`."""
 
     needs, confirms_start, errors = None, True, LINK_ERRORS
+    keeps_shells = True
 
     def __init__(self, hop: Hop, gateway: "FabricLink | None") -> None:
         self.hop, self._gateway, self._spare, self._opens_ahead = hop, gateway, list[paramiko.Channel](), True

@@ -32,6 +32,7 @@ _LIFELINE, _ = os.pipe()  # it closes when this process ends, however it does
 
 class Master:
     confirms_start, errors = False, (EOFError, OSError)
+    keeps_shells = False  # each would cost a process and three open files
 
     def __init__(self, hop: Hop, gateway: "Master | None", socket: str = "") -> None:
         """With a `socket`, it is a master of the user's own, which we never end."""

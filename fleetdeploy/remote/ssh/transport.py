@@ -41,6 +41,8 @@ _MARKING = 'trap : TERM; echo $2 begun $$; read -r _ && (trap exit TERM; eval "$
 _MARKED = regex(rb"(fd-[0-9a-f]{16}) (begun|paused|ended) (\d+)\n")
 # After longer, only a new session proves that the link lives before a script is trusted to it.
 _SECONDS_A_SHELL_WAITS = 3
+# A forced command, as one that audits, may hold all back until the input ends. No shell can stay there.
+_SECONDS_FOR_A_SHELL_TO_BEGIN = 1
 
 
 @frozen
@@ -172,8 +174,7 @@ class _Command(Exchange):
         self._is_fed, self.is_abandoned, self.is_over = False, False, False
         give_up, problem = time.monotonic() + to_begin, None
         self.shell: _Shell | None = None  # if it stays
-        # Through `ssh`, a shell that waits would cost a process and three open files for each agent.
-        self._stays = line == SHARED_SHELL and not isinstance(link, Master)
+        self._stays = line == SHARED_SHELL and link.keeps_shells
         stdin = b"(" + whole(stdin) + f"); echo {mark} paused $?\n".encode() if self._stays else stdin
         line = line if line == windows.QUESTION else f"exec sh -c '{_MARKING}' sh {shell.quote(line)} {mark}"
         self.conversation = in_background(lambda: self._converse(line, stdin, waiting))  # any of it may block
@@ -192,18 +193,22 @@ class _Command(Exchange):
     def _converse(self, line: str, stdin: Data, waiting: _Shell | None) -> tuple[str | None, int | None]:
         status, linger = None, inf  # a process left in the background may hold the output open for ever
         channel: Channel | None = None
+        must_begin = time.monotonic() + min(_SECONDS_FOR_A_SHELL_TO_BEGIN, self.deadline.silence / 2)
         with suppress(*self.link.errors), ExitStack() as stack:
             channel = stack.enter_context(closing(waiting.channel if waiting else self.link.start(line)))
             while not (channel.has_ended or self.is_over or time.monotonic() > linger):
                 if not self._is_fed and (self.process or self.link.confirms_start):
                     self._is_fed = True
                     self.feed(b"" if self.is_abandoned else b"\n" + stdin, is_all=not self._stays)
+                if self._stays and not self.process and time.monotonic() > must_begin:
+                    self._stays = self.link.keeps_shells = False
+                    self.end_input()
                 searched = max(len(self.stdout) - 40, 0)
                 self.advance(channel)
                 for mark, word, number in _MARKED.findall(self.stdout, searched):
                     if mark != self._mark.encode():
                         continue
-                    if word == b"paused" and not self.is_abandoned:
+                    if word == b"paused" and self._stays and not self.is_abandoned:
                         self.shell = _Shell(self.link, channel, self._mark, self.process, time.monotonic())
                         stack.pop_all()
                         return None, int(number)
