@@ -50,6 +50,12 @@ _SCRIPTS_IN_A_BATCH = 50
 # bash quotes the word at which it stopped. Unless that is the shell's own, it may be a piece of a secret.
 _OWN_WORDS = r"[^\w\s]{1,3}|newline|if|then|elif|else|fi|case|esac|for|while|until|do|done|in"
 _QUOTED_WORD = re.compile(rf"`(?!(?:{_OWN_WORDS})'[^']*$).*")
+# Shorter ones may be operators, as in `-eq`.
+_NAME = re.compile(r"\b([A-Za-z_]\w{2,})", re.ASCII)
+# Reserved words; builtins that take `a=(b)`; and those that dash refuses as a function's name.
+_WORDS = """then elif else case esac for select while until done function time coproc alias declare let
+typeset break continue eval exec exit export local readonly return set shift times trap unset"""
+_PARSED_WORDS = frozenset(_WORDS.split())
 
 _PERCENT = "cron ends a command at `%` and feeds it the rest as input; write `\\%`"
 _FINAL_NEWLINE = "cron ignores or rejects a file with no final newline; add one"
@@ -136,10 +142,28 @@ def _check_script(language: str, text: str) -> None:
 
 
 def surely_valid(language: str, texts: Sequence[str]) -> set[str]:
-    """A large fleet gets thousands of scripts, and a shell starts their parsers faster than Python does.
+    """A large fleet gets thousands of scripts, most of which differ only in names.
 
     Only a parser's success is taken from here. Whatever else happened, `_check_script` will tell.
     """
+    alike = defaultdict(list)
+    for text in texts:
+        alike[_shape(text)].append(text)
+    valid = _parsed(language, [first for first, *_ in alike.values()])
+    return {text for each in alike.values() if each[0] in valid for text in each}
+
+
+def _shape(text: str) -> tuple[object, ...]:
+    """With a number for each name that means nothing to a parser."""
+    parts = _NAME.split(text)
+    numbers = {
+        name: name if name in _PARSED_WORDS else at for at, name in enumerate(dict.fromkeys(parts[1::2]))
+    }
+    return (*parts[0::2], *map(numbers.get, parts[1::2]))
+
+
+def _parsed(language: str, texts: Sequence[str]) -> set[str]:
+    """A shell starts their parsers faster than Python does."""
     valid: set[str] = set()
     parser = " ".join(map(shell.quote, _parser(language))) if texts else ""
 
