@@ -105,15 +105,25 @@ class Watcher:
         def work(agent: Agent) -> None:
             with contextlib.suppress(HostStateError, StoreError):
                 baseline = self.baselines.get(agent.name)
-                if baseline and runs.unaccounted(baseline, self.session.folders[agent.name].ledger):
+                folder = self.session.folders[agent.name]
+                if baseline and (due := runs.unaccounted(baseline, folder.ledger)):
                     now = _whole(agent.snapshot())
                     self._mark_outdated(now)
-                    keep_watched(agent, self.session.folders[agent.name], now, self.baseline_of(agent, now))
+                    baseline, _, notes = self._up_to_date(agent, now)
+                    # No `drift` will tell of what others' runs have changed, as it is in the baseline now.
+                    others = [run.id for run in due if not self.session.is_own(run.owner)]
+                    self._tell(agent, [note for note in notes if any(run in note for run in others)])
+                    keep_watched(agent, folder, now, baseline.state)
 
         fleet = self.session.fleet
         if agents := [each for each in agents if each.name in self.baselines and not each.unreachable]:
             fleet.render(agents)  # a recorded run has a key and a `watch` of its own
             fleet.for_each(agents, work)
+
+    def _tell(self, agent: Agent, notes: Sequence[str]) -> None:
+        results = (each for report in reversed(self.session.reports) for each in report.agents)
+        if result := next((each for each in results if each.name == agent.name), None):
+            result.notes += notes
 
     def _mark_outdated(self, now: AgentState) -> None:
         """Or `accept` would take in the very edit that a `restore` has undone."""

@@ -289,6 +289,18 @@ def test_checks_tolerated_changes_the_stamp_and_no_overlap(project, lab, home):
     assert project.report("drift", status=1).json["checks"][0]["novelty"] == "open"
 
 
+def test_a_run_of_ours_that_takes_a_teammates_into_the_baseline_says_so(project, host):
+    host.run("mkdir -p bin; echo old >bin/report")
+    project.phase({"remove": "bin/report"}, top=WATCH)
+    project.run("baseline")
+    clone(project).apply("--no-lint")
+
+    told = project.run("exec", "--", "true").stdout
+
+    assert re.search("baseline updated for run .* of phase go, by .*: bin/report", told)
+    assert "baseline updated" not in project.run("drift").stdout
+
+
 def test_another_digest_key_or_a_damaged_baseline_is_unknown_until_a_new_one_is_set(project, home):
     project.environment["FLEETDEPLOY_DIGEST_KEY"] = "another-key-altogether"
     assert "another digest key" in project.run("drift", status=3).stdout
