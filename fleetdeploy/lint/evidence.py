@@ -7,6 +7,7 @@ from fleetdeploy.lint.credentials import is_real
 from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.places import is_instructions
 from fleetdeploy.lint.repositories import (
+    accounts_installed,
     goes_into_an_image,
     is_a_play,
     is_for_one_site,
@@ -75,6 +76,11 @@ _SEARCHED_FOR = re.compile(r"""(?:\bs[|#]|"(?:find|search)": "|\bgrep (?:-\w+ )*
 _IN_A_COMPLAINT = re.compile(
     r"""(?i)\s[`"][^`"\n]*(?:error:|cannot |no such file|ENOENT|permission denied)[^`"\n]*\Z"""
 )
+_IN_A_MESSAGE = re.compile(
+    r"""(?im)(?:^[ \t]*(?:die|fail|fatal|warn(?:ing)?|err(?:or)?) +["']|["'`]usage:)"""
+    r"""[^"`\n]*+(?:\["[^"\n]*)?\Z"""
+)
+_IF_THERE_IS_NO_HOME = re.compile(r"""\bHOME(?:["'], *["']|:-|["']?[)\]]? *(?:\|\||\?\?|or) *["'])\Z""")
 _BOUND = re.compile(r"--(?:listen|bind)[\w-]*[ =]\Z")
 _ADVERTISED = re.compile(r"(?i)(?:listen|bind|advertise|published)\w*[^\w\n]+(?:https?://)?\Z")
 _PUBLISHED_PORT = re.compile(r"\}?:\d+:\d+")
@@ -130,6 +136,11 @@ class Evidence:
 
     def _is_only_mentioned(self, hit: Hit) -> bool:
         if _NO_HOME.search(hit.literal) or _SEARCHED_FOR.search(hit.before):
+            return True
+        if _IN_A_MESSAGE.search(hit.before) or _IF_THERE_IS_NO_HOME.search(hit.before):
+            return True
+        account = home[1] if (home := _HOME.search(hit.literal)) else hit.literal
+        if self._is_instructions and account in accounts_installed(self._source):
             return True
         if hit.literal == "/root" and self._path.endswith(".service"):
             return True

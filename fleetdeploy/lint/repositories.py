@@ -113,13 +113,13 @@ def _holds(top: Path, name: re.Pattern[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def _holds_stacks(top: Path) -> bool:
-    """Or images, or plays. Beside fleetdeploy's own templates, they go to agents like the rest."""
+    """Or images, plays or Terraform. Beside fleetdeploy's own templates, they go to agents like the rest."""
     files = _near_the_top(top)
     if any(_OUR_TEMPLATE.search(_text_of(path)) for path in files if path.suffix == ".j2"):
         return False
     if _has_signs_of_ansible(top / "ansible") or any(any(top.glob(sign)) for sign in _SIGNS_OF_STACKS):
         return True
-    if any(path.name == "Dockerfile" for path in files):
+    if any(path.name == "Dockerfile" or path.suffix == ".tf" for path in files):
         return True
     texts = (_text_of(path) for path in files if _YAML.search(path.name))
     return any(_SERVICES.search(text) or _PLAY.search(text) for text in texts)
@@ -162,6 +162,20 @@ def accounts_made(text: str) -> set[str]:
     by_nix = re.findall(r"\busers\.users\.([\w-]+)\s*=\s*\{[^}]{0,300}isSystemUser", text)
     commands = re.findall(r"\b(?:useradd|adduser)((?: +[^\s;&|>]+)+)", text)
     return {*by_ansible, *by_nix, *(word.strip("\"'") for command in commands for word in command.split())}
+
+
+def accounts_installed(source: LintSource) -> set[str]:
+    """Those that the repository's own scripts make, and that are so the same on every machine."""
+    return _installed(_top(source.path))
+
+
+@lru_cache(maxsize=64)
+def _installed(top: Path) -> set[str]:
+    found = set()
+    for text in (_text_of(path) for path in _near_the_top(top) if path.suffix == ".sh"):
+        values = dict(re.findall(r"""(?m)^(\w+)=["']?(?:\$\{\w+:-)?([\w.-]+)""", text))
+        found |= {values.get(word.strip("${}"), word) for word in accounts_made(text)}
+    return found
 
 
 def accounts_of_ansible(source: LintSource) -> set[str]:

@@ -175,6 +175,17 @@ services:
         "b/stack.yml.tmpl": STACK,
         "b/run.sh": "serve --bind 192.168.4.9 <- error\n",
     },
+    "a workspace that installs itself": {
+        "SOUL.md": "",
+        "install.sh": 'RUNS_AS="${RUNS_AS:-tern}"\nuseradd -m "${RUNS_AS}"\n',
+        "AGENTS.md": "Units are in /home/tern/.config <- warning\nRun /home/maria/bin/a <- error\n",
+        "a.service": "ExecStart=/home/tern/bin/a <- error\n",
+        "a.sh": 'die "it still uses /home/maria/a" <- warning\ncd "${HOME:-/home/maria}" <- warning\n'
+        'cd "$A" || die "no"; cd /home/maria/a <- error\n',
+        "a.py": 'home = os.environ.get("HOME", "/home/maria") <- warning\n'
+        'data = os.environ.get("DATA", "/home/maria/data") <- error\n',
+    },
+    "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {
         "playbooks/web/a.yml": "- hosts: all\n",
         "files/a.sh": "curl http://ntfy.home/a <- warning\n",
