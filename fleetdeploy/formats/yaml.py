@@ -136,7 +136,9 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> FormatError:
     line = mark.line + 1 if mark else None
     source = "".join(text.split("\n")[line - 1 : line]) if line else ""
     hint = "check the indentation, and quote a value that holds `: ` or starts with `*`, `@` or `{`"
-    if "\t" in source:
+    if "escape" in (error.problem or ""):
+        hint = "in double quotes, write a backslash twice; or use single quotes"
+    elif "\t" in source:
         hint = "indent with spaces, not tabs"
     elif "\xa0" in "".join(text.split("\n")[:line]):
         hint = "there is a no-break space on or above this line; retype it as a plain space"

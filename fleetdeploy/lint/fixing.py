@@ -65,7 +65,7 @@ class Fixer:
             lines[located.text.source.path, why].add(located.text.position_in_file(located.start)[0])
         for (path, why), numbers in lines.items():
             where = f"line{'s' * (len(numbers) > 1)} {joined([str(number) for number in sorted(numbers)])}"
-            self.fixes.append(Fix(path, f"{why} ({where})", possible=False))
+            self.fixes.append(Fix(path, f"{where}: {why}", possible=False))
 
     def write(self) -> None:
         """New files, then the inventory, then the old files go: stopping anywhere loses nothing."""
@@ -217,7 +217,8 @@ def _why_no_variable(hit: Hit) -> str:
     if hit.text.is_found:
         return "no phase ships it as text"
     if hit.kind:
-        return "no agent's variable is known to hold the literal; add one to the inventory"
+        key = {"home-path": "`home`", "user-name": "`user`"}.get(hit.rule, "`vars`")
+        return f"no agent is known to have that value; give each agent its own under {key} in the inventory"
     return f"`{hit.rule}` has no automatic fix"
 
 

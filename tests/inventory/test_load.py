@@ -80,6 +80,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(problems):
         ("version:\xa01\n\n# note\n" + AGENTS, "no-break space"),
         (AGENTS + "vars:\n  x: {{ y }}", "3: a value that starts with `{{` needs quotes"),
         (AGENTS + "vars:\n  x: {{ y }}/z", "put quotes around"),
+        (AGENTS + 'vars:\n  x: "{{ y }} date +\\%F"', "write a backslash twice"),
         (AGENTS + "vars: {x: !vault y}", "2: YAML tags are not supported"),
         (AGENTS + "vars: {x: &x [*x]}", "an alias holds itself"),
         (AGENTS + "vars: {agent: x}", "`agent` is built in"),

@@ -649,8 +649,8 @@ def test_fix_is_suggested_only_if_it_can_help_and_says_why_it_left_each_finding(
     fixes = project.report("lint", "--fix", status=1).json["fixes"]
 
     assert sorted(fix["what"] for fix in fixes) == [
-        "a plain word may be a coincidence, so write the variable yourself if it is meant (line 1)",
-        "no agent's variable is known to hold the literal; add one to the inventory (line 3)",
+        "line 1: a plain word may be a coincidence, so write the variable yourself if it is meant",
+        "line 2: the literal may be about another machine",
+        "line 3: no agent is known to have that value; give each agent its own under `home` in the inventory",
         "now uses `notes`",
-        "the literal may be about another machine (line 2)",
     ]
