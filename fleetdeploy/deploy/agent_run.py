@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from fleetdeploy.deploy import guards, leftovers
+from fleetdeploy.deploy import guards, leftovers, unfinished
 from fleetdeploy.deploy.checks import FleetChecker, PhaseChecks
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.history import Recording
@@ -55,6 +55,7 @@ class AgentRun:
         self._machine = StateMachine(self.result, self.journal)
         self._restarts = PendingRestarts(self.journal.folder, self.agent.watch)
         self._before: AgentState | None = None
+        self.holds_all_back = False  # another agent would repeat a `once` step that may have run here
         self.last_seen: AgentState | None = None  # of a wrap, whose command may reach any agent at any time
         self._after_success: list[
             Change
@@ -117,6 +118,9 @@ class AgentRun:
             result.unknown, result.not_covered = list(state.unknown), list(state.not_covered)
             with self.noting_errors():
                 result.refusals = guards.refusals(self._session, self.work, state, self._phase.options)
+                if doubts := unfinished.objections(self._session, self.work, self.journal.id):
+                    result.refusals += doubts
+                    self.holds_all_back = any(ready.once for ready in self.work.all_steps)
                 if is_next:
                     result.checks = leftovers.blame_from_ledger(self.journal, result.checks)
         self._before = state if is_next else None
@@ -144,6 +148,7 @@ class AgentRun:
             None if work.phase.is_a_restore or work.phase.is_a_command else session.checkout.revision,
             is_refresh=work.is_refresh,
         )
+        self.result.notes += unfinished.replacing(session, work, run.id)
         self.journal.announce(run, self._phase.options)
         self._machine.move(RunState.WAITING)
         if not is_next:
@@ -433,7 +438,8 @@ class AgentRun:
             try:
                 assert self._before
                 changes = [*result.changes, *self._after_success]
-                if adopt(backup, self.agent, self._before, changes, result.unknown):
+                is_readable = adopt(backup, self.agent, self._before, changes, result.unknown)
+                if is_readable and not journal.may_be_outlasted:
                     backup.note_what_is_left(after)
             except HostStateError as error:
                 # What locked us out may be unreadable. The rollback comes next, and tells if it stays so.

@@ -19,6 +19,8 @@ from fleetdeploy.steps.base import Told
 from fleetdeploy.steps.target import StepFailedError, Target
 from fleetdeploy.text import counted, joined
 
+_TIMED_OUT, _SIGNALLED = 124, 128  # the statuses of `timeout`, and above which a signal or `ssh` gave up
+
 
 @dataclass
 class BatchCommand:
@@ -42,6 +44,11 @@ class BatchRollout(Rollout):
     def __init__(self, session: Session, phase: PhaseWork, *, command: BatchCommand) -> None:
         super().__init__(session, phase)
         self._command = command
+
+    @property
+    def _is_cut_short(self) -> bool:
+        status = self._report.command_status or 0
+        return self._report.interrupted or status == _TIMED_OUT or status > _SIGNALLED
 
     def _must_stop(self, among: Collection[AgentRun] | None = None) -> bool:
         return self._report.interrupted or super()._must_stop(among)
@@ -67,7 +74,7 @@ class BatchRollout(Rollout):
 
     def _add_notes(self, agents: Sequence[AgentRun]) -> None:
         for result in (agent.result for agent in agents):
-            if self._report.interrupted:
+            if self._is_cut_short:
                 result.notes.append(
                     "a task that the command began may still be running; roll back once it has ended"
                 )
@@ -100,6 +107,8 @@ class BatchRollout(Rollout):
         return f"exit status {report.command_status}" if report.command_status else None
 
     def _finish(self, agent: AgentRun) -> None:
+        if self._is_cut_short:
+            agent.journal.note_cut_short()
         agent.apply(self.once, self._recording, None)
 
     def _hold_still(self, agent: AgentRun, batch: Sequence[AgentRun]) -> None:

@@ -1,7 +1,7 @@
 """Finds the content of a file as a snapshot saw it: in the file, in a copy, or in what a phase ships."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from fleetdeploy import shell
 from fleetdeploy.frozen import frozen
@@ -11,16 +11,19 @@ from fleetdeploy.hoststate.kept import KeptCopies, SoundCopy, why_left_out
 from fleetdeploy.hoststate.room import KEPT_DAYS, NoRoom
 from fleetdeploy.inventory.entries import StepEntry
 from fleetdeploy.inventory.views import AgentView
+from fleetdeploy.kinds.change import Change, without_a_folder
+from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.kinds.scan import READ_FUNCTION, read_call
 from fleetdeploy.model import paths
-from fleetdeploy.model.file_records import Version
+from fleetdeploy.model.file_records import Version, version_of
+from fleetdeploy.model.snapshot import FILES, AgentState
 from fleetdeploy.model.stream import Data, whole
 from fleetdeploy.render.lookups import Fetch, placeholder
 from fleetdeploy.snapshot.fleet import Agent, Fleet
 from fleetdeploy.steps.placing import Placement, ShippedFile
 from fleetdeploy.steps.swap import grouped
 
-__all__ = ["Contents", "NoCopy", "Version"]
+__all__ = ["Contents", "NoCopy", "Version", "restorable"]
 
 
 @frozen
@@ -120,3 +123,24 @@ class Contents:
 
     def _digest(self, content: bytes) -> str:
         return self._agent.redactor.digest(hashlib.sha256(content).hexdigest())
+
+
+def restorable(
+    fleet: Fleet, agent: Agent, changes: Sequence[Change], then: AgentState, now: AgentState
+) -> tuple[str, ...]:
+    """The keys of those that `restore` could put back as they were `then`. Raises HostStateError."""
+    if agent.redactor.key != fleet.settings.agent_key(agent.name):
+        return ()  # it takes no snapshot of another controller's
+    needs: dict[str, Version | None] = {}
+    useless = {each.key for each in without_a_folder(changes)}
+    for change in (each for each in changes if kind_named(each.kind).can_be_restored(each)):
+        named = kind_named(change.kind).as_restored(change)
+        was, found = (
+            version_of(named.key, next(iter(each.lines_at("file", FILES, named.key)), None))
+            for each in (then, now)
+        )
+        if change.key not in useless and (was or change.is_path or not named.is_path):
+            needs[change.key] = was if named.is_path and was != found else None
+    wanted = [each for each in needs.values() if each]
+    sources = Contents(fleet, agent).locate(wanted) if wanted else {}
+    return tuple(key for key, each in needs.items() if not (each and isinstance(sources[each], NoCopy)))

@@ -99,9 +99,9 @@ def _settles(effect: Effect, change: Change) -> bool:
 def _still_there(
     journal: RunJournal, agent: Agent, after: AgentState, declared: Declared, cancel: threading.Event
 ) -> Iterator[Change]:
-    steps, verdict = journal.begun.values(), journal.verdict
+    steps, verdict = journal.begun.values(), journal.final_verdict
     suspects = {each.identity for each in verdict.changes if each.status == "unexpected"} if verdict else None
-    # If it was never judged, anything may be its commands' work.
+    # If its end was never seen, anything may be its commands' work.
     if not (suspects if verdict else any(step.is_command and step.has_acted for step in steps)):
         return
     before, _ = first_snapshot(journal, agent.name)

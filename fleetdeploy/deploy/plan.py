@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fleetdeploy.deploy import unfinished
 from fleetdeploy.deploy.first_backup import foresee
 from fleetdeploy.deploy.guards import edits_during, refusals
 from fleetdeploy.deploy.runner import OnceOnly, StepContext, StepRunner
@@ -26,10 +27,16 @@ def plan(session: Session, phases: Sequence[PhaseWork]) -> list[Report]:
     def plan_for(agent: Agent) -> None:
         fleet.progress.working(agent.name, "taking a snapshot")
         state, dry_run_state = agent.snapshot(), DryRunState()
-        for phase in (phase for phase in phases if agent.name in phase.agents):
+        for number, phase in enumerate(phase for phase in phases if agent.name in phase.agents):
             work = phase.agents[agent.name]
             try:
                 journal = _preflight(session, phase, work, state)
+                if not (number or journal):  # a later phase finds the unfinished run replaced
+                    doubts = unfinished.objections(session, work, phase.report.run)
+                    work.result.refusals += doubts
+                    work.result.notes += (
+                        [] if doubts else unfinished.replacing(session, work, phase.report.run)
+                    )
                 if not phase.blocking(state.unknown):
                     dry_run(session, work, state, dry_run_state, once[phase.phase.name], journal)
             except HostStateError as error:

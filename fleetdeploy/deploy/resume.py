@@ -1,7 +1,9 @@
 """The workflow of `resume`: goes on with an interrupted run from what its agents recorded, or gives it up."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 
 from fleetdeploy.deploy.agent_run import AgentRun
 from fleetdeploy.deploy.plan import plan
@@ -9,6 +11,7 @@ from fleetdeploy.deploy.recovery import RecordedRun, RecoveryRequest, named_run,
 from fleetdeploy.deploy.rollout import Rollout
 from fleetdeploy.deploy.runner import not_run
 from fleetdeploy.deploy.session import Hook, Session, open_session
+from fleetdeploy.deploy.status import GIVEN_UP, telling_run
 from fleetdeploy.deploy.work import Choice, PhaseWork, arrange, render
 from fleetdeploy.errors import InputError, LockedError, Problem
 from fleetdeploy.hoststate.step_journal import UNDECIDED, Decision
@@ -124,6 +127,18 @@ def _recall_once_steps(rollout: Rollout, phase: PhaseWork, decisions: Mapping[st
             rollout.once.outcomes[step] = (unseen[0], done if "done" in decisions.values() else doubt)
 
 
+def _given_up(session: Session) -> list[str]:
+    """The runs that `status` tells of so."""
+    names = defaultdict(list)
+    for phase, (name, folder) in product(session.fleet.view.inventory.phases, session.folders.items()):
+        if (run := telling_run(folder.ledger, phase)) and run.state == "abandoned":
+            names[run.id, phase].append(name)
+    return [
+        f"on {joined(own)}, run {run} of phase {phase} {GIVEN_UP}: roll it back, or apply the phase again"
+        for (run, phase), own in names.items()
+    ]
+
+
 def _release(
     workspace: Workspace, session: Session, request: RecoveryRequest, found: RecordedRun | None
 ) -> Report:
@@ -139,7 +154,8 @@ def _release(
     else:
         names = [name for name, folder in folders.items() if folder.holder]
         where = " on the agents that answer" if any(each.unreachable for each in agents.values()) else ""
-        report.notes.append(f"no run is unfinished{where}")
+        given_up = _given_up(session)
+        report.notes += [f"no run {'is left to resume' if given_up else 'is unfinished'}{where}", *given_up]
     locked = [name for name in names if folders[name].holder]
     with taking_locks(session, found, names, request):
         session.reports.append(report)

@@ -1,5 +1,6 @@
 """Undoes a run, batch by batch, and proves it with a third snapshot. `undo.py` works out the tasks."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from itertools import product
 from fleetdeploy import shell
 from fleetdeploy.deploy import leftovers, recovery
 from fleetdeploy.deploy.checks import FleetChecker, PhaseChecks
+from fleetdeploy.deploy.contents import restorable
 from fleetdeploy.deploy.guards import demand_sudo
 from fleetdeploy.deploy.history import Recording
 from fleetdeploy.deploy.leftovers import MOST_KEYS_NOT_RESTORED, came_back, unless_anothers
@@ -259,6 +261,9 @@ class _AgentRollback:
             recording.add("before", before)
             recording.add("after", third)
             self._end(third, is_complete=is_complete)
+            with contextlib.suppress(HostStateError):  # it is only for a hint
+                left = list(filter(self._rollback.report.fails, result.changes))
+                result.restorable = restorable(self._fleet, agent, left, before, third)
         result.notes += self._earlier_run_notes()
         agent.watch = watch_now
         tried = {task.action.name for task in tasks if isinstance(task.action, ServiceStep)}
@@ -282,7 +287,7 @@ class _AgentRollback:
         rules += tuple(rule for step in self._steps.values() if step.jobs for rule in step.side_effects)
         judge(before, third, replace(agent.declared, expect=rules)).report_to(result, agent.redactor)
         result.changes = [self._excused(change, before) for change in result.changes]
-        result.changes = list(unless_anothers(result.changes, journal.verdict, before, now))
+        result.changes = list(unless_anothers(result.changes, journal.final_verdict, before, now))
         lost = (each for each in result.changes if each.is_path and each.status == "unexpected")
         if keys := [each.key for each in lost if PRESENCE in (each.before or {})]:
             why = f"as only its presence is watched: {joined(keys, 8)}"
@@ -313,7 +318,12 @@ class _AgentRollback:
         return change
 
     def _end(self, third: AgentState, *, is_complete: bool) -> None:
-        journal, result, run, verdict = self._journal, self._result, self._journal.run, self._journal.verdict
+        journal, result, run, verdict = (
+            self._journal,
+            self._result,
+            self._journal.run,
+            self._journal.final_verdict,
+        )
         forget_managed_files(journal, third, self._agent.redactor)
         if is_complete:
             journal.log.put("services restarted", True)
@@ -425,7 +435,7 @@ class _AgentRollback:
 
     def _adopt(self, before: AgentState, now: AgentState) -> None:
         """What the run could not, as it never saw its end or could not read all of it."""
-        agent, journal, verdict = self._agent, self._journal, self._journal.verdict
+        agent, journal, verdict = self._agent, self._journal, self._journal.final_verdict
         if self._backup.left or self._is_repeat or journal.log.get(_ADOPTED, bool):
             return
         changes = judge(before, now, agent.declared).changes
@@ -441,11 +451,13 @@ class _AgentRollback:
 
     def _attributes(self, before: AgentState, now: AgentState) -> list[AttributesBack]:
         """Those that its commands changed, on the files that are still as the run left them."""
-        verdict = self._journal.verdict
         users = [step.sudo for step in self._steps.values() if step.is_command and step.has_acted]
+        if not users:
+            return []
+        verdict = self._journal.final_verdict or judge(before, now, self._agent.declared)
         keys = [
             change.key
-            for change in (verdict.changes if verdict and users else ())
+            for change in verdict.changes
             if change.is_path and not change.tolerated and set(attributes.NAMES).intersection(change.fields)
             if not self._is_repeat or change.key in self._journal.run.not_restored
             for fields in now.lines_at(*change.identity)
@@ -455,7 +467,7 @@ class _AgentRollback:
 
     def _jobs(self, before: AgentState, now: AgentState, limits: Limits) -> tuple[list[JobsBack], set[str]]:
         """What puts back the runtimes' and other users' jobs, and the stores that need nothing else."""
-        agent, journal, verdict = self._agent, self._journal, self._journal.verdict
+        agent, journal, verdict = self._agent, self._journal, self._journal.final_verdict
         if not journal.log.get(JOBS_KEPT, bool):
             return [], set()
         scope = before.files and before.files.scope

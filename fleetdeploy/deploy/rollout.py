@@ -144,7 +144,9 @@ class Rollout:
         failed = [agent for agent in agents if agent.has_failed]
         return (
             len(failed) > self._phase.phase.options.max_failures
-            or any(agent.result.canary or agent.is_lost_in_a_reboot for agent in failed)
+            or any(
+                agent.result.canary or agent.is_lost_in_a_reboot or agent.holds_all_back for agent in failed
+            )
             or any(agent.journal.folder.is_lost or agent.guard.has_failed for agent in agents)
         )
 

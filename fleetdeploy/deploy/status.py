@@ -27,6 +27,7 @@ from fleetdeploy.snapshot.workspace import Workspace
 from fleetdeploy.steps.target import DryRunState
 from fleetdeploy.text import joined
 
+GIVEN_UP = "was given up halfway, and can't be resumed"
 ViewWith = Callable[[tuple[str, ...]], FleetView]  # the inventory under a run's --var values
 
 
@@ -46,7 +47,7 @@ def _read_status(session: Session, view_with: ViewWith) -> FleetStatus:
     for phase in fleet.view.inventory.phases.values():
         meant = fleet.view.chosen(phase.options.agents)
         for agent in (each for each in fleet.agents.values() if each.name in meant):
-            run = _telling_run(session.folders[agent.name].ledger, phase.name)
+            run = telling_run(session.folders[agent.name].ledger, phase.name)
             status = _by_the_ledger(session.folders[agent.name], agent, phase.name, run)
             if run and status.state == "done":
                 status, work = _by_the_plan(status, run, agent, view_with)
@@ -114,7 +115,7 @@ def lapses(session: Session, phases: Rendered, skipped: set[tuple[str, str]]) ->
     return list(results.values())
 
 
-def _telling_run(ledger: Ledger, phase: str) -> Run | None:
+def telling_run(ledger: Ledger, phase: str) -> Run | None:
     """Undoing a run doesn't mend the failure of the one before it."""
     unsettled = ledger.unsettled(phase)
     return unsettled[-1] if unsettled else ledger.latest(phase)
@@ -131,7 +132,7 @@ def _by_the_ledger(folder: AgentFolder, agent: Agent, phase: str, run: Run | Non
     earlier = folder.ledger.in_force(phase)
     stages: dict[str, tuple[Stage, str]] = {
         "started": ("in flight", ""),
-        "abandoned": ("failed", "it was left halfway"),
+        "abandoned": ("failed", f"it {GIVEN_UP}"),
         "rolling back": ("in flight", "rolling back")
         if folder.holder
         else ("failed", "the agent undid it by itself; `rollback` finishes and proves that")

@@ -170,7 +170,7 @@ class ServiceStates:
 
     def __init__(self, before: AgentState, now: AgentState, journal: RunJournal, *, has_files: bool) -> None:
         """`has_files` says that the run wrote files, or that some go back."""
-        self._before, self._now, verdict = before, now, journal.verdict
+        self._before, self._now, verdict = before, now, journal.final_verdict
         # The services that the run was to restart if files changed, each with its `sudo`.
         restarts = (journal.log.get("tied", dict[str, str]) or {}) if has_files else {}
         reloads = journal.log.get("tied reloads", list[str]) or []  # those for which it was a reload

@@ -79,6 +79,21 @@ class RunJournal:
         return {name: step for name, step in self.begun.items() if name.startswith(of_the_phase)}
 
     @property
+    def unended_commands(self) -> dict[str, BegunStep]:
+        """Those that were started, and whose outcome no controller has recorded."""
+        started = {name: step for name, step in self.begun.items() if step.is_command and step.has_acted}
+        return {name: step for name, step in started.items() if not self.outcome(name)}
+
+    @property
+    def may_be_outlasted(self) -> bool:
+        """Whether a command was cut short, so that what it began may go on after the last snapshot."""
+        return bool(self.log.get("cut short", bool) or self.unended_commands.keys() & self.steps.keys())
+
+    def note_cut_short(self) -> None:
+        """Of a command that has an outcome all the same."""
+        self.log.put("cut short", True)
+
+    @property
     def crontab(self) -> str:
         """CRONTAB, or the real path of the file that stands for it."""
         return self.log.get("crontab", str) or CRONTAB
@@ -133,7 +148,14 @@ class RunJournal:
         """The agent's result, once its second snapshot has been judged."""
         if verdict := self.log.get("verdict", AgentResult):
             released.mark(verdict)
+            # No command is ever offered on an agent's word.
+            verdict.refusals = [replace(each, ways_on=()) for each in verdict.refusals]
         return verdict
+
+    @property
+    def final_verdict(self) -> AgentResult | None:
+        """The verdict, if it tells all that the run changed."""
+        return None if self.may_be_outlasted else self.verdict
 
     def keep_verdict(self, result: AgentResult) -> None:
         verdict = replace(result, steps=[], after_success=[], set_aside=[], is_unfinished=False)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.results.result import EXEC, RESTORE, UNDECLARED, WRAP, AgentResult, Report, outcome_on
@@ -114,11 +115,14 @@ def _run(report: Report) -> list[str]:
     if report.command_status and not report.interrupted:
         parts.append(f"the command FAILED with exit status {report.command_status}")
     failed = _with_verdict(report, "failed")
+    partly = [agent for agent in failed if _restored_the_rest(report, agent)]
+    failed = [agent for agent in failed if agent not in partly]
     for word, agents in (
         ("FAILED", [agent for agent in failed if agent.touched or not agent.refusals]),
         ("REFUSED", [agent for agent in failed if agent.refusals and not agent.touched]),
     ):
         parts += [f"{word} on {_names(agents)}"] if agents else []
+    parts += [f"REFUSED in part on {_names(partly)}, and restored the rest"] if partly else []
     parts += _unknown(report)
     clean = [agent for agent in _with_verdict(report, "clean") if agent.compared]
     if let_pass := [agent for agent in clean if outcome_on(report, agent) == UNDECLARED]:
@@ -137,6 +141,11 @@ def _run(report: Report) -> list[str]:
     elif untouched:
         parts.append(f"{_were(untouched)} not touched")
     return parts
+
+
+def _restored_the_rest(report: Report, agent: AgentResult) -> bool:
+    has_acted = report.command == "restore" and any(step.status == "changed" for step in agent.steps)
+    return has_acted and report.verdict_of(replace(agent, refusals=[])) == "clean"
 
 
 def _rollback(report: Report) -> list[str]:

@@ -6,7 +6,7 @@ from fleetdeploy import shell
 from fleetdeploy.model.snapshot import WHOLE_AGENT
 from fleetdeploy.regex import regex
 from fleetdeploy.report.suggestions import expect_line, loss_rules
-from fleetdeploy.report.ways_on import ways_on
+from fleetdeploy.report.ways_on import putting_back, ways_on
 from fleetdeploy.results.result import UNDECLARED, Report
 from fleetdeploy.text import joined
 
@@ -97,16 +97,32 @@ def _recovery(report: Report) -> Iterator[Row]:
         yield from _undoing(report)
         yield from _past_the_unreachable(report)
     yield from _keeping_edits(report)
-    changes = (each for agent in report.agents for each in agent.changes)
-    if is_rollback and not undecided and any(map(report.fails, changes)):
-        yield "mend it:", "by hand, or with an `undo` or `backup` next time"
-        yield "prove it:", again
+    yield from dict.fromkeys(
+        way for agent in report.agents for each in agent.refusals for way in each.ways_on
+    )
+    if (rollback := report if is_rollback else report.rollback) and not undecided:
+        yield from _mending(rollback, is_alone=is_rollback)
     overrides = {each.override: None for agent in report.agents for each in agent.refusals if each.override}
     if overrides:
         yield "meant it?", f"add:  {' '.join(overrides)}"
     failing = [check for agent in report.agents for check in agent.checks if check.verdict == "failed"]
     if report.command in ("check", "drift") and any(check.can_recover for check in failing):
         yield "recover:", "fleetdeploy check --apply"
+
+
+def _mending(rollback: Report, *, is_alone: bool) -> Iterator[Row]:
+    """Of what still differs. After `on_failure`, the run's own report offers the rollback again."""
+    left = [(agent, each) for agent in rollback.agents for each in agent.changes if rollback.fails(each)]
+    restorable = [each for agent, each in left if rollback.before and each.key in agent.restorable]
+    if restorable:
+        yield putting_back(restorable, rollback.before)
+    if is_alone and len(restorable) < len(left):
+        yield (
+            "mend the rest:" if restorable else "mend it:",
+            "by hand, or with an `undo` or `backup` next time",
+        )
+    if is_alone and left:
+        yield "prove it:", f"fleetdeploy rollback {rollback.undoes} --apply"
 
 
 def _undoing(report: Report) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The commands that `drift` offers under its findings: see them, put them back, keep them, or accept them.
+"""The commands offered under the findings of `drift` or a rollback: see, put back, keep or accept them.
 
 Each names all the findings that it fits. A hint gets pasted unread, so none accepts a loss.
 """
@@ -33,8 +33,7 @@ def ways_on(report: Report) -> Iterator[tuple[str, str]]:
         each for each in found if kind_named(each.kind).can_be_restored(each) and id(each) not in useless
     ]
     if undoable := [each for each in undoable if each.status != "review"] or undoable:
-        patterns = _patterns([kind_named(each.kind).as_restored(each) for each in undoable])
-        yield "put it back:", _command("restore", patterns, undoable, "" if patterns == ["*"] else " --apply")
+        yield putting_back(undoable)
     if lost := [pattern_of(each) for each in found if each.is_an_environment and each.is_loss]:
         yield (
             "rebuild it:",
@@ -47,6 +46,12 @@ def ways_on(report: Report) -> Iterator[tuple[str, str]]:
         yield "meant it?", _command("accept", _patterns(harmless), harmless, " --no-losses --reason WHY")
     if any(each.is_loss for each in found):
         yield "a LOSS:", "it stays open until it is put back, or accepted by its own key"
+
+
+def putting_back(changes: Sequence[Change], snapshot: str | None = None) -> tuple[str, str]:
+    patterns = _patterns([kind_named(each.kind).as_restored(each) for each in changes])
+    options = (f" --to {snapshot}" if snapshot else "") + ("" if patterns == ["*"] else " --apply")
+    return "put it back:", _command("restore", patterns, changes, options)
 
 
 def _is_plain(file: Change) -> bool:

@@ -105,6 +105,8 @@ class Refusal:
     reason: str
     override: str = ""  # the option that would lift it
     diff: tuple[str, ...] = ()
+    # The other commands that would lift it, each after its label.
+    ways_on: tuple[tuple[str, str], ...] = field(default=(), metadata=stored.OMIT_DEFAULT)
 
 
 @frozen
@@ -141,6 +143,8 @@ class AgentResult:
     platform: str | None = None  # its runtime, else its operating system
     started: float | None = None  # in epoch seconds, by the controller's clock
     ended: float | None = None
+    # The keys of what outlasted a rollback, and that `restore` could put back.
+    restorable: tuple[str, ...] = field(default=(), metadata=stored.OMIT_DEFAULT)
 
     @property
     def all_steps(self) -> list[StepResult]:
