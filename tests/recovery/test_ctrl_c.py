@@ -58,6 +58,7 @@ def last_task_ends(project):
 
 
 @pytest.mark.parametrize("what", ["wrap", "killed tool", "phase"])
+@pytest.mark.first_case
 def test_a_rollback_puts_back_what_a_command_changed_after_the_last_snapshot(project, home, what):
     wrap = ("wrap", "--batches", "1", "--", "sh", "-c")
     if what == "wrap":
@@ -76,6 +77,19 @@ def test_a_rollback_puts_back_what_a_command_changed_after_the_last_snapshot(pro
     assert [(home / name).read_text() for name in ("crontab", "app/conf")] == [CRONTAB, "old\n"]
     assert not (home / "app/new").exists()
     assert set_aside(undone)["app/conf"] == ["late\n"]
+
+
+@pytest.mark.rare_host
+def test_so_it_does_with_a_logins_own_crontab(project, host):
+    host.run("crontab -", stdin=CRONTAB)
+    project.inventory()
+    wrap = ("wrap", "--batches", "1", "--", "sh", "-c", "touch began; exec sleep 600")
+    interrupt(project, project.folder / "began", *wrap)
+    host.run("echo '0 3 * * * /bin/true' | crontab -")
+
+    assert "backup" in project.run("rollback").stdout
+    assert set_aside(project.report("rollback", "--apply"), host) == {"crontab": ["0 3 * * * /bin/true\n"]}
+    assert host.run("crontab -l") == CRONTAB
 
 
 def test_what_the_last_task_of_an_interrupted_wrap_lost_fails_the_next(project, home):
@@ -118,6 +132,7 @@ def test_a_restore_that_refuses_some_says_that_it_restored_the_rest(project, hom
 
 
 @pytest.mark.parametrize(("way", "rows"), [(0, 1), (1, 2), (2, 2)], ids=["decide", "rollback", "abandon"])
+@pytest.mark.first_case
 def test_nothing_repeats_or_builds_on_a_command_that_left_no_result(project, home, way, rows):
     phases(project, go=[WAITS], other=[NOTE])
     run = interrupt_phase(project, home)
@@ -135,6 +150,7 @@ def test_nothing_repeats_or_builds_on_a_command_that_left_no_result(project, hom
     assert (home / "began").read_text() == "\n" * rows
 
 
+@pytest.mark.rare_host
 def test_a_guarded_command_may_be_run_again_but_not_passed_over(project, home):
     phases(project, go=[{"run": {"command": WAITS["run"], "unless": "false"}}], other=[NOTE])
     run = interrupt_phase(project, home)
@@ -147,6 +163,7 @@ def test_a_guarded_command_may_be_run_again_but_not_passed_over(project, home):
     assert (home / "began").read_text() == "\n\n"
 
 
+@pytest.mark.rare_host
 def test_no_other_agent_repeats_a_once_command_that_left_no_result(project, home):
     project.local("b")
     project.phase({"run": {"command": WAITS["run"], "once": True}}, max_failures=1)
@@ -158,6 +175,7 @@ def test_no_other_agent_repeats_a_once_command_that_left_no_result(project, home
     assert apply(project, "go", status=1).touched == []
 
 
+@pytest.mark.rare_host
 def test_nothing_builds_on_an_undo_that_left_no_result(project, home):
     phases(project, go=[{"run": {"command": "true", "undo": WAITS["run"]}}])
     run = apply(project, "go").json["run"]
