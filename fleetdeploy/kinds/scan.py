@@ -10,6 +10,7 @@ from typing import Any
 from fleetdeploy import shell
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import Redactor
+from fleetdeploy.model import stored
 from fleetdeploy.model.snapshot import AgentState, Gap
 from fleetdeploy.model.watch import Watch
 from fleetdeploy.remote.connection import Connection
@@ -33,7 +34,7 @@ class Stamps:
         return json.loads(self.earlier.get(name, "null"))
 
     def note(self, name: str, value: object) -> None:
-        self.now[name] = json.dumps(value, separators=(",", ":"), check_circular=False)
+        self.now[name] = stored.compact_plain(value).decode()
 
     def carry(self, *names: str) -> None:
         """These notes still hold."""

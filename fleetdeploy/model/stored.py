@@ -8,6 +8,7 @@ A dataclass's field is stored under its own name, unless it says otherwise where
 tests/model/stored_names.txt pins every stored name.
 """
 
+import contextlib
 import dataclasses
 import json
 import threading
@@ -54,6 +55,16 @@ def encode(value: Any) -> Any:
 def compact(value: Any) -> str:
     """As one line of JSON."""
     return _COMPACT.encode(value)
+
+
+def compact_plain(value: object) -> bytes:
+    """As `compact`, for many plain values, such as a listing. pydantic takes a third of the time."""
+    from pydantic_core import PydanticSerializationError, to_json
+
+    with contextlib.suppress(PydanticSerializationError):  # as for a name that isn't UTF-8
+        if (data := to_json(value)).isascii():
+            return data
+    return compact(value).encode()
 
 
 def decode(data: Any, shape: type[T], what: str = "it") -> T:

@@ -4,7 +4,7 @@
 
 # fd_machine: equal for two logins that see the same files. Only Linux can tell.
 fd_machine() {
-  read -r fd_boot </proc/sys/kernel/random/boot_id && echo "$fd_boot" && exec ls -Lid / /proc/self/ns/mnt
+  read -r fd_boot </proc/sys/kernel/random/boot_id && echo "$fd_boot" && exec stat -L -c %i / /proc/self/ns/mnt
 }
 
 # fd_home [FOLDER]: fails unless the agent's home, by default the login's, is in reach.
@@ -23,8 +23,8 @@ fd_greet() {
   ! fd_has perl || fd_tell perl
   fd_frame account exec id
   fd_frame machine fd_machine
+  if [ "$fd_status" = 0 ]; then fd_tell stat; else fd_frame stat exec stat -c %f /; fi
   ! { read -r fd_cores </sys/devices/system/cpu/online; } 2>/dev/null || fd_tell cores "$fd_cores"
   fd_frame system exec uname -s
   ! fd_open_frame printf || { command -v printf; fd_close_frame 0; }
-  fd_frame stat exec stat -c %f /
 }

@@ -25,7 +25,9 @@ class Objects:
         self._recent = lru_cache(maxsize=_RECENT_OBJECTS)(self.get)
 
     def put(self, content: object) -> str:
-        data = stored.compact(content).encode()
+        return self._put(stored.compact(content).encode())
+
+    def _put(self, data: bytes) -> str:
         address = hashlib.sha256(data).hexdigest()
         self._users.join()
         # Reading it back means that a damaged copy is mended, and not built upon.
@@ -52,7 +54,7 @@ class Objects:
 
     def put_agent(self, state: AgentState) -> dict[str, Any]:
         """Stores the agent's sections, and returns its entry for a manifest."""
-        content = codec.encode_agent(state, self.put)
+        content = codec.encode_agent(state, lambda section: self._put(stored.compact_plain(section)))
         # Without its clock, an unchanged agent is the same object each time.
         clock = content.pop("clock")
         return {"object": self.put(content)} | ({"clock": clock} if clock else {})

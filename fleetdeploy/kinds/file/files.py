@@ -223,7 +223,7 @@ class Files:
                 KIND, f"what is behind the linked folder{'s' * (len(links) > 1)} {joined(links, 3)}", FILES
             )
         self._attributes.keep()
-        self._owners.keep()
+        self._owners.keep(self._named.values())
         self._stamps.note(_MATCHES, self._matches)
         scan.state.add(Section(KIND, FILES, FileRecords(rows), scope=scope))
 

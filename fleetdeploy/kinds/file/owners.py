@@ -1,12 +1,14 @@
 """Owners' names. A walk gives only numbers, so one entry is listed by name for each."""
 
 import contextlib
+from collections.abc import Iterable
 
 from fleetdeploy import shell
 from fleetdeploy.kinds.file import listing
 from fleetdeploy.kinds.file.listing import Entry
 from fleetdeploy.kinds.file.stamping import mode_of
 from fleetdeploy.kinds.scan import Stamps
+from fleetdeploy.model.snapshot import Fields
 from fleetdeploy.remote.frames import Frames
 
 _IN_STAMPS = "owners"
@@ -31,8 +33,11 @@ class Owners:
             for _, entry in listing.entries_in(frames["owners"].text):
                 self.learn(entry)
 
-    def keep(self) -> None:
-        self._stamps.note(_IN_STAMPS, sorted(self.examples.values())[:MOST_EXAMPLES])
+    def keep(self, named: Iterable[Fields]) -> None:
+        """The `named` entries are listed with their owners' names anyway."""
+        told = {f"{each['uid']}:{each['gid']}" for each in named if "uid" in each}
+        examples = sorted(path for ids, path in self.examples.items() if ids not in told)
+        self._stamps.note(_IN_STAMPS, examples[:MOST_EXAMPLES])
 
     def learn(self, entry: Entry) -> None:
         self.users[str(entry.uid)], self.groups[str(entry.gid)] = entry.owner, entry.group

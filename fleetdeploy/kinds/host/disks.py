@@ -16,7 +16,7 @@ _LARGEST = 200 << 20  # in KB: a twentieth of a larger disk is still plenty
 
 _ROW = regex(
     r"(?m)^(.*?) +[\d-]+ +(?P<used>\d+|-) +(?P<free>-?\d+|-) +(?:-?\d+%|-)"
-    r"(?: +(?P<inodes_used>\d+) +(?P<inodes_free>\d+) +(?:\d+%|-))? +(?P<at>/.*)$"
+    r"(?: +(?P<inodes_used>\d+|-) +(?P<inodes_free>\d+|-) +(?:\d+%|-))? +(?P<at>/.*)$"
 )
 _IMAGE = regex(r"/dev/(?:loop\d+|root|sr\d+)|composefs|squashfuse|snapfuse")
 

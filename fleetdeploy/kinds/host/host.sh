@@ -1,5 +1,5 @@
 # The time zone, the boot, lingering and the disks. It runs for every snapshot, so on Linux it starts only
-# `readlink` and two `df`.
+# `readlink` and `df`.
 
 # fd_last_line NAME FILE: a frame, if the file can be read.
 fd_last_line() {
@@ -40,10 +40,12 @@ fd_lingering() {
   fd_tell 'host lingering' "$fd_users"
 }
 
-# fd_disks PATH...: BSD's df tells space and inodes in one table.
+# fd_disks PATH...: GNU's and BSD's df tell space and inodes in one table.
 fd_disks() {
   for fd_path do shift; [ ! -e "$fd_path" ] || set -- "$@" "$fd_path"; done
   if [ -r /proc/self/mountinfo ]; then
+    fd_frame 'host space' exec df -k --output=source,size,used,avail,pcent,iused,iavail,ipcent,target "$@"
+    [ "${fd_status-0}" != 0 ] || return 0
     fd_frame 'host space' exec df -Pk "$@"
     fd_frame 'host inodes' exec df -Pi "$@"
   else fd_frame 'host space' exec df -ki "$@"; fi
