@@ -1,8 +1,10 @@
 """The entry point, and the one handler that turns every failure into a message and an exit code."""
 
+import atexit
 import contextlib
 import gc
 import io
+import os
 import signal
 import sys
 import traceback
@@ -25,6 +27,8 @@ _signalled: list[Exit] = []
 def main() -> None:
     # Imports and snapshots make many objects and few cycles: at the default, a sixth of a run is collection.
     gc.set_threshold(500_000)
+    status: list[Exit] = []
+    atexit.register(_leave, status)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -43,8 +47,15 @@ def main() -> None:
             ANSWER.give_failure(outcome)
         outcome = outcome.code
     drop_unwritable_progress()
-    gc.freeze()  # spares the last collection, of everything
-    sys.exit(_signalled[0] if _signalled else outcome)
+    status.append(_signalled[0] if _signalled else outcome)
+    sys.exit(status[0])
+
+
+def _leave(status: list[Exit]) -> None:
+    """As the last handler, this spares Python freeing every object. If output is stuck, Python tells."""
+    with contextlib.suppress(OSError, ValueError, AttributeError, IndexError):
+        sys.stdout.flush()
+        os._exit(status[0])
 
 
 def _command_in(arguments: list[str]) -> str | None:

@@ -248,7 +248,10 @@ class FirstSnapshotUpload:
         # A process's pattern may hold a secret.
         watched = stored.encode(replace(watch, processes={}, extra={}))
         content = {"agent": codec.encode_agent(state, put), "watch": watched, "sections": sections}
-        self._journal, self._data = journal, gzip.compress(stored.compact_plain(content), compresslevel=1, mtime=0)
+        self._journal, self._data = (
+            journal,
+            gzip.compress(stored.compact_plain(content), compresslevel=1, mtime=0),
+        )
         self.is_due = True
 
     def send(self, then: str = "", *, wait: float = 0) -> str:
