@@ -1,4 +1,4 @@
-"""The hosts on the way to an agent. `ssh -G` reads ssh_config, and `ssh-keygen -F` searches known_hosts."""
+"""The hosts on the way to an agent. `ssh -G` reads ssh_config."""
 
 import os
 import pwd
@@ -12,6 +12,7 @@ from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import Redactor
 from fleetdeploy.regex import regex
 from fleetdeploy.remote.ssh.attempt import Attempt, ConnectError
+from fleetdeploy.remote.ssh.known_hosts import lines_for
 from fleetdeploy.text import from_bytes
 
 _JUMP = regex(r"(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<host>[^:/]+))(?::(?P<port>\d+))?/?")
@@ -76,16 +77,15 @@ class Hop:
         tokens = {"%h": self.host, "%p": str(self.port), "%r": self.user, "%d": home, "~": home}
         return re.sub(r"%[hprd]|^~(?=/)", lambda token: tokens[token[0]], text)
 
-    def read_known_hosts(self, attempt: Attempt) -> None:
+    def read_known_hosts(self) -> None:
         # `ssh -G` prints a list of files without its quotes, so a space may be part of a name.
         listed = f"{self.get('userknownhostsfile')} {self.get('globalknownhostsfile')}".strip()
         for file in filter(os.path.exists, map(self.expanded, re.split(" (?=[/~])", listed))):
-            if os.path.isdir(file) or not os.access(file, os.R_OK):
-                raise ConnectError(f"cannot read {file}; mend that, as it may hold the host's key")
-            if os.path.getsize(file):
-                found = from_bytes(attempt.program("ssh-keygen", "-F", self.known_as, "-f", file).stdout)
-                lines = re.findall(r"(?m)^# Host .* line (\d+).*\n(.*)", found)
-                self.known |= {f"{file}:{number}": line.split() for number, line in lines}
+            try:
+                text = from_bytes(Path(file).read_bytes()) if os.path.getsize(file) else ""
+            except OSError as error:
+                raise ConnectError(f"cannot read {file}; mend that, as it may hold the host's key") from error
+            self.known |= {f"{file}:{number}": words for number, words in lines_for(self.known_as, text)}
 
     def to_paste(self, *options: str) -> str:
         return f"`{shlex.join(['ssh', *map(Redactor().mask, self.options), *options, self.name, 'true'])}`"
@@ -119,7 +119,7 @@ def find_route(to: Destination, attempt: Attempt) -> list[Hop]:
         way = Destination(to.ssh_config, host, int(jump["port"] or 0), jump["user"], via)
         route.insert(0, Hop(way, attempt))
     for hop in route:
-        hop.read_known_hosts(attempt)
+        hop.read_known_hosts()
     return route
 
 
