@@ -170,7 +170,7 @@ class _Channel:
     def __init__(self, channel: paramiko.Channel, link: FabricLink) -> None:
         self._channel, self._link, self.has_ended, self.close = channel, link, False, channel.close
         self.status: int | None = None
-        self._stays = False
+        self._stays, self._has_spoken, self._errors = False, False, b""
         channel.settimeout(0.05)
 
     def pump(self, unsent: memoryview) -> tuple[int, bytes, bytes]:
@@ -179,15 +179,24 @@ class _Channel:
         self.status = channel.exit_status if channel.exit_status >= 0 else None
         with suppress(*LINK_ERRORS):
             sent = channel.send(bytes(unsent[: 1 << 15])) if unsent else 0
-        # Until the status comes, packets gather in Paramiko, rather than each wake us.
         with suppress(TimeoutError):
-            if (not unsent and (self._stays or channel.status_event.wait(0.05))) or channel.recv_ready():
+            if (not unsent and self._is_nearly_over()) or channel.recv_ready():
                 output = channel.recv(_WINDOW_BYTES)
         errors = channel.recv_stderr(_WINDOW_BYTES) if channel.recv_stderr_ready() else b""
+        errors, self._errors = self._errors + errors, b""
         return sent, output, errors
 
+    def _is_nearly_over(self) -> bool:
+        """Until then, packets gather in Paramiko and don't wake us. A shell that stays says so on stderr."""
+        if not self._stays:
+            return self._channel.status_event.wait(0.05)
+        if not self._has_spoken:
+            with suppress(TimeoutError):
+                self._errors, self._has_spoken = self._channel.recv_stderr(_WINDOW_BYTES), True
+        return self._has_spoken
+
     def end_input(self, *, is_all: bool) -> None:
-        self._stays = not is_all
+        self._stays, self._has_spoken = not is_all, False
         if is_all:
             self._channel.shutdown_write()
         self._link.open_ahead()

@@ -38,7 +38,7 @@ from fleetdeploy.text import printable, to_bytes
 # It does nothing until it is fed, and marks its end, as to `ssh` a lost link is just like `exit 255`.
 # On TERM both shells wait for the command, as dropbear closes the output of one that is cleaning up.
 _MARKING = 'trap : TERM; echo $2 begun $$; read -r _ && (trap exit TERM; eval "$1"); echo $2 ended $?'
-_MARKED = regex(rb"(fd-[0-9a-f]{16}) (begun|paused|ended) (\d+)\n")
+_MARKED = regex(rb"(fd-[0-9a-f]{16} (begun|paused|ended) (\d+)\n)")
 # After longer, only a new session proves that the link lives before a script is trusted to it.
 _SECONDS_A_SHELL_WAITS = 3
 # A forced command, as one that audits, may hold all back until the input ends. No shell can stay there.
@@ -113,7 +113,7 @@ class SshTransport:
         is_recent = time.monotonic() - waiting.since < _SECONDS_A_SHELL_WAITS
         with suppress(*waiting.link.errors):
             may_serve = waiting.link is on and is_recent and on.is_open()
-            if may_serve and waiting.channel.pump(memoryview(b"\n")) == (1, b"", b""):  # it lives, in silence
+            if may_serve and waiting.channel.pump(memoryview(b"\n"))[:2] == (1, b""):  # it lives, in silence
                 return waiting
             waiting.channel.close()
         return None
@@ -174,8 +174,11 @@ class _Command(Exchange):
         self._is_fed, self.is_abandoned, self.is_over = False, False, False
         give_up, problem = time.monotonic() + to_begin, None
         self.shell: _Shell | None = None  # if it stays
+        self._marks_seen: list[bytes] = []
         self._stays = line == SHARED_SHELL and link.keeps_shells
-        stdin = b"(" + whole(stdin) + f"); echo {mark} paused $?\n".encode() if self._stays else stdin
+        stdin = (
+            b"(" + whole(stdin) + f"); echo {mark} paused $?; echo >&2\n".encode() if self._stays else stdin
+        )
         line = line if line == windows.QUESTION else f"exec sh -c '{_MARKING}' sh {shell.quote(line)} {mark}"
         self.conversation = in_background(lambda: self._converse(line, stdin, waiting))  # any of it may block
         while not (problem or wait([self.conversation], POLL_SECONDS).done):
@@ -187,8 +190,10 @@ class _Command(Exchange):
     @property
     def output(self) -> bytes:
         """Without our marks."""
-        mark = self._mark.encode()
-        return _MARKED.sub(lambda found: b"" if found[1] == mark else found[0], bytes(self.stdout))
+        output = bytes(self.stdout)
+        for mark in self._marks_seen:
+            output = output.replace(mark, b"")
+        return output
 
     def _converse(self, line: str, stdin: Data, waiting: _Shell | None) -> tuple[str | None, int | None]:
         status, linger = None, inf  # a process left in the background may hold the output open for ever
@@ -205,9 +210,10 @@ class _Command(Exchange):
                     self.end_input()
                 searched = max(len(self.stdout) - 40, 0)
                 self.advance(channel)
-                for mark, word, number in _MARKED.findall(self.stdout, searched):
-                    if mark != self._mark.encode():
+                for marked, word, number in _MARKED.findall(self.stdout, searched):
+                    if not marked.startswith(self._mark.encode()):
                         continue
+                    self._marks_seen.append(marked)
                     if word == b"paused" and self._stays and not self.is_abandoned:
                         self.shell = _Shell(self.link, channel, self._mark, self.process, time.monotonic())
                         stack.pop_all()
