@@ -62,10 +62,10 @@ def test_odd_names_and_hard_links_are_known_by_their_stamps(home):
     assert json.loads(first.now[name]) == json.loads(later.now[name])
 
 
-@pytest.mark.parametrize("openssl", [None, "exit 1", "printf 00; kill -9 $$"])
+@pytest.mark.parametrize("openssl", [None, "exit 1", "printf 00; kill -9 $$", "head -c 32 /dev/zero"])
 def test_each_file_gets_its_own_digest_whatever_openssl_does(tmp_path, monkeypatch, openssl):
     (tmp_path / "w").mkdir()
-    names = ("plain", "a\nb", "a\\nb", "a\\n\nb", "a\n\nb", "*star")
+    names = ("plain", "a\nb", "a\\nb", "a\\n\nb", "a\n\nb", "*star", "=QUJD", "a\n=QUJD", "-n")
     for name in names:
         (tmp_path / "w" / name).write_text(name)
     if openssl:

@@ -3,9 +3,11 @@
 If the folder's listing has the same SHA-256 as then, it isn't sent, and the last walk's rows serve again.
 """
 
+import base64
 import hashlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from fleetdeploy import __version__, shell
@@ -30,6 +32,7 @@ from fleetdeploy.model.file_records import FileRecords, packed, packed_link
 from fleetdeploy.model.snapshot import Fields, FileScope
 from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
+from fleetdeploy.text import from_bytes
 
 _MOST_ASKED_BY_NAME = 1000
 _SLOWEST_ENTRIES_A_SECOND = 200  # on a cold disk that spins
@@ -38,6 +41,7 @@ _PARSING = threading.Lock()
 
 FUNCTIONS = shell.source("kinds/file/walk.sh")
 
+_BATCH = regex(rb"(?m)^=(?P<sums>[A-Za-z0-9+/=]+)\n(?P<names>(?>\.//\./[^\n]*\n)++)")
 _HASH_BOUNDARY = regex(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
 
 
@@ -269,11 +273,22 @@ class Walk:
             return {}
         hashes, links = listing.parted(frames.take_output(f"{self._name} contents"))
         contents: dict[str, str] = {}
-        for chunk in chunks_of(hashes, _HASH_BOUNDARY):
-            found = listing.hashes_in(chunk)
+        for found in _hashes_in(hashes):
             contents.update(zip(found, self._scan.redactor.digests(found.values()), strict=True))
         contents.update((path, link.target) for path, link in links.items() if link.target)
         return contents
+
+
+def _hashes_in(output: bytes) -> Iterator[dict[str, str]]:
+    """Some at a time, by name: the batches of `fd_by_openssl`, and the lines of sha256sum around them."""
+    at = 0
+    for batch in chain(_BATCH.finditer(output), [None]):
+        lines = output[at : batch.start() if batch else None]
+        yield from map(listing.hashes_in, chunks_of(lines, _HASH_BOUNDARY))
+        if batch:
+            sums, at = base64.b64decode(batch["sums"]).hex(" ", -32).split(), batch.end()
+            names = f"\n{from_bytes(batch['names'])[:-1]}".split(f"\n{listing.PREFIX}")[1:]
+            yield dict(zip(names, sums, strict=True))
 
 
 @frozen

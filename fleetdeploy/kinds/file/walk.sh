@@ -38,12 +38,17 @@ fd_in_blocks() {
 # shellcheck disable=SC2086
 fd_named_contents() { fd_find "$@" -type f -exec $fd_sha {} + -o -type l -exec sh -c "$fd_targets" sh {} +; }
 
-# fd_all_contents FOLDER FIND_ARGUMENTS...: openssl hashes twice as fast as sha256sum, but its versions differ in
-# how they tell of errors and of line breaks in names; so those are left to sha256sum.
+# Prints `=`, the files' sums in base64, and a line for each name. Should one fail, all are left to sha256sum.
+# shellcheck disable=SC2016
+fd_by_openssl='{ sums=$(openssl dgst -sha256 -binary "$@" | { base64 -w0 || base64; }); } 2>/dev/null
+[ ${#sums} = $((($# * 32 + 2) / 3 * 4)) ] || exec $0 "$@"
+printf "%s\n" "=$sums" "$@"'
+
+# fd_all_contents FOLDER FIND_ARGUMENTS...: openssl takes a third of sha256sum's time, if it needn't spell the sums.
 fd_all_contents() {
-  fd_has openssl || { fd_in_blocks fd_named_contents "$@"; return; }
+  { fd_has openssl && fd_has base64; } || { fd_in_blocks fd_named_contents "$@"; return; }
   fd_named_contents "$@" -type f ! -path '*
-*' -exec sh -c "openssl dgst -sha256 -r \"\$@\" 2>/dev/null || $fd_sha \"\$@\"" sh {} + -o
+*' -exec sh -c "$fd_by_openssl" "$fd_sha" {} + -o
 }
 
 # fd_listing FOLDER FIND_ARGUMENTS...: they end in -prune. No name is `..`, so a link goes on to get its stamp.
