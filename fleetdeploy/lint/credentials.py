@@ -34,7 +34,7 @@ _DIGIT_FOR_A_LETTER = re.compile(r"(?<=[A-Za-z])[013457@](?=[a-z])")
 _ON_A_COMMENTS_LINE = re.compile(r"(?:\A|\n)[ \t]*(?:#|;|//) [^\n]*\Z")
 # A folder called `test` may be a real environment's.
 _SAMPLE_KEY = re.compile(
-    r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|examples?|fixtures?|test[_-]?data)(?![a-z])"
+    r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|fake|examples?|fixtures?|test[_-]?data)(?![a-z])"
     r"|/(?:tests|src/test|molecule|\.vagrant)/|/(?:vagrant(?:\.key[^/]*)?|[^/]*insecure[_-](?:private[_-])?key)$"
 )
 # What a browser is handed, a hash, a document's id, and a part of a link.
@@ -44,6 +44,7 @@ _NO_CREDENTIAL = re.compile(
     r"|space|app|base|redir|csrf|xsec)[_-]?token)(?![a-z]|[\w-]*pass)[\w/-]*\W+\Z"
     r"|[?&]token=\Z"
 )
+_SIGNS = re.compile(r"(?i)(?:signing|gpg)[_-]?key\W+\Z")
 
 
 def is_real(hit: Hit, is_in_use: bool) -> bool:
@@ -66,7 +67,12 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
 
 def _is_public(hit: Hit) -> bool:
     says_so = b'"anon"' in _claims(hit.literal) or hit.literal.startswith(_PUBLIC_OR_ENCRYPTED)
-    return bool(says_so or _NO_CREDENTIAL.search(hit.before) or "kind: SealedSecret" in hit.text.text)
+    is_a_gpg_id = _SIGNS.search(hit.before) and re.fullmatch(
+        r"(?:0x)?(?:[\dA-F]{16}|[\dA-F]{40})", hit.literal
+    )
+    return bool(
+        says_so or is_a_gpg_id or _NO_CREDENTIAL.search(hit.before) or "kind: SealedSecret" in hit.text.text
+    )
 
 
 def _is_a_stand_in(hit: Hit) -> bool:

@@ -153,7 +153,10 @@ def _run(command: list[str], scratch: Path) -> subprocess.CompletedProcess[bytes
             raise CannotLookError(
                 f"semgrep did not finish in {TIMEOUT_SECONDS} s; try linting fewer or smaller files"
             ) from None
-    return subprocess.CompletedProcess(command, child.returncode, output, errors)
+    # Where it quotes a file that it can't parse, it may cut a character in half.
+    return subprocess.CompletedProcess(
+        command, child.returncode, output.decode(errors="replace").encode(), errors
+    )
 
 
 def _report(finished: subprocess.CompletedProcess[bytes], copies: dict[str, NamedText]) -> Any:

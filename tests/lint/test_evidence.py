@@ -185,6 +185,11 @@ services:
         "a.py": 'home = os.environ.get("HOME", "/home/maria") <- warning\n'
         'data = os.environ.get("DATA", "/home/maria/data") <- error\n',
     },
+    "records and public ids": {
+        "ansible.cfg": "",
+        "group_vars/all.yml": f"signingkey: 7C41D09AE3B5F268 <- warning\nsigning_key: {RANDOM} <- error\n",
+        "vars/secrets.fake.yml": f"{KEY} <- warning\n",
+    },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {
         "playbooks/web/a.yml": "- hosts: all\n",
@@ -225,3 +230,11 @@ def test_a_list_of_paths_is_no_perl_script(tmp_path):
         found = workflow.run(workflow.LintJob(list(map(Text.found, read_paths([Path()]))))).result
 
     assert (len(found.findings), found.has_errors) == (3, False)
+
+
+def test_json_that_semgrep_quotes_by_half_a_character_is_linted(tmp_path):
+    with contextlib.chdir(tmp_path):
+        Path("settings.json").write_text('\u2713 {"command": "/home/sophia/bin/a"}\n', "utf-8")
+        found = workflow.run(workflow.LintJob(list(map(Text.found, read_paths([Path()]))))).result
+
+    assert [each.rule for each in found.findings] == ["home-path"]
