@@ -36,7 +36,7 @@ class Fleet:
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.lab.folder))
 
-    def scripts_run(self) -> int:
+    def sessions_begun(self) -> int:
         return sum(host.log().count("Starting session: ") for host in self.hosts)
 
     @contextlib.contextmanager

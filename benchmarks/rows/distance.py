@@ -44,9 +44,9 @@ def round_trips(setting: Setting) -> Result:
             "phase": Deployment(fleet).phase,
         }
         for name, contender in contenders.items():
-            link.round_trips, earlier = 0, fleet.scripts_run()
+            link.round_trips, earlier = 0, fleet.sessions_begun()
             contender()
-            figures.append(Figure(f"{name}: scripts", fleet.scripts_run() - earlier))
+            figures.append(Figure(f"{name}: sessions", fleet.sessions_begun() - earlier))
             figures.append(Figure(f"{name}: round trips", link.round_trips))
     return Result("Exchanges with one agent", figures)
 
