@@ -1,6 +1,5 @@
 """Before 3.11.5, Python misplaces the end of `(?:...)*+`, and secrets go unmasked. `(?>...)*+` is sound."""
 
-import gc
 import importlib
 import pkgutil
 import re
@@ -32,10 +31,9 @@ def test_a_group_that_is_repeated_possessively_is_atomic():
 
 
 def test_every_expression_that_waits_for_its_first_use_compiles():
-    for module in pkgutil.walk_packages(fleetdeploy.__path__, "fleetdeploy."):
-        if module.name != "fleetdeploy.__main__":
-            importlib.import_module(module.name)
-    deferred = [each for each in gc.get_objects() if type(each) is type(regex(""))]
+    names = {each.name for each in pkgutil.walk_packages(fleetdeploy.__path__, "fleetdeploy.")}
+    modules = map(importlib.import_module, names - {"fleetdeploy.__main__"})
+    deferred = [each for module in modules for each in vars(module).values() if type(each) is type(regex(""))]
 
     assert len(deferred) > 200
     assert all(each.groups >= 0 for each in deferred)

@@ -89,7 +89,7 @@ _RUNS_AS = re.compile(
     r"(?:\b(?:User|Group)=|<string>|\b(?:sudo|su|chown|usermod) [^\n@]*|USER\w*(?:=|:-)\W?)\Z"
 )
 # A docstring that Python 3 can't parse, and a block of data or output in Markdown.
-_DOCSTRING = re.compile(r"""(?ms)(?:\A|:[ \t]*\n)(?:\s|#[^\n]*+)*+[ru]?("{3}|'{3}).*?\1""")
+_DOCSTRING = re.compile(r"""(?ms)(?:\A|:[ \t]*\n)(?>\s|#[^\n]*+)*+[ru]?("{3}|'{3}).*?\1""")
 _FENCE = re.compile(r"(?ms)^[ \t]*```(\w*).*?(?:^[ \t]*```|\Z)")
 _SHELLS = ("bash", "sh", "shell", "zsh", "powershell")
 _DATA = ("json", "jsonc", "json5", "yaml", "yml", "toml", "xml", "text", "txt", "log")

@@ -6,7 +6,7 @@ request=$gate/request.$$
 # `ssh` is fed only once its shell has said that it begins. The last word of the command is the mark.
 echo "${SSH_ORIGINAL_COMMAND##* } begun $$"
 # A shell that is to stay gets no end of input. Each script has to pass this gate, so here none stays.
-case $SSH_ORIGINAL_COMMAND in *"'sh -s'"*) sed '/ paused [$]?$/{s/;.*//;q;}';; *) cat;; esac >"$request"
+case $SSH_ORIGINAL_COMMAND in *"'sh -s'"*) sed '/ paused [$]?; echo/{s/;.*//;q;}';; *) cat;; esac >"$request"
 exec <"$request"
 connection=$gate/connection.$(echo "$SSH_CONNECTION" | tr ' ' _)
 # A new connection may get the port of an old one.

@@ -80,7 +80,7 @@ XDG_RUNTIME_DIR=/run/user/$(id -u) systemctl --user daemon-reload
 # that carries a secret, and for all the scripts of one run.
 TRACED = """echo "${SSH_ORIGINAL_COMMAND##* } begun $$"
 request=/tmp/request.$$
-case $SSH_ORIGINAL_COMMAND in *"'sh -s'"*) sed '/ paused [$]?$/{s/;.*//;q;}';; *) cat;; esac >$request
+case $SSH_ORIGINAL_COMMAND in *"'sh -s'"*) sed '/ paused [$]?; echo/{s/;.*//;q;}';; *) cat;; esac >$request
 set -- sh -c "$SSH_ORIGINAL_COMMAND"
 [ -e /tmp/trace-all ] || grep -q CANARY $request || exec "$@" <$request
 exec strace -f --seccomp-bpf -qq -e trace=execve -e signal=none -s 99999 -A -o /tmp/execs "$@" <$request

@@ -544,7 +544,7 @@ def test_a_secret_file_is_neither_quoted_nor_renamed_into_git(project):
     run = project.run("lint", "--diff", status=1)
 
     assert "pl4nted" not in run.stdout
-    assert "app.env: git ignores it" in run.stdout
+    assert "app.env: line 1: git ignores it" in run.stdout
 
 
 def test_fix_keeps_a_block_of_text_and_its_comments(project):
