@@ -28,9 +28,10 @@ def prose(text: str) -> str:
     """A sentence, of which only the words that could start something are set as code."""
     text = text if len(text) <= 2 * _LONGEST_CELL else text[: 2 * _LONGEST_CELL] + "..."
     return " ".join(
-        inert(word.removesuffix(":"), in_table=False) + ":" * word.endswith(":")
-        for word in text.split(" ")
-        if word
+        f"`{printable(code)}`{end}"
+        if code
+        else inert(word.removesuffix(":"), in_table=False) + ":" * word.endswith(":")
+        for code, end, word in re.findall(r"`([^`]+)`([,.;:]?)(?![^ ])|([^ ]+)", text)
     )
 
 

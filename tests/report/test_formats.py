@@ -13,6 +13,7 @@ from fleetdeploy.kinds.change import Change
 from fleetdeploy.kinds.registry import KINDS
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.snapshot import Gap
+from fleetdeploy.report.markdown import prose
 from fleetdeploy.report.registry import FORMATS, Reports
 from fleetdeploy.results.result import CheckResult, Refusal, Report, StepResult
 from tests.report.fleets import (
@@ -129,6 +130,13 @@ def test_markdown_holds_host_text_only_as_text():
     assert not re.search("<(?!/?(p|strong|h4|pre|code|t(able|head|body|r|h|d))[ >])", html)
     assert not re.search(r"@all|#1|\]\(", prose)
     assert html.count("<td>") == 6 * (html.count("<tr>") - html.count("<table>"))
+
+
+def test_markdown_keeps_a_quoted_command_in_one_piece():
+    assert (
+        prose("run `fleetdeploy phase NAME --apply`, or `@all")
+        == "run `fleetdeploy phase NAME --apply`, or `` `@all ``"
+    )
 
 
 def test_markdown_fits_a_comment_and_still_tells_what_is_unknown():

@@ -66,8 +66,7 @@ class LintReport:
             outcome = "not fixed" if not fix.possible else "would fix" if self.is_preview else "fixed"
             page.line(f"{outcome}: {fix.path}{' ' if fix.possible else ': '}{fix.what}")
             for line in fix.diff if self.is_preview else ():
-                shown = line.expandtabs() if line[0] != " " else f" |{line[1:].expandtabs()}"
-                page.line(shown, {"+": "green", "-": "red"}.get(line[0]))
+                page.line(line.expandtabs(), {"+": "green", "-": "red"}.get(line[0]), whole=True)
         page.gap()
         for note in result.not_covered:
             page.line(f"not covered: {note}", "dim")
