@@ -33,7 +33,7 @@ from fleetdeploy.model.declared import Declared
 from fleetdeploy.model.file_records import FileRecords
 from fleetdeploy.model.footprint import REBOOT
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState
-from fleetdeploy.results.result import EXEC, AgentResult, Refusal, StepResult, outcome_on
+from fleetdeploy.results.result import EXEC, REPLACED, AgentResult, Refusal, StepResult, outcome_on
 from fleetdeploy.snapshot.fleet import snapshot_again
 
 _ATTEMPTS = 3
@@ -57,6 +57,7 @@ class AgentRun:
         self._before: AgentState | None = None
         self.holds_all_back = False  # another agent would repeat a `once` step that may have run here
         self.last_seen: AgentState | None = None  # of a wrap, whose command may reach any agent at any time
+        self._waiting: list[Run] = []  # the earlier runs whose place this one took before their turn
         self._after_success: list[
             Change
         ] = []  # what those steps changed, of which the result has only losses
@@ -149,6 +150,8 @@ class AgentRun:
             is_refresh=work.is_refresh,
         )
         self.result.notes += unfinished.replacing(session, work, run.id)
+        runs = self.journal.folder.ledger.runs.values()
+        self._waiting = [each for each in runs if each.is_open and each.state == "waiting"]
         self.journal.announce(run, self._phase.options)
         self._machine.move(RunState.WAITING)
         if not is_next:
@@ -169,8 +172,7 @@ class AgentRun:
         journal.folder.ledger.update(journal.id, owner=self._session.owner)
         state = RunState.of(journal.run)
         if state in (RunState.UNTOUCHED, RunState.ABANDONED):
-            advice = "leave it out with --limit, or give the run up with --abandon"
-            result.add_unknown(f"the run was given up or replaced there; {advice}")
+            result.add_unknown(REPLACED)
             return
         self._machine.move(state)
         if state is RunState.WAITING:
@@ -299,6 +301,8 @@ class AgentRun:
             self.journal.folder.ledger.close(self.journal.id)
             if self._has_only_looked:
                 self.journal.folder.ledger.update(self.journal.id, state="untouched")
+                for run in self._waiting:
+                    self.journal.folder.ledger.add(run)
 
     @property
     def _has_only_looked(self) -> bool:

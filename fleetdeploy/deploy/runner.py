@@ -27,6 +27,7 @@ from fleetdeploy.steps.target import (
     StepFailedError,
     StepUndecidedError,
     StepUnknownError,
+    StoppedPartwayError,
     Target,
 )
 
@@ -230,13 +231,14 @@ class StepRunner:
         # It may have written a secret: for its own output, or for that of a step that then replaces it.
         if output or (writer and writer.progress.is_command and redactor.files_learned):
             learn_secrets(agent.name, agent.connection, agent.watch, redactor, user)
+        is_half_done = isinstance(error, StoppedPartwayError) and bool(writer and writer.progress.has_acted)
         return replace(
             not_run(agent, attempt.task),
             status=status,
             detail=redactor.mask(detail),
             output=redactor.mask_output(output),
             edits=tuple(attempt.edits),
-            is_undecided=isinstance(error, StepUndecidedError),
+            is_undecided=isinstance(error, StepUndecidedError) or is_half_done,
             is_notable=attempt.remark.is_notable and not error,
         )
 

@@ -7,7 +7,7 @@ from fleetdeploy.model.snapshot import WHOLE_AGENT
 from fleetdeploy.regex import regex
 from fleetdeploy.report.suggestions import expect_line, loss_rules
 from fleetdeploy.report.ways_on import putting_back, ways_on
-from fleetdeploy.results.result import UNDECLARED, Report
+from fleetdeploy.results.result import REPLACED, UNDECLARED, Report
 from fleetdeploy.text import joined
 
 Row = tuple[str, str]  # a label, and the advice. Advice that starts with `fleetdeploy ` is a command
@@ -59,7 +59,8 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
         yield "meant it?", "then `accept` these changes after the next `drift`, which will list them"
     yield from _losses(report)
     if report.command == "plan" and is_last and (report.agents or report.would_release):
-        yield "", f"nothing was changed; add {report.applying} to {_VERBS[report.planned]}"
+        first = "mend what lint found, and then " * (report.lint == "failed")
+        yield "", f"nothing was changed; {first}add {report.applying} to {_VERBS[report.planned]}"
 
 
 def _losses(report: Report) -> Iterator[Row]:
@@ -91,6 +92,13 @@ def _recovery(report: Report) -> Iterator[Row]:
         yield "give it up:", "fleetdeploy resume --abandon --apply"
     elif undecided:
         yield "look, then:", f"{again} --decide {shell.quote(','.join(undecided))}=done    (or =again)"
+    elif replaced := [
+        each.name for each in report.agents if any(gap.reason == REPLACED for gap in each.unknown)
+    ]:
+        others = shell.quote(",".join(f"!{name}" for name in replaced))
+        yield from [("finish it:", f"{again} --limit {others}")] * (len(replaced) < len(report.agents))
+        phase = shell.words([report.subject, "--apply", "--limit", ",".join(replaced)])
+        yield f"for {joined(replaced, 3)}:", f"fleetdeploy phase {phase}"
     elif any(agent.is_unfinished for agent in report.agents) or (is_rollback and report.interrupted):
         yield "finish it:", again
     if report.is_phase_run and report.verdict != "clean":

@@ -39,6 +39,7 @@ Caveat = Literal["", "no match", "left out"]
 
 SET_ASIDE_DAYS = 90
 UNDECLARED = "undeclared"
+REPLACED = "the run was given up there, or a later one has taken its place"  # why `resume` can't go on
 # These start the names of the phases that commands make. No phase of the user's has a `:`.
 RESTORE, EXEC, WRAP = "restore:", "exec:", "wrap:"
 NEVER_RESUMED = RESTORE, EXEC, WRAP

@@ -5,7 +5,7 @@ from fleetdeploy.remote import commands
 from fleetdeploy.remote.commands import Finished, ShellCommand
 from fleetdeploy.remote.connection import Connection
 from fleetdeploy.remote.frames import Frames
-from fleetdeploy.steps.target import StepFailedError, StepUnknownError
+from fleetdeploy.steps.target import StepFailedError, StepUnknownError, StoppedPartwayError
 
 
 def run_command(machine: Connection, command: ShellCommand, *, is_step: bool = False) -> Finished:
@@ -30,5 +30,5 @@ def lost_sight(machine: Connection, frames: Frames, process_ids: str) -> StepUnk
     """Of a command whose end was not seen. After Ctrl-C it is stopped, by the ids that it told."""
     stopping = frames.is_interrupted and commands.stop_script(process_ids)
     if stopping and not machine.run_script(stopping, cleanup=True).problem:
-        return StepUnknownError("interrupted; the command was stopped partway")
+        return StoppedPartwayError("interrupted; the command was stopped partway")
     return StepUnknownError(f"{frames.problem}; the command may have run, or may still be running")

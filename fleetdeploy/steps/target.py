@@ -41,6 +41,10 @@ class StepUnknownError(FleetError):
     """We lost sight of the step, so it may or may not have happened."""
 
 
+class StoppedPartwayError(StepUnknownError):
+    """We ended its command, as after Ctrl-C."""
+
+
 class StepUndecidedError(StepUnknownError):
     """Nothing can ever tell how its command ended, so a person must decide."""
 

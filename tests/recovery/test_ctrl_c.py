@@ -131,6 +131,30 @@ def test_a_restore_that_refuses_some_says_that_it_restored_the_rest(project, hom
     assert (home / "crontab").read_text() == CRONTAB
 
 
+@pytest.mark.parametrize("command", ["cat app/conf", "touch app/new"], ids=["looks", "changes"])
+def test_what_ctrl_c_offers_finishes_the_run_also_after_an_exec_on_an_agent_that_waits(
+    project, home, command
+):
+    project.local("b")
+    project.write("b/app/conf", "old\n")
+    project.write("b/go", "")
+    phases(project, go=[WAITS])
+    with under_way(project, home / "began") as process:
+        process.send_signal(signal.SIGINT)
+        (deciding,) = (each for each in project.finish(process, 130).json["next"] if "resume" in each)
+    project.run("exec", "--limit", "b", "--", command)
+
+    if command.startswith("touch"):
+        offered = project.run(*shlex.split(deciding)[1:], "--format=json", status=3).json["next"]
+        first, second = (each for each in offered if "--limit" in each)
+        follow(project, f"{first} --decide done")
+        follow(project, second)
+    else:
+        follow(project, deciding)
+
+    assert [(project.folder / f"{name}/began").read_text() for name in "ab"] == ["\n", "\n"]
+
+
 @pytest.mark.parametrize(("way", "rows"), [(0, 1), (1, 2), (2, 2)], ids=["decide", "rollback", "abandon"])
 @pytest.mark.first_case
 def test_nothing_repeats_or_builds_on_a_command_that_left_no_result(project, home, way, rows):

@@ -44,7 +44,7 @@ fd_by_openssl='{ sums=$(openssl dgst -sha256 -binary "$@" | { base64 -w0 || base
 [ ${#sums} = $((($# * 32 + 2) / 3 * 4)) ] || exec $0 "$@"
 printf "%s\n" "=$sums" "$@"'
 
-# fd_all_contents FOLDER FIND_ARGUMENTS...: openssl takes a third of sha256sum's time, if it needn't spell the sums.
+# fd_all_contents FOLDER FIND_ARGUMENTS...: openssl is over twice as fast as sha256sum, and spelling sums slows it.
 fd_all_contents() {
   { fd_has openssl && fd_has base64; } || { fd_in_blocks fd_named_contents "$@"; return; }
   fd_named_contents "$@" -type f ! -path '*
