@@ -65,7 +65,7 @@ def test_a_lock_and_ctrl_c_give_one_object_and_its_next_finishes_the_run(project
     report = project.finish(process, 130).json
 
     assert report["error"]["message"] == "interrupted"
-    assert "fleetdeploy resume --apply" in report["next"]
+    assert "fleetdeploy resume --apply --decide a=done" in report["next"]
     assert project.report("status", status=3).json["next"][0] == "fleetdeploy resume --apply"
 
 
