@@ -5,7 +5,7 @@ import os
 import select
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from fleetdeploy.errors import UnreachableError
 from fleetdeploy.model.stream import Data
@@ -31,7 +31,13 @@ class LocalTransport:
         except OSError as error:
             raise UnreachableError(f"cannot start a local shell: {error.strerror}") from error
 
-    def run(self, words: Sequence[str], stdin: Data, deadline: Deadline) -> Reply:
+    def run(
+        self,
+        words: Sequence[str],
+        stdin: Data,
+        deadline: Deadline,
+        started: Callable[[int], None] = lambda process: None,
+    ) -> Reply:
         """Raises OSError if the program can't be started."""
         if deadline.cancel.is_set():
             raise UnreachableError("interrupted")
@@ -39,6 +45,7 @@ class LocalTransport:
         exchange, problem = Exchange(deadline), None
         exchange.feed(stdin)
         with contextlib.closing(program):
+            started(program.pid)
             while not (program.has_ended or (problem := deadline.problem())):
                 exchange.advance(program)
                 del exchange.stderr[: -self._most_bytes]
@@ -75,7 +82,7 @@ class Program:
         self._input, *outputs = filter(None, (process.stdin, process.stdout, process.stderr))
         self._outputs = [each.fileno() for each in outputs]
         self._open = set(self._outputs)
-        self.has_ended = False
+        self.pid, self.has_ended = process.pid, False
         self.status: int | None = None
         os.set_blocking(self._input.fileno(), False)
 

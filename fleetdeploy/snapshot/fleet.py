@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
@@ -44,6 +43,7 @@ from fleetdeploy.text import counted, to_bytes
 
 if TYPE_CHECKING:
     from fleetdeploy.remote.ssh.client import SshClient
+    from fleetdeploy.remote.ssh.settings import Destination
     from fleetdeploy.remote.ssh.transport import SshTransport
 
 # Around a snapshot, so that the secrets that it meets stay masked once they are rotated.
@@ -166,13 +166,9 @@ class Fleet:
     def connect(self) -> None:
         agents = list(self.agents.values())
         self.progress.stage(f"connecting to {counted(len(agents), 'agent')}")
-
-        def import_fabric() -> None:
-            """That is slow, and so it goes beside `ssh -G`."""
-            if not all(agent.entry.is_local for agent in agents):
-                import_module("fleetdeploy.remote.ssh.through_fabric")
-
-        for_each(agents, self._open, self.settings.jobs, self.cancel, import_fabric)
+        if remote := [self._destination(agent.entry) for agent in agents if not agent.entry.is_local]:
+            self.settings.ssh().prepare(remote, self.cancel)
+        self.for_each(agents, self._open)
 
     def render(self, agents: Sequence[Agent], keys: Mapping[str, bytes] = {}) -> None:
         """Renders each `watch` with the home that the agent gave. `keys` are those of a recorded run."""
@@ -301,14 +297,18 @@ class Fleet:
         return self._ssh(agent, as_before)
 
     def _ssh(self, agent: AgentEntry, as_before: bool = False) -> "SshTransport":
-        from fleetdeploy.remote.ssh.settings import Destination
         from fleetdeploy.remote.ssh.transport import SshTransport
 
+        to = self._destination(agent)
+        return SshTransport(to, self.settings.ssh(), self.settings.terminal, as_before=as_before)
+
+    def _destination(self, agent: AgentEntry) -> "Destination":
+        from fleetdeploy.remote.ssh.settings import Destination
+
         own, config = agent.options, self.view.inventory.ssh_config
-        to = Destination(
+        return Destination(
             config, own.host or agent.name, own.port, own.user, agent.ansible.ssh_arguments, own.transport
         )
-        return SshTransport(to, self.settings.ssh(), self.settings.terminal, as_before=as_before)
 
 
 def _allow_open_files(count: int) -> None:

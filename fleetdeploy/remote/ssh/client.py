@@ -5,14 +5,18 @@ import logging
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from fleetdeploy.remote.ssh.attempt import Attempt, ConnectError, DroppedError, NeedsSshError, RefusedError
 from fleetdeploy.remote.ssh.prompts import Prompts
-from fleetdeploy.remote.ssh.settings import Destination, Hop, find_route
+from fleetdeploy.remote.ssh.settings import Destination, Hop, ask_ahead, find_route
 from fleetdeploy.remote.ssh.through_openssh import Master
+from fleetdeploy.remote.transport import Reply
 
 if TYPE_CHECKING:
     from fleetdeploy.remote.ssh.through_fabric import FabricLink
@@ -36,18 +40,24 @@ class SshClient:
         self._cache, self._prompts, self._reached = cache, Prompts(), set[str]()
         self._logins, self._servers = defaultdict[object, _Login](_Login), dict[object, threading.Semaphore]()
         self._routes: dict[Destination, list[Hop]] = {}  # the last of each, if it worked
+        self._answers: dict[Destination, Reply] = {}  # of `ssh -G`, for each one's next login
+
+    def prepare(self, wanted: Sequence[Destination], cancel: threading.Event) -> None:
+        """Importing Fabric is slow, and so it goes beside `ssh -G`."""
+        importing = partial(import_module, "fleetdeploy.remote.ssh.through_fabric")
+        self._answers = ask_ahead(wanted, importing, cancel)
 
     def connect(self, to: Destination, attempt: Attempt, *, as_before: bool = False) -> Link:
         """`as_before`: ssh_config and known_hosts need not be read again."""
-        earlier = self._routes.pop(to, None)
-        route = earlier if earlier and as_before else find_route(to, attempt)
+        earlier, answer = self._routes.pop(to, None), self._answers.pop(to, None)
+        route = earlier if earlier and as_before else find_route(to, attempt, answer)
         link = self._connect(to, route, attempt)
         self._routes[to] = route
         return link
 
     def _connect(self, to: Destination, route: list[Hop], attempt: Attempt) -> Link:
         theirs = None
-        from fleetdeploy.remote.ssh.through_fabric import FabricLink, obstacle  # see `Fleet.connect`
+        from fleetdeploy.remote.ssh.through_fabric import FabricLink, obstacle  # see `prepare`
 
         for hop in reversed(route[: -1 if attempt.is_trial else None] if to.engine != "fabric" else []):
             master = Master(hop, None, hop.get("controlpath"))

@@ -4,21 +4,30 @@ import os
 import pwd
 import re
 import shlex
+import signal
 from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from urllib.parse import unquote
 
+from fleetdeploy import shell
+from fleetdeploy.errors import UnreachableError
 from fleetdeploy.frozen import frozen
 from fleetdeploy.masking import Redactor
 from fleetdeploy.regex import regex
+from fleetdeploy.remote.local import LocalTransport
 from fleetdeploy.remote.ssh.attempt import Attempt, ConnectError
 from fleetdeploy.remote.ssh.known_hosts import lines_for
+from fleetdeploy.remote.transport import Deadline, Reply
 from fleetdeploy.text import from_bytes
 
 _JUMP = regex(r"(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<host>[^:/]+))(?::(?P<port>\d+))?/?")
 # Names reach a shell through the tokens of ProxyCommand and `Match exec`.
 _HOST = regex(r"""(?!-)[^\s\x00-\x1f'`"$\\;&<>|(){},]+""")
 _USER = regex(r"""(?!-)(?!.*\s-)[^\x00-\x1f'`";&<>|(){}]+(?<!\\)""")
+_MOST_ASKED_AHEAD = 32
 _HINTS = {
     "Too many authentication failures": "name the right key with IdentityFile, and set `IdentitiesOnly yes`",
     "Connection refused|timed out|No route": "check that the host is up and that sshd listens on that port",
@@ -39,18 +48,29 @@ class Destination:
     arguments: tuple[str, ...] = ()  # any others for `ssh`, which yield to the above
     engine: str = "ssh"  # the agent's `transport`
 
+    @property
+    def is_valid(self) -> bool:
+        return bool(_HOST.fullmatch(self.host) and _USER.fullmatch(self.user or "me"))
+
+    @property
+    def options(self) -> list[str]:
+        given = {"-F": self.ssh_config, "-p": self.port, "-l": self.user}
+        flags = (word for flag, value in given.items() if value for word in (flag, str(value)))
+        return [*flags, *self.arguments]
+
+    @property
+    def question(self) -> list[str]:
+        return ["ssh", "-G", "-T", *self.options, "--", self.host]
+
 
 class Hop:
     """One host's settings. The keys of `values` are in lower case."""
 
-    def __init__(self, to: Destination, attempt: Attempt) -> None:
-        if not (_HOST.fullmatch(to.host) and _USER.fullmatch(to.user or "me")):
+    def __init__(self, to: Destination, attempt: Attempt, answer: Reply | None = None) -> None:
+        if not to.is_valid:
             raise ConnectError("this is no valid host or user; correct it in the inventory or ssh_config")
-        given = {"-F": to.ssh_config, "-p": to.port, "-l": to.user}
-        self.options = [word for flag, value in given.items() if value for word in (flag, str(value))]
-        self.options += to.arguments
-        reply = attempt.program("ssh", "-G", "-T", *self.options, "--", to.host)
-        self.name, self.values = to.host, defaultdict[str, list[str]](list)
+        reply = answer or attempt.program(*to.question)
+        self.name, self.options, self.values = to.host, to.options, defaultdict[str, list[str]](list)
         for keyword, _, value in (line.partition(" ") for line in from_bytes(reply.stdout).splitlines()):
             self.values[keyword.lower()] += [value.replace("%n", to.host)] * (keyword != "host")
         if reply.status or not self.get("hostname"):
@@ -105,9 +125,32 @@ class Hop:
         )
 
 
-def find_route(to: Destination, attempt: Attempt) -> list[Hop]:
+def ask_ahead(
+    wanted: Sequence[Destination], meanwhile: Callable[[], object], cancel: Event
+) -> dict[Destination, Reply]:
+    """The answers that one shell gets, in turn, until `meanwhile` is done. Threads would only hold that up.
+
+    None is cut short, as a `Match exec` may be renewing a certificate. One that fails is left to `Hop`.
+    """
+    asked = [each for each in wanted[:_MOST_ASKED_AHEAD] if each.is_valid]
+    script = 'trap "over=1" USR1; over=; ask() { [ -z "$over" ] || exit; "$@" </dev/null; printf "\\0%s\\0" $?; }\n'
+    script += "".join(shell.call("ask", *each.question) for each in asked)
+
+    def started(process: int) -> None:
+        meanwhile()
+        os.kill(process, signal.SIGUSR1)
+
+    with suppress(OSError, UnreachableError):
+        reply = LocalTransport().run(["/bin/sh", "-c", script], b"", Deadline(30, 30, cancel), started)
+        parts = reply.stdout.split(b"\0")
+        answers = zip(asked, parts[::2], parts[1::2], strict=False)
+        return {to: Reply(output, b"", 0) for to, output, status in answers if status == b"0"}
+    return {}
+
+
+def find_route(to: Destination, attempt: Attempt, answer: Reply | None = None) -> list[Hop]:
     """Each jump host, nearest first, and then the agent."""
-    route = [Hop(to, attempt)]
+    route = [Hop(to, attempt, answer)]
     while jumps := route[0].expanded(route[0].get("proxyjump")):
         # As in ssh, the last hop is reached through the others, so only the first uses a proxy of its own.
         earlier, _, last = jumps.rpartition(",")
