@@ -1,7 +1,7 @@
-"""`@frozen`, for a dataclass that is never changed. mypy holds that.
+"""Dataclasses: `@frozen` for one that is never changed, which mypy holds, and `@mutable` for any other.
 
-`dataclass(frozen=True)` compiles six methods for each class, which was a fifth of every command's start-up.
-This compiles one, and only once the class is used.
+`dataclass` compiles up to six methods for each class, which would be a fifth of every command's start-up.
+These compile one, and only once the class is used.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,15 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field, Field))
 def frozen(cls: type[T]) -> type[T]:
+    return _completed(cls, has_hash=True)
+
+
+@dataclass_transform(field_specifiers=(field, Field))
+def mutable(cls: type[T]) -> type[T]:
+    return _completed(cls, has_hash=False)
+
+
+def _completed(cls: type[T], *, has_hash: bool) -> type[T]:
     cls.__doc__ = cls.__doc__ or " "  # or `dataclass` works out a signature for it
     made: Any = dataclass(cls, init=False, repr=False, eq=False)
 
@@ -27,10 +36,10 @@ def frozen(cls: type[T]) -> type[T]:
     def equals(self: object, other: object) -> Any:
         return compared(self) == compared(other) if other.__class__ is self.__class__ else NotImplemented
 
-    methods: dict[str, Callable[..., Any]] = {
+    methods: dict[str, Callable[..., Any] | None] = {
         "__init__": first_init,
         "__eq__": equals,
-        "__hash__": lambda self: hash(compared(self)),
+        "__hash__": (lambda self: hash(compared(self))) if has_hash else None,
         "__repr__": _shown,
     }
     for name, method in methods.items():

@@ -2,7 +2,7 @@ from dataclasses import field, replace
 
 import pytest
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 
 
 @frozen
@@ -23,6 +23,19 @@ def test_values_are_equal_by_their_class_and_their_compared_fields():
     assert ann == replace(ann, tries=2)
     assert len({ann, replace(ann, tries=2), Login("ann", "two"), Guest("ann", "one")}) == 3
     assert ann not in (Guest("ann", "one"), ("ann", "one"))
+
+
+def test_a_mutable_value_is_equal_by_its_fields_now_and_has_no_hash():
+    @mutable
+    class Count:
+        number: int = 0
+
+    count = Count()
+    count.number += 1
+
+    assert count == Count(1) != Count()
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(count)
 
 
 def test_a_hidden_field_is_not_shown():

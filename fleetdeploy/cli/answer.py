@@ -5,11 +5,12 @@ import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise, takewhile
 from pathlib import Path
 
 from fleetdeploy.cli.streams import complain, write_out
+from fleetdeploy.frozen import mutable
 from fleetdeploy.report.failure import Failure
 from fleetdeploy.text import without_ci_commands
 
@@ -17,7 +18,7 @@ METRICS = ".prom"
 _OPENINGS = (b'{\n "format": ', b"# HELP fleetdeploy_")
 
 
-@dataclass
+@mutable
 class Answer:
     command: str | None = None
     format_name: str = "text"

@@ -4,13 +4,14 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fleetdeploy.cli.answer import ANSWER, METRICS, write_report
 from fleetdeploy.cli.streams import write_out
 from fleetdeploy.errors import Exit, InputError, Problem, did_you_mean
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.progress import timed
 from fleetdeploy.report.registry import FORMATS, Format, Printable, Reports, can_fail_by_row, formats_of
 from fleetdeploy.results.result import Report, Verdict, outcome_of, overall_verdict
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _EXITS: dict[Verdict, Exit] = {"clean": Exit.CLEAN, "failed": Exit.FINDINGS, "unknown": Exit.UNKNOWN}
 
 
-@dataclass
+@mutable
 class Output:
     command: str
     format_name: str

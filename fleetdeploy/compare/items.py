@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy.compare.peer import Peer
 from fleetdeploy.compare.voting import Form, OwnValues, shown
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.aspects import Holding
 from fleetdeploy.kinds.registry import KINDS, kind_named
 from fleetdeploy.model.snapshot import LISTING, Section
 
 
-@dataclass
+@mutable
 class Item:
     """One thing, across the agents. An agent that is in none of the three could not be asked."""
 

@@ -1,12 +1,13 @@
 """One agent as `compare` knows it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.configs import format_of, read_config
 from fleetdeploy.formats.configs.tree import as_text, flatten
+from fleetdeploy.frozen import mutable
 from fleetdeploy.inventory.views import AgentView, FleetView, ReadyStep
 from fleetdeploy.kinds.aspects import Holding
 from fleetdeploy.kinds.cron.crontabs import command_digest
@@ -23,7 +24,7 @@ _FILES_AT_ONCE = 100
 _WHO = {"agent.user": "id -un", "login group": "id -gn", "host name": "uname -n"}
 
 
-@dataclass
+@mutable
 class Peer:
     agent: Agent
     state: AgentState

@@ -1,7 +1,7 @@
 """A rollout whose one step is another tool's command, which runs here, once for each batch."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleetdeploy import shell
 from fleetdeploy.deploy.agent_run import AgentRun
@@ -11,6 +11,7 @@ from fleetdeploy.deploy.session import Session
 from fleetdeploy.deploy.work import PhaseWork
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import InputError
+from fleetdeploy.frozen import mutable
 from fleetdeploy.hoststate.kept import KeptCopies
 from fleetdeploy.model.declared import Acting
 from fleetdeploy.model.footprint import Footprint
@@ -22,7 +23,7 @@ from fleetdeploy.text import counted, joined
 _TIMED_OUT, _SIGNALLED = 124, 128  # the statuses of `timeout`, and above which a signal or `ssh` gave up
 
 
-@dataclass
+@mutable
 class BatchCommand:
     """As a step it only tells how the command ended, as that has run by then."""
 

@@ -6,11 +6,11 @@ Nothing here touches a Report, which is stored and sent. The patches join a copy
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy.deploy.contents import Contents, NoCopy, Version
 from fleetdeploy.errors import FleetError, HostStateError, InputError, Interrupted
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.folder import AgentFolder
 from fleetdeploy.hoststate.journal import RunJournal, first_snapshot
 from fleetdeploy.kinds.change import Change
@@ -48,7 +48,7 @@ class _Edited:
         return [each for each in (self.old, self.new) if each]
 
 
-@dataclass
+@mutable
 class _Seen:
     """What this command's snapshots of one agent found."""
 

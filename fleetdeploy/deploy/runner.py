@@ -3,12 +3,12 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import takewhile
 
 from fleetdeploy.deploy.undo import UndoTask
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.backup import Backup
 from fleetdeploy.hoststate.journal import RunJournal
 from fleetdeploy.hoststate.restarts import PendingRestarts
@@ -77,7 +77,7 @@ class StepContext:
     is_rollback: bool = False  # it tries failed tasks again, and does what it can after one
 
 
-@dataclass
+@mutable
 class _Attempt:
     """One try at a task. What the task yields comes back here, in a run as in a plan."""
 

@@ -3,11 +3,11 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy.deploy.reloads import readers_of
 from fleetdeploy.deploy.work import agent_work
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.copies import strongest
 from fleetdeploy.hoststate.entries import BegunStep
 from fleetdeploy.hoststate.journal import RunJournal
@@ -38,7 +38,7 @@ class UndoTask:
     sudo: str | None = None  # None leaves it to the agent
 
 
-@dataclass
+@mutable
 class Undos:
     """The commands that undo a run's `run` steps."""
 

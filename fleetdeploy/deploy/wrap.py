@@ -5,7 +5,7 @@ This one only looks. In batches it is a run: see command_runs.py.
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from fleetdeploy.deploy.attached import run_attached
 from fleetdeploy.deploy.checks import FleetChecker, PhaseChecks
@@ -18,6 +18,7 @@ from fleetdeploy.deploy.session import Hook
 from fleetdeploy.deploy.states import RunState, StateMachine
 from fleetdeploy.diff.verdict import judge
 from fleetdeploy.errors import InputError, Problem
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.declared import Acting, Declared
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.results.result import AgentResult, Report
@@ -27,7 +28,7 @@ from fleetdeploy.store.store import Store
 from fleetdeploy.text import counted
 
 
-@dataclass
+@mutable
 class _Wrapped:
     agent: Agent
     result: AgentResult

@@ -3,13 +3,14 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 
 from fleetdeploy.deps.states import locks_in
 from fleetdeploy.formats.versions import identity
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.dependency.compare import compare_packages
 from fleetdeploy.kinds.dependency.packages import KIND
 from fleetdeploy.model.package import AgentVersions, Disagreement
@@ -104,7 +105,7 @@ def _within(versions: Sequence[str], ranges: Sequence[str]) -> bool:
         return True
 
 
-@dataclass
+@mutable
 class _Copy:
     """One agent's copy of a project."""
 

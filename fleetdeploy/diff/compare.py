@@ -1,10 +1,11 @@
 """The changes between two snapshots of one agent. What either could not see is never a change."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 
 from fleetdeploy.diff.editions import brought_forward
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.base import Kind
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.kinds.differences import Difference
@@ -19,7 +20,7 @@ from fleetdeploy.results.result import AgentResult
 ONLY_EARLIER = "only the earlier snapshot covers it"
 
 
-@dataclass
+@mutable
 class Comparison:
     changes: list[Change] = field(default_factory=list)
     unknown: list[Gap] = field(default_factory=list)

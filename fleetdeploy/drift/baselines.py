@@ -4,11 +4,11 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.kinds.fields import VOLATILE
 from fleetdeploy.kinds.registry import kind_named
@@ -32,7 +32,7 @@ class BaselineUpdate:
     new: list[Fields]
 
 
-@dataclass
+@mutable
 class KnownRuns:
     """The runs that a baseline has accounted for."""
 
@@ -42,7 +42,7 @@ class KnownRuns:
     updates: dict[str, list[BaselineUpdate]] = field(default_factory=dict, metadata=named("advances"))
 
 
-@dataclass
+@mutable
 class Baseline:
     state: AgentState
     set_at: str

@@ -3,13 +3,13 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime
 
 from cronsim import CronSim, CronSimError
 
 from fleetdeploy.errors import FormatError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.regex import regex
 from fleetdeploy.text import joined, unquoted
 
@@ -68,7 +68,7 @@ class CronJob:
     other_tools_mark: int | None = None  # the index of the comment by which Ansible or Puppet names it
 
 
-@dataclass
+@mutable
 class Crontab:
     lines: list[str]  # with their line ends
     jobs: list[CronJob] = field(default_factory=list)

@@ -4,11 +4,11 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from fleetdeploy.formats.crontab import split_at_input
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.masking import MASK
 from fleetdeploy.model import paths
 from fleetdeploy.regex import regex
@@ -44,7 +44,7 @@ class Need:
     use: Use
 
 
-@dataclass
+@mutable
 class Shell:
     home: str | None
     folder: str | None

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.line_edits import lines_of
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.regex import regex
 from fleetdeploy.text import decode_file, to_bytes
 
@@ -47,7 +47,7 @@ class Place:
     span: tuple[int, int] = (0, 0)
 
 
-@dataclass
+@mutable
 class Document:
     text: str = ""
     data: Any = None

@@ -4,11 +4,11 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy import shell
 from fleetdeploy.errors import HostStateError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.copies import (
     FILES_PER_SCRIPT,
     SECONDS_FOR_A_LARGE_COPY,
@@ -77,7 +77,7 @@ def _sidecars_of(databases: Iterable[str]) -> set[str]:
     return {path + ending for path in databases for ending in SIDECARS}
 
 
-@dataclass
+@mutable
 class Found:
     """It also holds the folders above what was asked for."""
 

@@ -15,13 +15,13 @@ import sys
 import tarfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, date, datetime
 
 from fleetdeploy import shell
 from fleetdeploy.errors import HostStateError
 from fleetdeploy.formats.quantities import binary_size
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate import room
 from fleetdeploy.hoststate.copies import FILES_PER_SCRIPT, ROOT, SECONDS_FOR_A_LARGE_COPY, Copies
 from fleetdeploy.hoststate.folder import FORMAT, LOCKING, SPACE, AgentFolder
@@ -51,7 +51,7 @@ class SoundCopy:
     user: str  # who can read it
 
 
-@dataclass
+@mutable
 class _Survey:
     files: list[KeptFile] = field(default_factory=list)
     edited: set[str] = field(default_factory=set)  # the paths of those that were written to

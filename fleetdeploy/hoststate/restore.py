@@ -6,13 +6,13 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum, auto
 from itertools import groupby
 
 from fleetdeploy import shell
 from fleetdeploy.errors import HostStateError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.backup import DATABASES, IDLE, UNSETTLED, Backup, CurrentState, Found, covers, find
 from fleetdeploy.hoststate.copies import SECONDS_FOR_A_LARGE_COPY, by_actor
 from fleetdeploy.hoststate.crontabs import Crontabs
@@ -64,7 +64,7 @@ class Kept(Enum):
     REVERTED = auto()
 
 
-@dataclass
+@mutable
 class Restorable:
     paths: set[str] = field(default_factory=set)
     kept: dict[Kept, list[str]] = field(default_factory=lambda: defaultdict(list))

@@ -3,11 +3,11 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import date, timedelta
 from enum import Enum, auto
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.model.file_records import versions_in
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.model.watch import Keep
@@ -45,7 +45,7 @@ class KeptFile:
         return self.folder.rpartition("/")[2]
 
 
-@dataclass
+@mutable
 class Allotment:
     """`new` and `moves` give each copy's folder under `kept/`."""
 

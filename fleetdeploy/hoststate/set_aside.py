@@ -4,11 +4,12 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import takewhile
 
 from fleetdeploy import shell
 from fleetdeploy.errors import HostStateError
+from fleetdeploy.frozen import mutable
 from fleetdeploy.hoststate.backup import Backup, held_of
 from fleetdeploy.hoststate.copies import SECONDS_FOR_A_LARGE_COPY, Copies, Copy, by_actor
 from fleetdeploy.hoststate.entries import Displaced
@@ -28,7 +29,7 @@ _FUNCTIONS = shell.source("hoststate/set_aside.sh")
 _ROUNDS = 3
 
 
-@dataclass
+@mutable
 class _Held:
     """What is in some holding folders, by its path there."""
 

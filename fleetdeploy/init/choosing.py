@@ -6,11 +6,12 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy import shell
 from fleetdeploy.formats.configs import format_of
 from fleetdeploy.formats.locks import is_lock_path
+from fleetdeploy.frozen import mutable
 from fleetdeploy.init import names, server, state_files
 from fleetdeploy.init.discovery import MOST_IN_A_FOLDER, FileDiscovery, Outline, Tree
 from fleetdeploy.init.names import as_path, as_pattern, can_be_named
@@ -31,7 +32,7 @@ _WRITERS = ("touch", "tee")
 _DEEPEST = 3
 
 
-@dataclass
+@mutable
 class Mentions:
     """Absolute paths, which may not exist."""
 
@@ -102,7 +103,7 @@ _RUNTIMES_OWN = {
 }
 
 
-@dataclass
+@mutable
 class Candidate:
     """A folder that may be watched: what is kept of it, and what is set aside."""
 

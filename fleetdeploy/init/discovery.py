@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy import shell
 from fleetdeploy.errors import CannotLookError
+from fleetdeploy.frozen import mutable
 from fleetdeploy.init.names import NEVER_ENTERED, never_entered
 from fleetdeploy.kinds.file import listing
 from fleetdeploy.kinds.file.listing import Entry
@@ -22,7 +23,7 @@ _PRUNED = [word for name in NEVER_ENTERED for word in ("-o", "-name", name)][1:]
 _FUNCTIONS = listing.FUNCTIONS + shell.source("init/discovery.sh")
 
 
-@dataclass
+@mutable
 class Outline:
     in_home: dict[str, Entry]
     owned: dict[str, Entry]  # folders outside the home
@@ -30,7 +31,7 @@ class Outline:
     unit_commands: list[str]  # not masked: only the paths in them that exist are ever kept
 
 
-@dataclass
+@mutable
 class Tree:
     """What is below one folder, by absolute path."""
 

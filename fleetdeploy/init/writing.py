@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from fleetdeploy.frozen import mutable
 from fleetdeploy.init.names import ALWAYS_IGNORED
 from fleetdeploy.model.snapshot import WHOLE_AGENT
 from fleetdeploy.render.renderer import is_template
@@ -63,7 +64,7 @@ template_style: ansible  # templates come out as Ansible would make them
 """
 
 
-@dataclass
+@mutable
 class AnsibleSource:
     path: str
     groups: Mapping[str, list[str]] = field(default_factory=dict)

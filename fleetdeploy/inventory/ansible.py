@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fleetdeploy.formats.options import as_list, mapping, sudo_user
+from fleetdeploy.frozen import mutable
 from fleetdeploy.inventory.ansible_variables import VariableFiles, as_written, secrets_among
 from fleetdeploy.inventory.inventory import AnsibleFleet, FromAnsible
 from fleetdeploy.inventory.schema import AgentOptions
@@ -77,7 +78,7 @@ _KEPT_FLAGS, _IDLE_FLAGS = "46AaCB:b:c:F:i:J:l:m:o:p:", "KkqTtvXxY"
 _DEEPEST = 10
 
 
-@dataclass
+@mutable
 class Imported:
     agents: dict[str, Any] = field(default_factory=dict)  # as if they had been written under `agents`
     groups: list[str] = field(default_factory=list)  # the empty ones too
@@ -288,7 +289,7 @@ def _config_file(folder: Path) -> Path | None:
     return next((path for path in candidates if os.path.isfile(path) and os.access(path, os.R_OK)), None)
 
 
-@dataclass
+@mutable
 class _HostAccess:
     """How Ansible would reach one host."""
 

@@ -6,10 +6,11 @@ import hmac
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, lru_cache
 from itertools import chain
 
+from fleetdeploy.frozen import mutable
 from fleetdeploy.masking import looked_up
 from fleetdeploy.masking.known import SHORTEST_SECRET, Remembered, spellings_of, within_base64
 from fleetdeploy.masking.suspects import (
@@ -50,7 +51,7 @@ def _texts_of(values: frozenset[str]) -> Mapping[str, list[str]]:
     return dict(by_start)
 
 
-@dataclass
+@mutable
 class _Learned:
     """From the agent's own files, and shared by all its redactors."""
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 
 Severity = Literal["error", "warning"]
 
@@ -42,7 +42,7 @@ class Fix:
     diff: tuple[str, ...] = ()
 
 
-@dataclass
+@mutable
 class LintResult:
     findings: list[Finding] = field(default_factory=list)
     checked: int = 0

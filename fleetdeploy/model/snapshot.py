@@ -1,11 +1,11 @@
 """What the collectors saw."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.model import paths, stored
 from fleetdeploy.model.config_value import ConfigValue
 from fleetdeploy.model.globs import Presence
@@ -205,7 +205,7 @@ class Section:
         return sorted(place for place in lost if place and not later.places.get(place))
 
 
-@dataclass
+@mutable
 class AgentState:
     name: str
     home: str | None = None

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy.errors import Problem
+from fleetdeploy.frozen import mutable
 from fleetdeploy.inventory.schema import NotifyOptions
 from fleetdeploy.notify.delivery import DeliveryError, Message, deliver
 from fleetdeploy.report.headline import headline
@@ -44,7 +45,7 @@ def send(workspace: Workspace) -> bool:
     return not failures
 
 
-@dataclass
+@mutable
 class _Queue:
     waiting: list[tuple[str, Message]] = field(default_factory=list)  # each with when it was posted
     dropped: int = 0

@@ -4,10 +4,10 @@ import hashlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from fleetdeploy import shell
 from fleetdeploy.errors import CannotLookError, InputError, Problem
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.file import listing
 from fleetdeploy.kinds.file.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.kinds.file.listing import Entry
@@ -21,7 +21,7 @@ from fleetdeploy.snapshot.fleet import Agent
 MOST_FILES, MOST_BYTES = 1000, 8 << 20
 
 
-@dataclass
+@mutable
 class Found:
     path: str
     entry: Entry

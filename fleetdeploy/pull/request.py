@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy.errors import InputError, Problem, did_you_mean
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.snapshot.workspace import Workspace
 
 
-@dataclass
+@mutable
 class Wanted:
     """Of one agent."""
 

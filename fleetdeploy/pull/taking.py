@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fleetdeploy.deploy.work import agent_work
 from fleetdeploy.drift.baselines import Baselines
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.hoststate.folder import AgentFolder
 from fleetdeploy.hoststate.journal import RunJournal
 from fleetdeploy.inventory.inventory import Phase
@@ -46,7 +46,7 @@ class OwnStep:
     ready: ReadyStep
 
 
-@dataclass
+@mutable
 class Taken:
     pulled: Pulled
     # Whether the agent's steps, as the draft has them, would leave it as it is.
@@ -57,7 +57,7 @@ class Taken:
     unvouched: Sequence[str] = ()  # the keys of changes that came with it, and that no step declares
 
 
-@dataclass
+@mutable
 class Taking:
     fleet: Fleet
     agent: Agent

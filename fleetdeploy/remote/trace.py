@@ -12,12 +12,12 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from fleetdeploy import shell
+from fleetdeploy.frozen import mutable
 from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames, Script
@@ -40,7 +40,7 @@ _HASH = regex(r"[0-9a-f]{16,}")  # a copy is named after its content
 _MASKS = regex(r"\*{3}(?: \*{3})+")
 
 
-@dataclass
+@mutable
 class Trace:
     agent: str = "the controller"
     mask: Callable[[str], str] = Redactor().mask_output

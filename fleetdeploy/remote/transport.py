@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol, TypeVar
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.model.stream import Data, chunks_of
 from fleetdeploy.text import from_bytes
 
@@ -33,7 +33,7 @@ class Reply:
         return from_bytes(self.stderr).strip().rpartition("\n")[2][:200]
 
 
-@dataclass
+@mutable
 class Deadline:
     """When to stop waiting for one command. The clocks start when it is made."""
 

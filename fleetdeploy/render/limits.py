@@ -10,10 +10,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 from fleetdeploy.errors import FleetError
+from fleetdeploy.frozen import mutable
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class OverLimitError(FleetError):
     """A rendering asked for more than it may have."""
 
 
-@dataclass
+@mutable
 class _Used:
     bytes: int = 0
     rounds: int = 0

@@ -1,8 +1,8 @@
 """A way in which agents that should be alike are not."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.model.patch import Patch
 from fleetdeploy.model.snapshot import Gap
 
@@ -39,7 +39,7 @@ class Outlier:
         return [name for side in self.odd for name in side.agents]
 
 
-@dataclass
+@mutable
 class Lineup:
     """Agents that were compared with each other."""
 

@@ -1,8 +1,9 @@
 """What `init` found on one host, and would have watched there."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.snapshot import Gap
 
 LISTS = (
@@ -13,7 +14,7 @@ LISTS = (
 Written = dict[str, Any]  # a rule or a check, as the inventory has it
 
 
-@dataclass
+@mutable
 class Proposal:
     name: str
     host: str

@@ -1,15 +1,15 @@
 """What `pull` found, and what it makes of the repository."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.model.finding import Finding
 
 PullStatus = Literal["edited", "adopted", "unchanged", "left out", "conflict", "refused"]
 
 
-@dataclass
+@mutable
 class Pulled:
     agent: str
     kind: str
@@ -47,7 +47,7 @@ class SideEffect:
     phase: str
 
 
-@dataclass
+@mutable
 class PullResult:
     pulled: list[Pulled] = field(default_factory=list)
     files: list[RepositoryFile] = field(default_factory=list)

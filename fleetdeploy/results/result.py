@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Literal
 
 from fleetdeploy.errors import Interrupted
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.change import Change, FailOn
 from fleetdeploy.model import stored
 from fleetdeploy.model.declared import ChangeType
@@ -118,7 +118,7 @@ class SetAside:
     path: str  # of its copy on the agent
 
 
-@dataclass
+@mutable
 class AgentResult:
     """In a run, `touched`, `is_unfinished` and `is_undecided` follow from its state: see deploy/states.py."""
 
@@ -156,7 +156,7 @@ class AgentResult:
         self.unknown.append(Gap(self.name, WHOLE_AGENT, reason))
 
 
-@dataclass
+@mutable
 class Report:
     """The outcome of one diff, plan, run, rollback, wrapped command or round of checks."""
 

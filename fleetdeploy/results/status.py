@@ -1,9 +1,9 @@
 """Where phases stand, and what has been run. The JSON of `status` and `log` has these fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.model import stored
 from fleetdeploy.model.snapshot import Gap
@@ -31,7 +31,7 @@ class Lock:
     is_own: bool = field(metadata=stored.named("own"))
 
 
-@dataclass
+@mutable
 class FleetStatus:
     phases: list[PhaseOnAgent] = field(default_factory=list)
     locks: list[Lock] = field(default_factory=list)

@@ -8,14 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import quote
 
 from fleetdeploy.errors import UnreachableError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.inventory.inventory import AgentEntry
 from fleetdeploy.inventory.mistakes import Mistakes
 from fleetdeploy.inventory.shared_crontabs import SharedCrontabs
@@ -70,7 +70,7 @@ class Settings:
     on_snapshot: Observer | None = None
 
 
-@dataclass
+@mutable
 class Agent:
     """An agent, its connection, and the inventory as rendered for it."""
 

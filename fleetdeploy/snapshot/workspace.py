@@ -7,12 +7,13 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from fleetdeploy.errors import InputError, Problem
+from fleetdeploy.frozen import mutable
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.progress import Progress, Terminal, timed
 from fleetdeploy.resources import INVENTORY_NAME, nearest_inventory
@@ -38,7 +39,7 @@ class PatchFetcher(Protocol):
     def fetch(self, fleet: Fleet, reports: Sequence[Report]) -> None: ...
 
 
-@dataclass
+@mutable
 class Workspace:
     """The options that commands share, and what they lead to. Nothing is read until it is needed."""
 

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy import shell
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.file.listing import Entry
 from fleetdeploy.model import paths
 from fleetdeploy.model.file_records import PRESENCE
@@ -19,7 +20,7 @@ _ODD_IN_A_MOUNT = regex(r"[ \t\n\\]")
 _NEEDED = {"mode", "uid", "gid", "owner", "group"}
 
 
-@dataclass
+@mutable
 class Presumed:
     """All are real paths, of plain files and folders."""
 

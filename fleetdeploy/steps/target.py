@@ -1,12 +1,13 @@
 """The agent as a step sees it, in a real run or a dry one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from typing import Protocol
 
 from fleetdeploy import shell
 from fleetdeploy.errors import FleetError
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.file import listing, other_names
 from fleetdeploy.kinds.file.files import REAL_PATHS_FUNCTION, parse_real_paths
 from fleetdeploy.kinds.file.listing import Entry
@@ -135,7 +136,7 @@ class Restarts(Protocol):
     def clear(self, service: str) -> None: ...
 
 
-@dataclass
+@mutable
 class DryRunState:
     """What a dry run's earlier steps would have left, for its later steps to see."""
 
@@ -154,7 +155,7 @@ class DryRunState:
 _patterns = lru_cache(PathPatterns)
 
 
-@dataclass
+@mutable
 class Target:
     """Each try at a step has its own."""
 

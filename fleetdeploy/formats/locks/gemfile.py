@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, shape, sources
 from fleetdeploy.formats.locks.graph import Graph, with_parents
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.package import Package
 from fleetdeploy.regex import regex
 
@@ -22,7 +23,7 @@ _ADDRESS = regex(rf"  {_RELEASE} (?P<address>[0-9a-f]{{8,64}})(?: (?P<digests>\S
 _Lines = list[tuple[int, str]]
 
 
-@dataclass
+@mutable
 class _Gem:
     package: Package
     needs: dict[str | None, set[str]] = field(default_factory=dict)  # by platform

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.package import SOME_PROJECT, THE_PROJECT, Package
 
 Edge = tuple[Hashable, bool]  # the target, and whether an install may skip it
 DANGLING = "refers to a package that it does not list"
 
 
-@dataclass
+@mutable
 class Graph:
     packages: dict[Hashable, Package] = field(default_factory=dict)
     edges: dict[Hashable, list[Edge]] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from urllib.parse import unquote
 
 from packaging.requirements import Requirement
@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import annotations, hashes, python, sources
 from fleetdeploy.formats.locks.shape import Include, lock_text
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.package import Package
 from fleetdeploy.regex import regex
 
@@ -73,7 +74,7 @@ def read(text: str, path: str, include: Include | None) -> tuple[list[Package], 
     return annotations.with_unlisted_project(packages), tuple(dict.fromkeys(files.unread))
 
 
-@dataclass
+@mutable
 class _Files:
     include: Include | None
     seen: set[tuple[str, bool]]

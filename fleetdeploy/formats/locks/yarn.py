@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from urllib.parse import unquote
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import hashes, node, plain_yaml, shape
 from fleetdeploy.formats.locks.graph import Edge, Graph, lost_tail
 from fleetdeploy.formats.locks.shape import Table, mapping, named_tables, optional, required, table
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.package import Package
 from fleetdeploy.regex import regex
 
@@ -106,7 +107,7 @@ def _berry_package(name: str, reference: str, entry: Table, cache_key: str) -> P
     return replace(package, optional="conditions" in entry, platforms=tuple(platforms))
 
 
-@dataclass
+@mutable
 class _Entry:
     line: int
     patterns: list[str]

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy import shell
 from fleetdeploy.formats.job_scripts import Need
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.cron.crontabs import KIND
 from fleetdeploy.kinds.needs import Survey, User
 from fleetdeploy.kinds.scan import Scan
@@ -19,7 +20,7 @@ _LINES = "script "  # in `Scan.searched`, before the path of each that was asked
 _FUNCTIONS = shell.source("kinds/cron/scripts.sh")
 
 
-@dataclass
+@mutable
 class Named:
     """The paths to ask the agent about."""
 

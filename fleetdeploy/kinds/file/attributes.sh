@@ -18,10 +18,19 @@ fd_attributes_of() {
   else fd_frame "$fd_name capabilities" fd_from_root $fd_capabilities "$@"; fi
 }
 
+# fd_has_no_attributes FOLDER FIND_ARGUMENTS...: most folders have none, which one walk proves for both tools.
+# shellcheck disable=SC2086
+fd_has_no_attributes() {
+  [ "$fd_finder" = gnu ] && [ -n "$fd_acl" ] && [ -n "$fd_capabilities" ] || return
+  { (fd_find "$@" ! -type l -exec $fd_acl {} + -type f -exec $fd_capabilities {} +) 2>&1 && echo none; } |
+    { read -r fd_line && [ "$fd_line" = none ]; }
+}
+
 # fd_attributes_below NAME FOLDER FIND_ARGUMENTS...
 # shellcheck disable=SC2086
 fd_attributes_below() {
   fd_name=$1; shift
+  if fd_has_no_attributes "$@"; then fd_tell "$fd_name acl"; fd_tell "$fd_name capabilities"; return; fi
   [ -z "$fd_acl" ] || fd_frame "$fd_name acl" fd_find "$@" ! -type l -exec $fd_acl {} +
   [ -z "$fd_capabilities" ] || fd_frame "$fd_name capabilities" fd_find "$@" -type f -exec $fd_capabilities {} +
 }

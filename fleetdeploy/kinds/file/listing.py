@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleetdeploy import shell
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.scan import ABSENT_ERRORS, reason_in
 from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frame, Frames
@@ -56,7 +57,7 @@ class Entry:
     target: str | None = None
 
 
-@dataclass
+@mutable
 class Listing:
     """Entries by their path below the folder. The path "" in `unreadable` stands for all of them."""
 

@@ -1,9 +1,10 @@
 """Records that say only that something is there: of `watch.presence`, and of what a walk doesn't enter."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from fleetdeploy import shell
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.file import databases, expanding, listing
 from fleetdeploy.kinds.file.listing import PREFIX, Entry
 from fleetdeploy.model.file_records import PRESENCE
@@ -21,7 +22,7 @@ _LONGEST_EMPTY = 1  # `echo >` leaves a line end
 _HEADER = regex(rb"\n?==> (.*) <==\n")
 
 
-@dataclass
+@mutable
 class Asides:
     """By each path below the folder that was listed."""
 

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from ipaddress import IPv6Address, ip_address
 
 from fleetdeploy.errors import CannotLookError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.regex import regex
 from fleetdeploy.remote.frames import Frames
 
@@ -19,7 +19,7 @@ _NETSTAT_ROW = regex(r"(?m)^(tcp|udp)(\d*) +\d+ +\d+ +(\S+)\.(\d{1,5}) +\*\.\* *
 _UNIT = regex(r"/([^/\s]+)\.(?:service|socket)\b")
 
 
-@dataclass
+@mutable
 class Process:
     name: str = ""
     parent: "Process | None" = None
@@ -37,7 +37,7 @@ class Process:
                 process = process.parent
 
 
-@dataclass
+@mutable
 class Socket:
     protocol: str
     address: str

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from fleetdeploy.errors import CannotLookError, FormatError
 from fleetdeploy.formats.configs.tree import flatten, text
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.config import configs
 from fleetdeploy.kinds.dependency.environments import RuntimeEnvironment
 from fleetdeploy.kinds.runtimes.probe import LoginFacts, Probe
@@ -30,7 +30,7 @@ class Program:
     is_remote: bool = False  # it would ask another machine
 
 
-@dataclass
+@mutable
 class Discovery:
     source: RuntimeSource
     scan: Scan

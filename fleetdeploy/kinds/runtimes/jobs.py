@@ -4,10 +4,11 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from typing import Any
 
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds import last_runs
 from fleetdeploy.kinds.cron.job_copies import copy_name
 from fleetdeploy.kinds.runtimes.probe import Probe
@@ -22,7 +23,7 @@ _SHORTEST_LINE = 12  # of a prompt, to be masked in a command's output
 _LASTING = regex(r"(?i)(?:chat|channel|user)[ _]not[ _]found|unknown channel|forbidden|unauthorized")
 
 
-@dataclass
+@mutable
 class Job:
     id: str
     name: str

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from fleetdeploy.errors import CannotLookError
 from fleetdeploy.formats.configs.tree import dig, table, text
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.runtimes.discovery import Discovery, expand
 from fleetdeploy.kinds.runtimes.installs import release
 from fleetdeploy.kinds.runtimes.jobs import Job, instant, number, read_job_file, records_of, seconds
@@ -146,7 +147,7 @@ def _timing(schedule: Any) -> dict[str, Any]:
     return {"schedule": " ".join(expression.split()), "timezone": text(schedule, "tz")}
 
 
-@dataclass
+@mutable
 class JobStore:
     path: str
     jobs: list[dict[str, Any]]

@@ -3,11 +3,11 @@
 import json
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from fleetdeploy.formats.configs.tree import dig, table, text, words
+from fleetdeploy.frozen import mutable
 from fleetdeploy.kinds.runtimes.discovery import Discovery, known
 from fleetdeploy.kinds.runtimes.installs import Install
 from fleetdeploy.kinds.runtimes.probe import Probe, Row, literal
@@ -93,7 +93,7 @@ def _merged(base: Any, over: Any) -> Any:
     return over
 
 
-@dataclass
+@mutable
 class Database:
     probe: Probe
     path: str

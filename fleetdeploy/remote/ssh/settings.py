@@ -28,6 +28,9 @@ _JUMP = regex(r"(?:(?P<user>.+)@)?(?:\[(?P<address>[^\]]+)\]|(?P<host>[^:/]+))(?
 _HOST = regex(r"""(?!-)[^\s\x00-\x1f'`"$\\;&<>|(){},]+""")
 _USER = regex(r"""(?!-)(?!.*\s-)[^\x00-\x1f'`";&<>|(){}]+(?<!\\)""")
 _MOST_ASKED_AHEAD = 32
+_ASKING = r"""over=; trap over=1 USR1
+ask() { [ -z "$over" ] || exit; "$@" </dev/null; printf '\0%s\0' $?; }
+"""
 _HINTS = {
     "Too many authentication failures": "name the right key with IdentityFile, and set `IdentitiesOnly yes`",
     "Connection refused|timed out|No route": "check that the host is up and that sshd listens on that port",
@@ -133,8 +136,7 @@ def ask_ahead(
     None is cut short, as a `Match exec` may be renewing a certificate. One that fails is left to `Hop`.
     """
     asked = [each for each in wanted[:_MOST_ASKED_AHEAD] if each.is_valid]
-    script = 'trap "over=1" USR1; over=; ask() { [ -z "$over" ] || exit; "$@" </dev/null; printf "\\0%s\\0" $?; }\n'
-    script += "".join(shell.call("ask", *each.question) for each in asked)
+    script = _ASKING + "".join(shell.call("ask", *each.question) for each in asked)
 
     def started(process: int) -> None:
         meanwhile()

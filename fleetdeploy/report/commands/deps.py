@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING
 
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.change import Change
 from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.model.package import AgentVersions, Disagreement, Package
@@ -231,7 +231,7 @@ class DependencyDiff:
         ]
 
 
-@dataclass
+@mutable
 class FleetTable:
     agents: list[str]
     projects: int = 0

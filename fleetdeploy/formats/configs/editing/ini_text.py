@@ -1,7 +1,6 @@
 """Edits an INI file line by line, by the rules of its reader."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from fleetdeploy.errors import FormatError
@@ -9,6 +8,7 @@ from fleetdeploy.formats.configs import read_config
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.configs.tree import OTHER_LINES
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.frozen import mutable
 from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes, unquoted
 
@@ -17,7 +17,7 @@ _COMMENT = regex(r"""(?:"[^"\n]*"|'[^'\n]*'|[^"'\n])+?([ \t]+[#;].*)""")
 _SIGN = regex(r"[ \t]*[=:][ \t]*")
 
 
-@dataclass
+@mutable
 class _Entry:
     section: str | None
     key: str | None  # None for a section's header

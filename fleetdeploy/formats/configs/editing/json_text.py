@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from fleetdeploy.errors import FormatError
@@ -11,6 +11,7 @@ from fleetdeploy.formats.configs import read_config
 from fleetdeploy.formats.configs.editing import flow
 from fleetdeploy.formats.configs.editing.keys import ABSENT
 from fleetdeploy.formats.yaml import Route
+from fleetdeploy.frozen import mutable
 from fleetdeploy.regex import regex
 from fleetdeploy.text import to_bytes
 
@@ -19,7 +20,7 @@ _TOKEN = regex(
 )
 
 
-@dataclass
+@mutable
 class _Node:
     key_start: int
     start: int

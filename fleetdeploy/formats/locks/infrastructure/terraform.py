@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from fleetdeploy.errors import FormatError
 from fleetdeploy.formats.locks import sources
 from fleetdeploy.formats.locks.infrastructure import pins
 from fleetdeploy.formats.locks.infrastructure.pins import Use
+from fleetdeploy.frozen import mutable
 from fleetdeploy.model.package import Package
 from fleetdeploy.regex import regex
 
@@ -18,7 +19,7 @@ _TOKEN = regex(
 )
 
 
-@dataclass
+@mutable
 class _Block:
     """A block, or an object that is assigned. Of its values, only literal text is kept."""
 

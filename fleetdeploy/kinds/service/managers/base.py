@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, get_args
 
 from fleetdeploy import shell
 from fleetdeploy.errors import CannotLookError
-from fleetdeploy.frozen import frozen
+from fleetdeploy.frozen import frozen, mutable
 from fleetdeploy.kinds.service.managers import replies
 from fleetdeploy.masking import Redactor
 from fleetdeploy.model.declared import Effect, Rule
@@ -37,7 +37,7 @@ class Question:
     everything: bool = False
 
 
-@dataclass
+@mutable
 class ManagerReply:
     """A manager may run in several places, such as two folders of runit. With no place, it isn't running."""
 
