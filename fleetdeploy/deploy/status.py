@@ -59,7 +59,10 @@ def _read_status(session: Session, view_with: ViewWith) -> FleetStatus:
         for key, status in statuses.items():
             run = folder.ledger.runs.get(status.run or "") if status.agent == agent.name else None
             if run and run.state == "started":
-                statuses[key] = replace(status, detail=_how_far(RunJournal(folder, run.id)))
+                journal = RunJournal(folder, run.id)
+                statuses[key] = replace(status, detail=_how_far(journal))
+                # After a kill the lock stays, and the command may still end well.
+                result.is_undecided |= bool(journal.unended_commands) and not folder.holder
         order = list(folder.ledger.runs)
         works = [work for _, work in sorted(applied[agent.name], key=lambda each: order.index(each[0].id))]
         for phase, what in _undone(session, agent, works, result).items():

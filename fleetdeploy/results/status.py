@@ -40,6 +40,7 @@ class FleetStatus:
     unknown: list[Gap] = field(default_factory=list)
     needs_take_over: bool = False
     can_resume: bool = True
+    is_undecided: bool = False  # a command was stopped partway
     is_unfinished: bool = False  # a run is open, or a lock is held
 
     @property

@@ -66,7 +66,8 @@ def test_a_lock_and_ctrl_c_give_one_object_and_its_next_finishes_the_run(project
 
     assert report["error"]["message"] == "interrupted"
     assert "fleetdeploy resume --apply --decide a=done" in report["next"]
-    assert project.report("status", status=3).json["next"][0] == "fleetdeploy resume --apply"
+    offered = project.report("status", status=3).json["next"]
+    assert offered[:2] == [f"fleetdeploy resume --apply --decide {word}" for word in ("done", "again")]
 
 
 def test_ctrl_c_before_any_result_gives_one_object(project):

@@ -49,7 +49,11 @@ class StatusListing:
         changed = [*dict.fromkeys(each.phase for each in status.phases if each.state == "changed")]
         if status.is_unfinished:
             options = "--apply --take-over" if status.needs_take_over else "--apply"
-            if status.can_resume:
+            if status.can_resume and status.is_undecided:
+                yield "look; if its command got done:", f"resume {options} --decide done"
+                yield "to repeat the command:", f"resume {options} --decide again"
+                yield "or undo the run:", f"rollback {options}"
+            elif status.can_resume:
                 yield "if it is dead, finish it:", f"resume {options}"
                 yield "or undo it:", f"rollback {options}"
             else:
