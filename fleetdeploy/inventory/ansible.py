@@ -1,6 +1,5 @@
 """The hosts and groups of the user's own Ansible as agents, with what our inventory adds to them."""
 
-import configparser
 import contextlib
 import getopt
 import json
@@ -267,6 +266,8 @@ def _origin(errors: str) -> str:
 
 def _default_variables(folder: Path) -> dict[str, str]:
     """What `--list` leaves out. Call it once Ansible has run in `folder`, and so has accepted its config."""
+    import configparser
+
     config = configparser.ConfigParser(inline_comment_prefixes=(";",), interpolation=None)
     if path := _config_file(folder):
         try:

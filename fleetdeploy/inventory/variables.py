@@ -43,16 +43,20 @@ class Scope:
         self._values: dict[str, Any] = {}
         self._under_way: set[str] = set()
         own = {name: Lazy(partial(self._value, name)) for name in self._written}
-        self._facts = facts = _facts(agent, home)
+        self._facts = cache(partial(_facts, agent, home))
         self._ansible = AnsibleValues(self.renderer, lambda: self.variables)
         written = agent.ansible.variables
         theirs = {name: Lazy(partial(self._ansibles_value, name, written)) for name in written}
         built_in = _ansibles_own(inventory, agent, fleet)
         every = {name: built_in[name] for name in inventory.ansible_built_ins} | theirs | own
         self.variables: dict[str, Any] = {"lookup": lookup_function(fetch), **every}
-        self.variables |= {"agent": facts, "fleet": fleet.by_agent}
-        self.as_seen_by_others = LazyMapping({**theirs, **own, **facts, "vars": LazyMapping(theirs | own)})
+        self.variables |= {"agent": Lazy(self._facts), "fleet": fleet.by_agent}
+        self._named = theirs | own
         self.as_in_hostvars = InHostvars({name: each for name, each in every.items() if name != "hostvars"})
+
+    @cached_property
+    def as_seen_by_others(self) -> LazyMapping:
+        return LazyMapping({**self._named, **self._facts(), "vars": LazyMapping(self._named)})
 
     def _ansibles_value(self, name: str, written: Mapping[str, Any]) -> Any:
         value = self._ansible.value((name,), written[name])
@@ -100,7 +104,7 @@ class Scope:
         """
         for name in self._written:
             yield from _leaves(name, self._value(name))
-        yield from _leaves("agent", {name: self._facts[name] for name in ("home", "name", "user", "host")})
+        yield from _leaves("agent", {name: self._facts()[name] for name in ("home", "name", "user", "host")})
 
     def secret_values(self) -> set[str]:
         """The values of variables whose names say that they are secret, to mask wherever they turn up."""

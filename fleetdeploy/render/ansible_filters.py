@@ -16,7 +16,8 @@ from typing import Any
 from jinja2 import Environment, TemplateRuntimeError, pass_environment
 
 from fleetdeploy.render.limits import concatenated, fitting, measured_items
-from fleetdeploy.render.values import Moment, is_unset, plain, unless_refused
+from fleetdeploy.render.undefined import unless_refused
+from fleetdeploy.render.values import Moment, is_unset, plain
 from fleetdeploy.text import to_bytes
 
 # The first line, what starts each line, and the last line.

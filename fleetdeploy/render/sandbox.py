@@ -28,6 +28,7 @@ from fleetdeploy.render.limits import (
     spend,
     written_out,
 )
+from fleetdeploy.render.undefined import unless_refused
 from fleetdeploy.render.values import (
     InHostvars,
     as_a_fact,
@@ -36,7 +37,6 @@ from fleetdeploy.render.values import (
     plain,
     printed,
     refused,
-    unless_refused,
     unset,
 )
 from fleetdeploy.text import from_bytes, to_bytes

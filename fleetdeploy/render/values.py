@@ -1,11 +1,9 @@
-"""The values that templates see, and how they print."""
+"""The values that templates see, and how they print. Plain ones need no import of Jinja."""
 
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-
-from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, UndefinedError
 
 from fleetdeploy.frozen import frozen
 from fleetdeploy.regex import regex
@@ -59,29 +57,20 @@ def as_a_fact(name: str) -> str | None:
 
 def unset(reason: str) -> Any:
     """A value that `default()` replaces, and that is this error anywhere else."""
+    from jinja2 import StrictUndefined
+
     return StrictUndefined(hint=reason)
-
-
-class RefusedValueError(UndefinedError):
-    """A template used a value that exists, and that we can't or won't give it."""
-
-
-class _Refused(StrictUndefined):
-    __slots__ = ()
-    __repr__ = StrictUndefined._fail_with_undefined_error
 
 
 def refused(reason: str) -> Any:
     """As `unset`, but Ansible would have a value for it, so `default()` and `is defined` fail too."""
-    return _Refused(hint=reason, exc=RefusedValueError)
+    from fleetdeploy.render.undefined import Refused, RefusedValueError
 
-
-def unless_refused(value: Any) -> Any:
-    return plain(value) if isinstance(value, _Refused) else value
+    return Refused(hint=reason, exc=RefusedValueError)
 
 
 def is_unset(value: Any) -> bool:
-    return isinstance(value, Undefined)
+    return hasattr(type(value), "_fail_with_undefined_error")
 
 
 class _SpelledFlag(str):
@@ -116,7 +105,7 @@ def typed(text: str) -> Any:
 def plain(value: Any) -> Any:
     """The value as JSON data, refusing what Jinja would print as `[Undefined]` or `<method ...>`."""
     value = forced(value)
-    if isinstance(value, Undefined):
+    if is_unset(value):
         value._fail_with_undefined_error()
     if isinstance(value, _SpelledFlag):
         return bool(value) if value.lower() in ("true", "false") else str(value)
@@ -126,6 +115,8 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    from jinja2 import TemplateRuntimeError
+
     advice = "call it with `()`" if callable(value) else "add `| list` or `| join`"
     raise TemplateRuntimeError(f"a {type(value).__name__} can't be printed; {advice}")
 
@@ -135,6 +126,8 @@ def printed(value: Any) -> str:
         # This raises for a lone surrogate, while we can still say where it is.
         value.encode("utf-8", "surrogateescape")
         return value
+    from jinja2 import TemplateRuntimeError, Undefined
+
     if type(value) is Undefined:  # `a if condition`, with no `else`
         return ""
     data = plain(value)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -17,7 +17,9 @@ from fleetdeploy.model.stream import Data
 from fleetdeploy.model.watch import Named
 from fleetdeploy.results.result import Edit
 from fleetdeploy.steps.copied import CopiedFiles
-from fleetdeploy.steps.target import Target
+
+if TYPE_CHECKING:
+    from fleetdeploy.steps.target import Target
 
 # Renders one of a step's options, alone: a snapshot needs a step's path, but not the --var in its content.
 Option = Callable[[str], str | None]
@@ -74,7 +76,7 @@ Told = Effect | Rule | Edit | Remark | Printed
 class Action(Protocol):
     def footprint(self, home: str) -> Footprint: ...
 
-    def apply(self, target: Target) -> Iterator[Told]:
+    def apply(self, target: "Target") -> Iterator[Told]:
         """Does the work, or on a dry run only tells it.
 
         It yields each effect before it causes it, and the journal then has it ahead of the next write.

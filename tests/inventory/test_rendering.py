@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from fleetdeploy.inventory.load import load_inventory
@@ -95,3 +98,14 @@ def test_what_jinja_would_let_through_is_an_error_with_its_line(render, source, 
 
 def test_nested_secrets_are_known(render, tmp_path):
     assert FleetView(load_inventory(tmp_path / "inventory.yaml")).secret_values == {"t0ps3cret"}
+
+
+def test_an_inventory_with_no_template_is_read_without_jinja(tmp_path):
+    (tmp_path / "inventory.yaml").write_text("agents: {a: {}}\nvars: {token: x}\nwatch: {files: [app]}\n")
+    command = [sys.executable, "-X", "importtime", "-m", "fleetdeploy", "agents"]
+
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "fleetdeploy.render.renderer" in imported
+    assert "jinja2" not in imported

@@ -2,7 +2,6 @@
 
 import io
 import json
-import plistlib
 import posixpath
 import re
 import shlex
@@ -208,6 +207,8 @@ def _read_env(text: str) -> dict[str, Any]:
 
 
 def _read_plist(data: bytes) -> Any:
+    import plistlib
+
     try:
         return plistlib.loads(data)
     except Exception:  # plistlib lets the errors of expat, struct and its own stack through

@@ -1,10 +1,11 @@
 """Windows's scheduled tasks as jobs, from the XML that Task Scheduler exports."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterator
-from typing import Any
-from xml.etree.ElementTree import Element, fromstring
+from typing import TYPE_CHECKING, Any
 
 from fleetdeploy.formats.quantities import exactly
 from fleetdeploy.kinds.config.configs import digested
@@ -14,6 +15,9 @@ from fleetdeploy.kinds.windows import WINDOWS, powershell
 from fleetdeploy.masking import MASK, Redactor
 from fleetdeploy.model.snapshot import Fields
 from fleetdeploy.regex import regex
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 KIND = "cron"
 
@@ -87,6 +91,8 @@ def _job(told: dict[str, Any], redactor: Redactor) -> Fields:
 
 def _parsed(xml: str) -> Element:
     """It says that it is UTF-16, and is text by now. Without a DOCTYPE it can define no entity."""
+    from xml.etree.ElementTree import fromstring
+
     if "<!DOCTYPE" in xml:
         raise ValueError("no task has one")
     task = fromstring(re.sub(r"\A[\s\ufeff]*(?:<\?xml.*?\?>)?", "", xml))

@@ -1,9 +1,7 @@
 """launchd's daemons and agents: those with a property list outside /System, and those that steps name."""
 
-import plistlib
 import re
 from typing import Any
-from xml.parsers.expat import ExpatError
 
 from fleetdeploy import shell
 from fleetdeploy.frozen import frozen
@@ -69,6 +67,9 @@ def _overrides(table: str) -> dict[str, str]:
 
 
 def _plist(path: str, content: bytes) -> tuple[str, _Plist]:
+    import plistlib
+    from xml.parsers.expat import ExpatError
+
     try:
         keys = plistlib.loads(content)
         return str(keys["Label"]), _Plist((path,), keys, from_bytes(plistlib.dumps(keys)))

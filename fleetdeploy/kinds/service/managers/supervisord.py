@@ -1,6 +1,5 @@
 """supervisord's programs. Each daemon is a place, known by its configuration file."""
 
-import configparser
 import re
 from collections import Counter, defaultdict
 from itertools import takewhile
@@ -71,6 +70,8 @@ def _runs(options: dict[str, str], question: Question) -> Fields:
 
 def _sections(files: dict[str, bytes]) -> tuple[dict[str, _Section], dict[str, list[str]]]:
     """The programs, and the members of each `[group:x]`."""
+    import configparser
+
     programs: dict[str, _Section] = {}
     groups = {}
     for path, content in files.items():
