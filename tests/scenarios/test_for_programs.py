@@ -84,8 +84,7 @@ def test_ctrl_c_before_any_result_gives_one_object(project):
 
 
 def test_a_bug_gives_one_masked_object(project):
-    project.write("broken/deepdiff.py", "raise RuntimeError('password=hunter2hunter2')")
-    project.write("broken/jinja2.py", "raise RuntimeError('password=hunter2hunter2')")
+    project.write("broken/pydantic.py", "raise RuntimeError('password=hunter2hunter2')")
     project.environment["PYTHONPATH"] = str(project.folder / "broken")
     project.local("a")
     project.inventory()
