@@ -5,7 +5,12 @@ import re
 
 from fleetdeploy.lint.hits import Hit
 from fleetdeploy.lint.places import BINARY, VARIABLES, is_instructions
-from fleetdeploy.lint.repositories import is_in_a_local_stack, is_in_a_workspace, path_in_repository
+from fleetdeploy.lint.repositories import (
+    is_in_a_browsers_profile,
+    is_in_a_local_stack,
+    is_in_a_workspace,
+    path_in_repository,
+)
 
 _LONG_SECRET = 24
 _LONGEST_THOUGHT_UP = 20
@@ -52,6 +57,9 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
     secret, place = hit.literal, hit.text.place
     if hit.rule == "private-key":
         return not _SAMPLE_KEY.search(path)
+    if hit.rule == "literal-token" and is_in_a_browsers_profile(hit.text.source):
+        # Pages are full of their own tokens, and of public keys to Google. A JWT may be a login.
+        return bool(_ISSUED.match(secret) or _claims(secret)) and not secret.startswith("AIza")
     if hit.rule != "literal-token" or place is BINARY:
         return True
     if secret.startswith(("AKIA", "ASIA")):  # only a key's id

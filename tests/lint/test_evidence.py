@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from fleetdeploy.lint import workflow
-from fleetdeploy.lint.hits import Text
+from fleetdeploy.lint.excuses import without_excused
+from fleetdeploy.lint.hits import Hit, Text
 from fleetdeploy.lint.sources import read_paths
 
 RANDOM = "Zq7Lm2Xw9Rt4Vb6Nk1Hs8Dj3Fg5Pc0Ye2Ua7"
@@ -74,7 +75,8 @@ REPOSITORIES = {
         "sealed.yaml": f"kind: SealedSecret\ntoken: {RANDOM} <- warning\n",
     },
     "workspace": {
-        "SOUL.md": "cd /root/notes <- error\ncd /home/admin/notes <- error\nping 192.168.4.9 <- warning\n",
+        "SOUL.md": "cd /home/maria/notes <- error\nping 192.168.4.9 <- warning\n"
+        "The old box has /home/ines/notes <- warning\n",
         "skills/a/SKILL.md": "cd /home/maria <- error\ncd /Users/alice <- warning\n"
         f"password: x7Kq2mZp9Lw <- warning\napi_key: {RANDOM} <- error\n",
         "skills/a/references/api.md": f"api_key: {RANDOM} <- warning\n",
@@ -89,13 +91,15 @@ REPOSITORIES = {
         "skills/b/SKILL.md": """\
 Settings are in /home/maria/b. <- error
 If you cannot find it, see /home/maria/c. <- error
-It writes /root/.hermes/a. <- warning
-It failed with `error: no /home/maria/b`. <- warning
 ```sh
-cd /root/.hermes/a <- error
+cd /home/maria/a <- error
 ```
 ```json
 {"root": "/home/maria/b"} <- warning
+```
+```
+python3 /home/maria/b.py <- error
+Saved: /home/maria/b.png <- warning
 ```
 """,
         "stock.sh": """\
@@ -179,11 +183,88 @@ services:
         "SOUL.md": "",
         "install.sh": 'RUNS_AS="${RUNS_AS:-tern}"\nuseradd -m "${RUNS_AS}"\n',
         "AGENTS.md": "Units are in /home/tern/.config <- warning\nRun /home/maria/bin/a <- error\n",
-        "a.service": "ExecStart=/home/tern/bin/a <- error\n",
+        "a.service": "ExecStart=/home/tern/bin/a <- warning\n",
         "a.sh": 'die "it still uses /home/maria/a" <- warning\ncd "${HOME:-/home/maria}" <- warning\n'
         'cd "$A" || die "no"; cd /home/maria/a <- error\n',
         "a.py": 'home = os.environ.get("HOME", "/home/maria") <- warning\n'
         'data = os.environ.get("DATA", "/home/maria/data") <- error\n',
+    },
+    "a workspace under a stock account": {
+        "SOUL.md": "cd /root/notes <- error\ncd /home/admin/notes <- error\n",
+        "skills/a/SKILL.md": "It writes /root/.hermes/a. <- warning\n"
+        "```sh\ncd /root/.hermes/a <- error\n```\nOpen /Users/alice/a <- warning\n",
+        "worker/Dockerfile": "",
+        "worker/run.sh": "cd /root/.hermes <- warning\ncd /home/maria <- error\n",
+    },
+    "a workspace with others' skills": {
+        **dict.fromkeys(("SOUL.md", "a.sh", "b.sh"), "cd /home/maria/a <- error\n"),
+        "new.sh": "cd /home/ines/a <- error\n",
+        "skills/new/SKILL.md": "Run /home/maria/a <- error\n",
+        "skills/new/run.sh": "cd /home/omar/a <- error\n",
+        "skills/fetched/_meta.json": "{}",
+        "skills/fetched/bin/run.sh": f"cd /home/omar/a <- warning\ncd /home/maria/a <- error\n"
+        f"T=ghp_{RANDOM} <- error\n",
+        "skills/signed/SKILL.md": "---\nname: signed\nauthor: Omar\n---\n",
+        "skills/signed/run.sh": "cd /home/omar/a <- warning\n",
+        "tools/viewer/LICENSE": "",
+        "tools/viewer/run.py": 'a = "/Users/omar/a" <- warning\n',
+        "job.sh": "sudo -u worker7 /home/worker7/a <- warning\nsudo -u maria /home/maria/a <- error\n",
+        ".env": f"A=/home/maria/a <- warning\nA_TOKEN={RANDOM} <- error\n",
+    },
+    "an application": {
+        "Dockerfile": "RUN useradd -m tern\n",
+        "compose.yaml": STACK + "      A: b\n    volumes:\n      - ./a:/home/viewer/a\n",
+        "skills/a/SKILL.md": "",
+        "CONTRIBUTING.md": "",
+        "src/a.py": 'a = "gui/501" <- warning\nb = "/home/omar" <- warning\n',
+        "src/new.py": '#!/bin/python3\na = "/home/maria" <- error\n',
+        "scripts/new.py": 'a = "/home/maria" <- error\n',
+        "a.py": 'a = "/root/.hermes" <- warning\nb = "/home/tern/a" <- warning\n'
+        'd = "/home/viewer/a" <- warning\ne = "/home/maria/a" <- error\n',
+        "a.sh": "#!/bin/sh\nls /run/user/1000 <- error\ndocker run -v /home/tern/a:/a a <- error\n",
+    },
+    "dotfiles that make their owner": {
+        ".zshrc": "cd /home/maria/a <- error\ncd /Volumes/Music <- warning\n",
+        "install.sh": "useradd -m maria\n",
+        "Dockerfile": "RUN useradd -m maria\n",
+        "vnc/Dockerfile": "RUN useradd -m viewer\n",
+        "vnc/start.sh": "cd /home/viewer/a <- warning\n",
+        ".claude/settings.json": '{"allow": ["Bash(cat /home/maria/.claude/a)"], <- warning\n'
+        '"command": "/home/maria/a"} <- error\n',
+        "web/compatibility.ini": "",
+        "web/pages/a.js": f'token = "{RANDOM}" <- warning\nAIza{RANDOM} <- warning\nghp_{RANDOM} <- error\n'
+        f"{jwt('user')} <- error\n",
+    },
+    "messages": {
+        "a.sh": """\
+echo "Saved in /home/maria/a" <- warning
+echo "no /home/maria/a" >&2 <- warning
+echo "cd /home/maria/a" >> a <- error
+echo "@reboot /home/maria/a" | crontab <- error
+echo "got $(cat /home/maria/a)" <- error
+echo "/home/maria/a" <- error
+sh -c "git clone hub /home/maria/a" <- error
+cat <<EOF
+a /home/maria/a <- warning
+EOF
+cat <<EOF > a
+a /home/maria/a <- error
+EOF
+echo "Try
+  a /home/maria/a <- warning
+"
+echo "
+  a /home/maria/a <- error
+" > a
+""",
+        "a.py": 'print("see /home/maria/a") <- warning\nprint("cd /home/maria/a", file=out) <- error\n'
+        'print("a", open("/home/maria/a")) <- error\nsys.exit("Nothing in /home/maria/a") <- warning\n'
+        're.compile("a|/home/maria") <- warning\n',
+    },
+    "an indented play": {
+        "main.yml": "---\n  - hosts: all\n",
+        "files/a.sh": "cd /home/admin/a <- warning\n",
+        "files/compose.yaml": STACK + "      A: b\n    volumes:\n      - /run/user/1000/a:/a <- error\n",
     },
     "records and public ids": {
         "ansible.cfg": "",
@@ -222,6 +303,22 @@ def test_an_error_needs_evidence_unless_the_file_ships(files, tmp_path):
     }
     assert {(each.path, each.line): each.severity for each in found} == expected
     assert {(each.path, each.line) for each in shipped if each.severity == "error"} >= set(expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_one_file_alone_is_judged_by_the_rest_of_its_repository(encoding, line_end, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("skills/a").mkdir(parents=True)
+    Path("skills/a/SKILL.md").write_text("---\nlicense: MIT\n---", encoding, newline=line_end)
+    Path("notes.md").write_text("Mine\nis /home/maria", encoding, newline=line_end)
+    Path("skills/a/run.sh").write_text("cd /home/maria\ncd /home/omar\n")
+    (text,) = map(Text.found, read_paths([Path("skills/a/run.sh")]))
+    homes = re.finditer(r"/home/\w+", text.text)
+
+    hits = without_excused([Hit(text, *home.span(), "home-path", "", kind="path") for home in homes])
+
+    assert [hit.severity for hit in hits] == ["error", "warning"]
 
 
 def test_a_list_of_paths_is_no_perl_script(tmp_path):
