@@ -8,6 +8,7 @@ from benchmarks.setting import Setting
 from benchmarks.timing import race
 
 _HOSTS_FOR_THE_STORE = 5
+_RUNS_IN_A_ROUND = 3  # single runs differ by more than these contenders do
 
 
 def snapshot(setting: Setting) -> Result:
@@ -22,7 +23,7 @@ def snapshot(setting: Setting) -> Result:
         }
         if setting.with_ansible:
             contenders["Ansible"] = Ansible(fleet, setting.peers).snapshot
-        times = race(contenders, setting.rounds, once=["Ansible"])
+        times = race(contenders, setting.rounds * _RUNS_IN_A_ROUND, once=["Ansible"])
         ours.require_sees_a_quiet_edit()
     first, repeat, ssh = (times[name].seconds for name in ("first snapshot", "repeat snapshot", "raw ssh"))
     figures = [
@@ -46,7 +47,7 @@ def phase(setting: Setting) -> Result:
         contenders = {"phase": Deployment(fleet).phase, "pyinfra": Pyinfra(fleet, setting.peers).deploy}
         if setting.with_ansible:
             contenders["Ansible"] = Ansible(fleet, setting.peers).deploy
-        times = race(contenders, setting.rounds, once=["Ansible"])
+        times = race(contenders, setting.rounds * _RUNS_IN_A_ROUND, once=["Ansible"])
     ratios = {name: each.seconds / times["phase"].seconds for name, each in times.items()}
     figures = [
         Figure("times as fast as pyinfra", ratios["pyinfra"], Bound("at least", 1.5), Bound("at least", 3))

@@ -65,6 +65,24 @@ def test_they_are_read_under_any_name_and_again_only_once_a_stamp_has_moved(home
     ]
 
 
+@pytest.mark.parametrize(
+    ("command", "key", "field"),
+    [
+        ("setcap cap_kill+ep", "w/a/b/file", "capabilities"),
+        ("setfacl -m u:nobody:r", "w/a/b/file", "acl"),
+        ("setfacl -d -m u:nobody:r", "w/a/b", "acl"),
+    ],
+)
+def test_the_only_one_in_a_folder_is_found(tmp_path, command, key, field):
+    home = Home(tmp_path)
+    home.watch = replace(home.watch, cron=())
+    home.sh(f"mkdir -p w/a/b && touch w/a/b/file && {command} {key}")
+
+    records = look(home, Stamps()).files.records
+
+    assert [each for each, (fields,) in records.items() if field in fields] == [key]
+
+
 def test_what_could_not_be_told_is_no_change(home, monkeypatch):
     told = home.snapshot()
     untold = with_tools(

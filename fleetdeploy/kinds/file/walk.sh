@@ -77,6 +77,8 @@ fd_walk() {
   set -- "$@" -o
   fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@"
   fd_attributes_below "$fd_name" "$fd_folder" "$@"
+  # A folder with two links has none below it. Should that be a lie, those that are missed count as swapped.
+  [ "$fd_finder" != gnu ] || set -- "$@" -type d '(' ! -links 2 -o -prune ')'
   fd_frame "$fd_name folders" fd_find_stamps "$fd_folder" "$@" -type d
   fd_frame "$fd_name root" fd_identity "$fd_folder"
 }
