@@ -1,7 +1,7 @@
 # Walks a watched folder. It follows listing.sh, presence.sh and attributes.sh.
 # Sets: fd_stamp, the arguments that make `stat` print a file's stamp. Owners' names are left out, as looking
 # them up for each file takes three times as long as all the rest.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2030,SC2031
 case $fd_stat in
   -c*) fd_stamp='-c %f:%u:%g:%s:%d:%i:%Y:%Z:%n//';;
   *) fd_stamp='-f %Xp:%u:%g:%z:%d:%i:%m:%c:%N//';;
