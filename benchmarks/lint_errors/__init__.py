@@ -1,0 +1,1 @@
+"""How many of lint's errors are true, in public repositories."""
