@@ -40,6 +40,7 @@ _ON_A_COMMENTS_LINE = re.compile(r"(?:\A|\n)[ \t]*(?:#|;|//) [^\n]*\Z")
 # A folder called `test` may be a real environment's.
 _SAMPLE_KEY = re.compile(
     r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|fake|examples?|fixtures?|test[_-]?data)(?![a-z])"
+    r"|/(?:site|dist)-packages/|/tests?\.py$"
     r"|/(?:tests|src/test|molecule|\.vagrant)/|/(?:vagrant(?:\.key[^/]*)?|[^/]*insecure[_-](?:private[_-])?key)$"
 )
 # What a browser is handed, a hash, a document's id, and a part of a link.
@@ -49,6 +50,8 @@ _NO_CREDENTIAL = re.compile(
     r"|space|app|base|redir|csrf|xsec)[_-]?token)(?![a-z]|[\w-]*pass)[\w/-]*\W+\Z"
     r"|[?&]token=\Z"
 )
+# Firebase hands an app's key to every user.
+_FIREBASE = re.compile(r"authDomain|messagingSenderId|mobilesdk_app_id|GCM_SENDER_ID")
 _SIGNS = re.compile(r"(?i)(?:signing|gpg)[_-]?key\W+\Z")
 
 
@@ -64,6 +67,8 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
         return True
     if secret.startswith(("AKIA", "ASIA")):  # only a key's id
         return bool(_AWS_SECRET.search(hit.before + " " + hit.after))
+    if secret.startswith("AIza") and _is_an_apps_key(hit):
+        return False
     if _ISSUED.match(secret) or b'"service_role"' in _claims(secret):
         return not (_BLANKED.search(secret) or (place and _TYPED.search(secret)))
     if _AGENTS_NOTES.search(path):
@@ -71,6 +76,11 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
     else:
         is_live = place is VARIABLES or (is_in_use and not (place and place.has_samples))
     return is_live and not _is_public(hit) and not _is_a_stand_in(hit)
+
+
+def _is_an_apps_key(hit: Hit) -> bool:
+    is_named_so = re.search(r"(?:apiKey|current_key|API_KEY</key>\s*<string)\W+\Z", hit.before)
+    return bool(is_named_so and _FIREBASE.search(hit.text.text))
 
 
 def _is_public(hit: Hit) -> bool:

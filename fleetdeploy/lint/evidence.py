@@ -51,7 +51,8 @@ _SAYS_IT_IS_SAVED = re.compile(r"(?i)(?:.*\n){0,2}\W+(?:this file (?:is|was) )?(
 _SET_ASIDE = re.compile(
     r"(?:20\d\d-?[01]\d-?[0-3]\d|[/._-](?:archived?|old|legacy|trash|bck|bak)(?![a-z]))[^/]*/"
     r"|/old[._-][^/]*$|[._-](?:old|template)\.\w+$|20\d\d-?[01]\d-?[0-3]\d[^/]*\.json$|/\.fehbg$"
-    r"|(?<!/roles)/cache/.*/|/(?:sample|dummy)[^/]*$|/mpv/scripts/|/\.(?:antigen|zgen|zinit|vscode[\w-]*/extensions)/"
+    r"|(?<!/roles)/cache/.*/|/(?:sample|dummy)[^/]*$|/mpv/scripts/"
+    r"|/\.(?:antigen|zgen|zinit|next|nuxt|vscode[\w-]*/extensions)/"
 )
 
 # Homes.
@@ -130,6 +131,9 @@ class Evidence:
             return False
         if self._is_a_products_module:
             return False
+        is_a_program = _PROGRAM_OR_KEY.search(hit.literal)
+        if self._is_instructions and not is_a_program and self._mentions.is_only_described(hit):
+            return False
         if _OF_ONE_LOGIN.match(hit.literal):
             return self._is_on_the_host(hit) if self._is_compose else self._is_run or self._is_typed
         if hit.rule == "machine-path":
@@ -140,7 +144,7 @@ class Evidence:
             return self._is_on_the_host(hit)
         if self._may_be_a_services(account) and not self._shows_a_person(hit, account):
             return False
-        is_used = _RUN_OR_LOADED.search(hit.before) or _PROGRAM_OR_KEY.search(hit.literal)
+        is_used = _RUN_OR_LOADED.search(hit.before) or is_a_program
         return self._is_run or self._is_typed or bool(is_used or _AGENTS_FOLDER.search(hit.literal))
 
     def _is_a_services(self, hit: Hit, account: str) -> bool:

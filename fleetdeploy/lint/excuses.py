@@ -155,7 +155,8 @@ class _File:
         """A blockchain's token has a public address."""
         key = self._text.text[max(hit.start - 30, 0) : hit.start].rpartition("\n")[2].lower()
         is_a_token = "token" in key and not re.search("api|auth|access|secret|bot", key)
-        return bool(is_a_token and _COIN.fullmatch(hit.literal) and _ABOUT_COINS.search(self._text.text))
+        is_about_coins = hit.literal.startswith("0x") or _ABOUT_COINS.search(self._text.text)
+        return bool(is_a_token and _COIN.fullmatch(hit.literal) and is_about_coins)
 
     def _excuses_user(self, hit: Hit, before: str) -> bool:
         if self._is_instructions and _SPEAKER.search(before) and "Host" not in before:

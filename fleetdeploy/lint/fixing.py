@@ -9,6 +9,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -49,13 +50,32 @@ class Fixer:
             by_text[hit.text].append(hit)
         # The steps' own texts go first, as turning a `copy` into a `template` changes its route.
         for shipped in [*rendered.commands, *rendered.files.values()]:
-            if any(hit.variable for hit in by_text[shipped.text]):
-                self._try(shipped, by_text[shipped.text])
+            found = {self._with_variable(shipped, hit): hit for hit in by_text[shipped.text]}
+            if any(hit.variable for hit in found):
+                self._try(shipped, list(found))
+                self.mended.update(hit for part, hit in found.items() if part in self.mended)
+                self._left |= {hit: self._left[part] for part, hit in found.items() if part in self._left}
         if self._document.text != self._inventory.document.text:
             path = rendered.inventory_text.source.path
             diff = self._diff(rendered.inventory_text, path, self._document.text)
             self.fixes.append(Fix(path, "its steps are edited to match", diff=diff))
         self._explain([hit for hit in hits if hit not in self.mended])
+
+    def _with_variable(self, shipped: Shipped, hit: Hit) -> Hit:
+        """A value that all of a file's agents have is no `agent-value`, but a variable holds it too."""
+        if hit.variable or hit.kind in ("", "secret") or not shipped.agents:
+            return hit
+        first, *others = (agent_values.values_of(self._rendered.fleet, name) for name in shipped.agents)
+        shared = [
+            value
+            for value, variable in first.items()
+            if all(other.get(value) == variable for other in others)
+            and (value == hit.literal or agent_values.is_telling(value))
+        ]
+        match = agent_values.pattern_of(shared).match(hit.text.text, hit.start) if shared else None
+        if not match or match.end() > hit.end:
+            return hit
+        return replace(hit, end=match.end(), owners=tuple(shipped.agents), variable=first[match[0]])
 
     def _explain(self, left: Sequence[Hit]) -> None:
         lines: dict[tuple[str, str], set[int]] = defaultdict(set)
@@ -216,9 +236,13 @@ def _why_no_variable(hit: Hit) -> str:
         return "a plain word may be a coincidence, so write the variable yourself if it is meant"
     if hit.text.is_found:
         return "no phase ships it as text"
+    if hit.kind == "secret":
+        return "move a secret yourself, into a variable or a file on the agent"
     if hit.kind:
         key = {"home-path": "`home`", "user-name": "`user`"}.get(hit.rule, "`vars`")
-        return f"no agent is known to have that value; give each agent its own under {key} in the inventory"
+        return (
+            f"the inventory gives no agent that value; declare it under {key}, or write the variable yourself"
+        )
     return f"`{hit.rule}` has no automatic fix"
 
 

@@ -16,6 +16,8 @@ _PATTERN = re.compile(
     r"""(?:\bs[|#]|"(?:find|search)": "|\bgrep (?:-\w+ )*["']|\bre\.\w+\(r?["'][^"'\n]*"""
     r"""|"(?:Bash|Read|Write|Edit)\([^"\n]*)\Z"""
 )
+_IN_A_REGEX = re.compile(r"""[\s(,=\[:!|&]/(?![/*])(?:\\.|[^\\/\n"'`])*\\?\Z""")
+_JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # What `cat` or a long `echo` only shows, a block comment, and a docstring that Python 3 can't parse.
 _HELP = re.compile(
     r"""(?ms)^[ \t]*cat +(?:>&2 +)?<<-? ?["'\\]?(\w+)["']?(?: +>&2)? *$.*?(?:^[ \t]*\1$|\Z)"""
@@ -25,6 +27,11 @@ _DOCSTRING = re.compile(r"""(?ms)(?:\A|:[ \t]*\n)(?>\s|#[^\n]*+)*+[ru]?("{3}|'{3
 _FENCE = re.compile(r"(?ms)^[ \t]*```(\w*).*?(?:^[ \t]*```|\Z)")
 _CODE = ("bash", "sh", "shell", "zsh", "fish", "console", "powershell", "cmd", "python", "js", "javascript")
 _COMMAND = re.compile(r"\n[ \t$]*[a-z][\w./-]* [^\n]*\Z")
+_INLINE_COMMAND = re.compile(r"`[a-z][\w./-]* [^`\n]*\Z")
+_ORDER = re.compile(
+    r"(?i)(?:\b(?:run|execute|call|use|read|load|open|see|check|write|save|store|keep|append|put|cd|key"
+    r"|work(?:space|ing dir\w*)?)\b|运行|执行|读取|写入|保存|使用|工作目录)[^\n]*\Z"
+)
 
 
 class Mentions:
@@ -34,6 +41,8 @@ class Mentions:
     def holds(self, hit: Hit) -> bool:
         if _PATTERN.search(hit.before) or any(start <= hit.start < end for start, end in self._passages):
             return True
+        if _JAVASCRIPT.search(self._text.source.path) and _IN_A_REGEX.search(hit.before):
+            return True
         if self._is_a_skill:
             return self._language_at(hit) is not None and not self.is_in_code(hit)
         return self._is_a_script and _is_in_a_message(hit)
@@ -42,6 +51,11 @@ class Mentions:
         """In a block of Markdown that says it is code, or in a bare one after a command."""
         language = self._language_at(hit)
         return language in _CODE or (language == "" and bool(_COMMAND.search(hit.before)))
+
+    def is_only_described(self, hit: Hit) -> bool:
+        """In the prose of instructions, with no command or order before it on its line."""
+        is_ordered = _INLINE_COMMAND.search(hit.before) or _ORDER.search(hit.before)
+        return self._language_at(hit) is None and not is_ordered
 
     def _language_at(self, hit: Hit) -> str | None:
         return next(

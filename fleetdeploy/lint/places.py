@@ -45,7 +45,7 @@ _FIXTURES = Place(
 _COPIES = Place(
     "a backup or another project's code",
     r"_(?:bak|old)$|\.(?:bak|bkp?|backup|old|orig|save|swp)(?:[._-][\w.-]*\d)?$|~$|\.min\.(?:js|css)$"
-    r"|\.(?:bak|old)/|\.\w+\.bak[._-][^/]*$"
+    r"|\.(?:bak|old)/|\.\w+\.bak[._-][^/]*$|\.(?:pre-oh-my-zsh|omz-uninstalled-[^/]*|pacsave|rpmsave|dpkg-old)$"
     r"|(?<!/roles)/[._]?(?:(?:archived|old)(?:[_-]\w+)?|archive|deprecated|unused)/"
     r"|backups?[/_-]20\d\d-?\d\d-?\d\d[^/]*/|\.json\.[^/]*20\d\d-\d\d-\d\d[^/]*$"
     r"|[._-](?:backup|bak)[\d._-]*\.(?:json|txt)$"

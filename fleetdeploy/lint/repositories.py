@@ -16,7 +16,8 @@ _ANSIBLE_SIGNS = (
 _ANSIBLE_TASKS = re.compile(r"(?m)^(?:- | +)hosts: \S|^[ -]+ansible\.builtin\.\w+:|^ +become(?:_user)?: ")
 _PLAY = re.compile(r"(?m)^- (?:(?:name: .*\n  )?hosts|import_playbook): \S")
 _DOTFILE = re.compile(
-    r"(?:\.|dot_)?(?:bashrc|zshrc|vimrc|tmux\.conf|gitconfig|nvim|hypr|i3|sway|fish|emacs\.d|flake\.nix)"
+    r"(?:\.|dot_)?(?:bashrc|zshrc|vimrc|tmux\.conf|gitconfig|nvim|hypr|i3|sway|fish|emacs\.d|flake\.nix"
+    r"|bash_(?:aliases|profile)|zprofile|zshenv|xinitrc|Xresources|bspwm|sxhkd|polybar|waybar|alacritty)"
 )
 _OF_A_DESKTOP = re.compile(r"\.config|dot_config|[Bb]rewfiles?")
 _OF_AN_AGENT = re.compile(

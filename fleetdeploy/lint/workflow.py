@@ -105,7 +105,7 @@ def _skipped(named: Sequence[Path], job: LintJob) -> Iterator[str]:
 
 def _mark_fixable(job: LintJob, outcome: LintOutcome) -> None:
     """Tries the fix in memory, so that it is suggested only if it would work."""
-    if job.rendered and any(hit.variable for hit in outcome.hits):
+    if job.rendered and any(hit.variable or hit.kind for hit in outcome.hits):
         from fleetdeploy.lint.fixing import Fixer
 
         mended = {_place(hit.in_file()) for hit in Fixer(job.rendered, outcome.hits).mended}

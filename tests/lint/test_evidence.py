@@ -89,7 +89,9 @@ REPOSITORIES = {
 "workspace": "/root/.openclaw/a"} <- error
 """,
         "skills/b/SKILL.md": """\
-Settings are in /home/maria/b. <- error
+Settings are in /home/maria/b. <- warning
+The tool is /home/maria/bin/b. <- error
+Then `ls /home/maria/b`. <- error
 If you cannot find it, see /home/maria/c. <- error
 ```sh
 cd /home/maria/a <- error
@@ -260,6 +262,12 @@ echo "
         "a.py": 'print("see /home/maria/a") <- warning\nprint("cd /home/maria/a", file=out) <- error\n'
         'print("a", open("/home/maria/a")) <- error\nsys.exit("Nothing in /home/maria/a") <- warning\n'
         're.compile("a|/home/maria") <- warning\n',
+        "a.js": 'leaks = [/C:\\/Users\\/maria/i] <- warning\nopen(a / 2, "/home/maria/a") <- error\n',
+    },
+    "a window manager's keys": {
+        "sxhkd/sxhkdrc": "bspc node newest.marked.local -n a <- warning\n",
+        ".bash_aliases": "alias a='ssh 192.168.4.9' <- warning\ncd /home/maria <- error\n",
+        ".zshrc.pre-oh-my-zsh": "cd /home/maria\n",
     },
     "an indented play": {
         "main.yml": "---\n  - hosts: all\n",
@@ -270,6 +278,10 @@ echo "
         "ansible.cfg": "",
         "group_vars/all.yml": f"signingkey: 7C41D09AE3B5F268 <- warning\nsigning_key: {RANDOM} <- error\n",
         "vars/secrets.fake.yml": f"{KEY} <- warning\n",
+        "lib/site-packages/a/keys.py": f"{KEY} <- warning\n",
+        "web.js": f'apiKey: "AIza{RANDOM}", <- warning\nauthDomain: "a",\nmodel: "AIza{RANDOM}" <- error\n',
+        ".next/server/a.js": f'token = "{RANDOM}" <- warning\n',
+        "config.json": '{"CAKE token": "0x7c41d09aE3B5F2687c41d09aE3B5F2687c41d09a"}\n',
     },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {

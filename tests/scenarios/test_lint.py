@@ -651,6 +651,23 @@ def test_fix_is_suggested_only_if_it_can_help_and_says_why_it_left_each_finding(
     assert sorted(fix["what"] for fix in fixes) == [
         "line 1: a plain word may be a coincidence, so write the variable yourself if it is meant",
         "line 2: the literal may be about another machine",
-        "line 3: no agent is known to have that value; give each agent its own under `home` in the inventory",
+        "line 3: the inventory gives no agent that value; declare it under `home`, or write the variable yourself",
         "now uses `notes`",
     ]
+
+
+def test_fix_mends_a_value_that_all_agents_share(project):
+    for name in ("a", "b"):
+        project.agents[name] = {"host": f"{name}.example", "user": "maria", "home": "/home/maria"}
+    project.phase({"template": {"src": "a.j2", "dest": "a"}}, {"copy": {"src": "b.sh", "dest": "b"}})
+    project.write("templates/a.j2", "cd /home/maria/cache\nsudo -u maria make\nls /home/marianne\n")
+    project.write("templates/b.sh", "cd /home/maria\n")
+    assert "3 findings may be mended" in project.run("lint", status=1).stdout
+
+    (left,) = project.report("lint", "--fix", status=1).json["findings"]
+
+    assert "/home/marianne" in left["message"]
+    assert (project.folder / "templates/a.j2").read_text() == (
+        "cd {{ agent.home }}/cache\nsudo -u {{ agent.user }} make\nls /home/marianne\n"
+    )
+    assert (project.folder / "templates/b.sh.j2").read_text() == "cd {{ agent.home }}\n"
