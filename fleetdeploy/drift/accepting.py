@@ -69,7 +69,7 @@ def accept(
 
 
 def _take(baselines: Baselines, baseline: Baseline, last: LastDrift, taken: list[Change]) -> list[Change]:
-    """Returns the changes that are still open."""
+    """Returns the changes that are still open, less those that a `restore` or a run has overtaken."""
     state = coverage.widened(baseline.state, last.state)
     apply_changes(state, taken, last.state)
     baseline.state = coverage.to_keep(baseline.state, state, last.state)
@@ -77,7 +77,7 @@ def _take(baselines: Baselines, baseline: Baseline, last: LastDrift, taken: list
     gone = {as_shown(change) for change in taken}
     still = [change for change in last.findings.changes if as_shown(change) not in gone]
     baselines.put_last_drift(replace(last, findings=replace(last.findings, changes=still)))
-    return still
+    return [change for change in still if change.identity not in last.outdated]
 
 
 def _for_kind(rule: Rule, kind: str, states: Sequence[AgentState]) -> Rule:

@@ -90,6 +90,8 @@ def _recovery(report: Report) -> Iterator[Row]:
     undecided = [agent.name for agent in report.agents if agent.is_undecided]
     if report.is_of_a_command and any(agent.is_unfinished for agent in report.agents):
         yield "give it up:", "fleetdeploy resume --abandon --apply"
+    elif len(undecided) == 1:
+        yield "look, then:", f"{again} --decide done    (or again)"
     elif undecided:
         yield "look, then:", f"{again} --decide {shell.quote(','.join(undecided))}=done    (or =again)"
     elif replaced := [
@@ -127,7 +129,7 @@ def _mending(rollback: Report, *, is_alone: bool) -> Iterator[Row]:
     if is_alone and len(restorable) < len(left):
         yield (
             "mend the rest:" if restorable else "mend it:",
-            "by hand, or with an `undo` or `backup` next time",
+            "by hand, unless it is someone's later work; next time, add an `undo` or `backup`",
         )
     if is_alone and left:
         yield "prove it:", f"fleetdeploy rollback {rollback.undoes} --apply"

@@ -12,7 +12,7 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.patterns import escape_path
 from fleetdeploy.results.result import Report
 
-_YAML_WORDS = ("null", "Null", "NULL")
+_YAML_WORDS = ("null", "true", "false")
 _HOME = "{{ agent.home }}"
 
 
@@ -98,5 +98,7 @@ def _showable(text: str, wildcard: str) -> str:
 
 
 def _scalar(text: str) -> str:
-    is_plain = re.fullmatch(r"[\w./][\w./-]*", text) and text not in _YAML_WORDS and not text.isdecimal()
+    is_plain = (
+        re.fullmatch(r"[\w./][\w./-]*", text) and text.lower() not in _YAML_WORDS and not text.isdecimal()
+    )
     return text if is_plain else json.dumps(text, ensure_ascii=False)

@@ -144,6 +144,17 @@ def test_accept_clears_a_runtimes_jobs_and_skills(folder, runtime, job):
     assert nights.drift() == []
 
 
+def test_accept_of_a_skill_takes_the_folder_that_was_made_for_it(folder):
+    home = Hermes(folder)
+    home.skill(".hermes/skills/old")
+    nights = Nights(home, folder.with_name("state"))
+    home.skill(".hermes/skills/house/lights")
+    assert nights.drift()
+
+    assert ".hermes/skills/house" in nights.accept(".hermes/skills/house/lights")
+    assert nights.drift() == []
+
+
 def test_a_one_shot_job_may_finish_but_not_go_early(folder):
     home, once = Hermes(folder), {"schedule": {"kind": "once", "run_at": FUTURE}}
     home.jobs = [hermes_job(1, "deleted", **once), hermes_job(2, "finished", **once)]

@@ -236,7 +236,9 @@ def test_an_exact_key_is_no_glob_and_what_was_restored_is_not_accepted(project, 
         list(Path(each["path"]).rglob("a.pyc")) or "a.pyc" in each["path"]
         for each in restored.json["set_aside"]
     )
-    assert project.report("accept", "app/[x].js", "--reason", "r").changes("key") == [("app/[x].js",)]
+    accepted = project.report("accept", "app/[x].js", "--reason", "r")
+    assert accepted.changes("key") == [("app/[x].js",)]
+    assert [each["note"] for each in accepted.json["notes"]] == ["still open: 1 other change"]
     assert project.report("accept", "*", "--reason", "r").changes("key") == [("app/i.js",)]
     project.run("drift")
 

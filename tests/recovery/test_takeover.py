@@ -90,7 +90,7 @@ def test_an_interrupt_releases_the_lock_and_leaves_a_decision(project, host, num
         project.finish(process, status)
     assert host.run("touch go; find . -name lock") == ""
 
-    assert "--decide a=done" in project.run("resume", "--apply", status=3).stdout
+    assert "--decide done" in project.run("resume", "--apply", status=3).stdout
     assert not host.path("after").exists()
     project.run("resume", "--apply", "--decide", decision)
 

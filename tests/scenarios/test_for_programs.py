@@ -65,7 +65,7 @@ def test_a_lock_and_ctrl_c_give_one_object_and_its_next_finishes_the_run(project
     report = project.finish(process, 130).json
 
     assert report["error"]["message"] == "interrupted"
-    assert "fleetdeploy resume --apply --decide a=done" in report["next"]
+    assert "fleetdeploy resume --apply --decide done" in report["next"]
     offered = project.report("status", status=3).json["next"]
     assert offered[:2] == [f"fleetdeploy resume --apply --decide {word}" for word in ("done", "again")]
 

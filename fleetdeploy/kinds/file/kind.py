@@ -242,7 +242,8 @@ class FileKind(Kind):
         return owned.with_halvings(owned.with_replacements(changes, case), case)
 
     def after_rules(self, changes: list[Change], case: Case) -> list[Change]:
-        changes = judging.with_new_folders(owned.with_reviews(changes, case))
+        # The folder of a declared file needs no review, and that of a file under review is no finding.
+        changes = judging.with_new_folders(owned.with_reviews(judging.with_new_folders(changes), case))
         return judging.with_presences(changes, lambda change: _is_named_presence(change, case))
 
     def may_churn(self, change: Change, case: Case) -> bool:
