@@ -40,7 +40,7 @@ _ON_A_COMMENTS_LINE = re.compile(r"(?:\A|\n)[ \t]*(?:#|;|//) [^\n]*\Z")
 # A folder called `test` may be a real environment's.
 _SAMPLE_KEY = re.compile(
     r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|fake|examples?|fixtures?|test[_-]?data)(?![a-z])"
-    r"|/(?:site|dist)-packages/|/tests?\.py$"
+    r"|/(?:site|dist)-packages/|/tests?\.py$|[._](?:test|spec)\.(?:[cm]?[jt]sx?|go|rb)$"
     r"|/(?:tests|src/test|molecule|\.vagrant)/|/(?:vagrant(?:\.key[^/]*)?|[^/]*insecure[_-](?:private[_-])?key)$"
 )
 # What a browser is handed, a hash, a document's id, and a part of a link.
@@ -52,6 +52,7 @@ _NO_CREDENTIAL = re.compile(
 )
 # Firebase hands an app's key to every user.
 _FIREBASE = re.compile(r"authDomain|messagingSenderId|mobilesdk_app_id|GCM_SENDER_ID")
+_SEALED = re.compile(r"""\bkind["']?: ["']?SealedSecret""")
 _SIGNS = re.compile(r"(?i)(?:signing|gpg)[_-]?key\W+\Z")
 
 
@@ -88,14 +89,15 @@ def _is_public(hit: Hit) -> bool:
     is_a_gpg_id = _SIGNS.search(hit.before) and re.fullmatch(
         r"(?:0x)?(?:[\dA-F]{16}|[\dA-F]{40})", hit.literal
     )
-    return bool(
-        says_so or is_a_gpg_id or _NO_CREDENTIAL.search(hit.before) or "kind: SealedSecret" in hit.text.text
-    )
+    return bool(says_so or is_a_gpg_id or _NO_CREDENTIAL.search(hit.before) or _SEALED.search(hit.text.text))
 
 
 def _is_a_stand_in(hit: Hit) -> bool:
     secret, source = hit.literal, hit.text.source
     is_random = len(secret) >= _LONG_SECRET and _is_random(secret)
+    is_in_a_test = source.path.endswith(".rs") and "#[cfg(test)]" in hit.text.text[: hit.start]
+    if is_in_a_test or b"John Doe" in _claims(secret):
+        return True
     if _TYPED.search(secret) or (_WORDS_OF_A_STAND_IN.search(secret) and not is_random):
         return True
     # Of a language that lint doesn't know. In instructions, that is a heading.

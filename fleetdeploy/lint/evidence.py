@@ -55,10 +55,13 @@ _SET_ASIDE = re.compile(
     r"|/\.(?:antigen|zgen|zinit|next|nuxt|vscode[\w-]*/extensions)/"
 )
 
+_OF_TESTS = re.compile(r"/(?:\.github/(?:scripts|actions)|\.?ci|tests?|e2e)/")
+
 # Homes.
 _STOCK_ACCOUNT = re.compile(
     r"(?i)(?:.*[_-])?(?:user\d*|admin(?:istrator)?|ansible|deploy(?:er)?|app|agent|sandbox|build(?:er)?"
-    r"|backups?|docker|home)|svc.*|root|shared?|data|media|ubuntu|debian|centos|fedora|arch|core|opc|kali|pi"
+    r"|backups?|docker|home)|svc.*|root|shared?|data|media|ubuntu|debian|centos|fedora|arch|core|opc|kali"
+    r"|(?:orange|banana|nano|diet)?pi|rock|radxa|odroid|nvidia|jetson|vagrant|azureuser|jovyan|vscode|node|deck"
 )
 _IN_ANY_MANUAL = re.compile(r"alice|bob|j(?:ohn|ane)?[._]?doe|john|jane|user\d*")
 _NO_HOME = re.compile(r"/home/[\w-]+\.(?:sh|py|txt|log|json|ya?ml)\Z")
@@ -82,7 +85,13 @@ _ON_ANOTHER_MACHINE = re.compile(
     r"""(?:@[\w.${}-]+|\$\{?\w*(?:HOST|SERVER|REMOTE)\}?|\b(?:scp|rsync|sshfs) [^\n]*[\w}])["']?:["']?\Z"""
     r"""|\bssh [^;|&\n]*\s(?:["'][^"']*|<<(?:(?!\nEOF)[\s\S])*)\Z"""
 )
-_IF_THERE_IS_NO_HOME = re.compile(r"""\bHOME(?:["'], *["']|:-|["']?[)\]]? *(?:\|\||\?\?|or) *["'])\Z""")
+_IF_THERE_IS_NO_HOME = re.compile(
+    r"""(?:\bHOME|USERPROFILE|home_?dir\()(?:["'], *r?["']|:-"""
+    r"""|["']?[)\]]? *(?:\|\||\?\?|\?:|or|\.unwrap_or\w*\([^"\n]*) *r?["'])\Z"""
+)
+_IN_A_GUEST = re.compile(
+    r"\b(?:(?:docker|podman|kubectl) cp|(?:compose|dc|kubectl|lxc|incus|pct) exec) [^\n]*\Z"
+)
 _BOUND = re.compile(r"--(?:listen|bind)[\w-]*[ =]\Z")
 _ADVERTISED = re.compile(r"(?i)(?:listen|bind|advertise|published)\w*[^\w\n]+(?:https?://)?\Z")
 _PUBLISHED_PORT = re.compile(r"\}?:\d+:\d+")
@@ -122,6 +131,8 @@ class Evidence:
         return self._differs_within_a_site(hit, account)
 
     def _differs_within_a_site(self, hit: Hit, account: str) -> bool:
+        if _IN_A_GUEST.search(hit.before) or _OF_TESTS.search(self._path):
+            return False
         if hit.kind == "host":
             return self._is_the_machines_own_address(hit)
         if hit.kind == "user":

@@ -33,7 +33,7 @@ _MADE_UP = re.compile(
 )
 _STAND_IN = re.compile(
     r"(?i)(?:\A|[/\\])(?:(?:home|Users|media|Volumes)[/\\]+"
-    r"(?:(?:your|insert|replace|change_?me)[\w-]*|[\w-]+[_-]here|you|me|(?:my|some)?_?user_?name|name|myuser|x{3,}"
+    r"(?:(?:your|insert|replace|change_?me)[\w-]*|[\w-]+[_-]here|__\w+__|you|me|(?:my|some)?_?user_?name|name|myuser|x{3,}"
     r"|foo|example|someone|test(?:user)?|用户名)"
     r"|path/to)(?![\w-])|\A(?:your|my-?(?:host|server)|example\.|test\.)|[./]example\.(?:com|org)\b|\.example\."
 )

@@ -17,6 +17,7 @@ _PATTERN = re.compile(
     r"""|"(?:Bash|Read|Write|Edit)\([^"\n]*)\Z"""
 )
 _IN_A_REGEX = re.compile(r"""[\s(,=\[:!|&]/(?![/*])(?:\\.|[^\\/\n"'`])*\\?\Z""")
+_IN_A_HOSTS_FILE = re.compile(r"[ \t]+[a-z][\w.-]*(?:[ \t]+[a-z][\w.-]*)*[ \t]*\n")
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # What `cat` or a long `echo` only shows, a block comment, and a docstring that Python 3 can't parse.
 _HELP = re.compile(
@@ -30,7 +31,7 @@ _COMMAND = re.compile(r"\n[ \t$]*[a-z][\w./-]* [^\n]*\Z")
 _INLINE_COMMAND = re.compile(r"`[a-z][\w./-]* [^`\n]*\Z")
 _ORDER = re.compile(
     r"(?i)(?:\b(?:run|execute|call|use|read|load|open|see|check|write|save|store|keep|append|put|cd|key"
-    r"|work(?:space|ing dir\w*)?)\b|运行|执行|读取|写入|保存|使用|工作目录)[^\n]*\Z"
+    r"|work(?:space|ing dir\w*)?)\b|运行|执行|读取|写入|保存|使用|工作目录)[^\n]{0,60}\Z"
 )
 
 
@@ -40,6 +41,8 @@ class Mentions:
 
     def holds(self, hit: Hit) -> bool:
         if _PATTERN.search(hit.before) or any(start <= hit.start < end for start, end in self._passages):
+            return True
+        if hit.kind == "host" and hit.before.endswith("\n") and _IN_A_HOSTS_FILE.match(hit.after):
             return True
         if _JAVASCRIPT.search(self._text.source.path) and _IN_A_REGEX.search(hit.before):
             return True

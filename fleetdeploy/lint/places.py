@@ -64,7 +64,7 @@ _RECORDS = Place(
     r"|/(?:obj|bin/(?:debug|release)|target/(?:debug|release)|\.next|\.nuxt|\.idea|cmakefiles)/|\.(?:cache|err)$"
     r"|/(?:browser_?profile|[\w-]*user[_-]?data)/|/(?:logs|memory)/(?:.*/)?[^/]*\.jsonl?\.\w+$"
     r"|/\.local/(?:state/|share/(?!applications|bin|scripts))(?!.*\.(?:sh|py)$)"
-    r"|/(?:config\.status|\.viminfo|\.netrwhist|\.zcompdump[^/]*|fish_variables|\.(?:git|docker)ignore)$"
+    r"|/(?:config\.status|\.viminfo|\.netrwhist|\.zcompdump[^/]*|fish_variables|lv-settings\.lua|\.(?:git|docker)ignore)$"
     r"|/\.?(?:logs?|state|memory|reports?|outputs?|results?|cache|sessions|runs|artifacts"
     rf"|backups?|archived?)/(?:.*/)?{_DATA}"
     r"|[/._-](?:state|report|results?|log|cache|history|snapshot|dump)(?:[._-][\dt_-]+)?\.(?:json|txt)$",
@@ -86,7 +86,7 @@ _PLACES = (
     Place(
         "an example",
         r"/(?:[\w-]*-)?(?:examples?|samples?)(?:-\w+)?/"
-        r"|[/._-](?:example|sample|dummy|dist)(?:\.\w+)?$|env\.template$",
+        r"|[/._-](?:example|sample|dummy|dist)(?:\.\w+|[_-]env)?$|env\.template$",
         True,
     ),
     Place("a role's defaults", r"/roles/.*/defaults/|/defaults/main\.ya?ml$", has_samples=True),

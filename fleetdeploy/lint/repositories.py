@@ -127,7 +127,7 @@ def _holds_stacks(top: Path) -> bool:
         return False
     if _has_signs_of_ansible(top / "ansible") or any(any(top.glob(sign)) for sign in _SIGNS_OF_STACKS):
         return True
-    if any(path.name == "Dockerfile" or path.suffix == ".tf" for path in files):
+    if any(path.name in ("Dockerfile", "Vagrantfile") or path.suffix == ".tf" for path in files):
         return True
     texts = (text_of(path) for path in files if _YAML.search(path.name))
     return any(_SERVICES.search(text) or _PLAY.search(text) for text in texts)

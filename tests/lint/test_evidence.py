@@ -17,7 +17,7 @@ KEY = f"-----BEGIN {'PRIVATE'} KEY----- {RANDOM}"
 SAMPLE_KEYS = [
     *("tests/server.key", "files/ssl-snakeoil.pem", "files/key.pem.dummy", "vars/keys-sample.yml"),
     *("ca/org.example.com/ca.key", "fixtures/a.pem", "keys/vagrant", "keys/insecure_private_key"),
-    *("certs/localhost.key", ".vagrant/machines/a/private_key"),
+    *("src/tls.test.ts", "certs/localhost.key", ".vagrant/machines/a/private_key"),
 ]
 OTHER_KEYS = ["files/server.key", "inventories/test/id_rsa", "resampler/a.key", "vagrant/id_rsa", "old/a.key"]
 STACK = "services:\n  a:\n    image: a\n    environment:\n"
@@ -282,6 +282,19 @@ echo "
         "web.js": f'apiKey: "AIza{RANDOM}", <- warning\nauthDomain: "a",\nmodel: "AIza{RANDOM}" <- error\n',
         ".next/server/a.js": f'token = "{RANDOM}" <- warning\n',
         "config.json": '{"CAKE token": "0x7c41d09aE3B5F2687c41d09aE3B5F2687c41d09a"}\n',
+    },
+    "a lab of virtual machines": {
+        "lab/Vagrantfile": "",
+        "a.sh": "cd /home/orangepi/a <- warning\ncd /home/maria/a <- error\ncd /home/__USER__\n"
+        "kubectl cp a pod:a && ls /home/maria/a <- warning\n",
+        ".github/scripts/a.sh": "cd /home/maria/a <- warning\n",
+        "a.rs": f'var("HOME").unwrap_or_else(|_| "/home/maria") <- warning\ntoken = "{RANDOM}" <- error\n'
+        f'#[cfg(test)]\ntoken = "{RANDOM}" <- warning\n',
+        "sealed.yaml": f'{{"kind": "SealedSecret",\n"token": "{RANDOM}"}} <- warning\n',
+        ".example-env": f"TOKEN={RANDOM} <- warning\n",
+    },
+    "a table of hosts": {
+        "a.sh": "cat >>hosts <<E\n192.168.4.9 nas <- warning\nE\nping 192.168.4.9 <- error\n"
     },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {
