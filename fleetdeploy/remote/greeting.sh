@@ -25,6 +25,7 @@ fd_greet() {
   fd_frame machine fd_machine
   if [ "$fd_status" = 0 ]; then fd_tell stat; else fd_frame stat exec stat -c %f /; fi
   ! { read -r fd_cores </sys/devices/system/cpu/online; } 2>/dev/null || fd_tell cores "$fd_cores"
-  fd_frame system exec uname -s
+  if { read -r fd_system </proc/sys/kernel/ostype; } 2>/dev/null; then fd_tell system "$fd_system"
+  else fd_frame system exec uname -s; fi
   ! fd_open_frame printf || { command -v printf; fd_close_frame 0; }
 }
