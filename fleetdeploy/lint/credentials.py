@@ -25,7 +25,7 @@ _ISSUED = re.compile(
     r"|tvly-|ya29\.|1//0|GOCSPX-|nvapi-|ntn_|jina_|[a-z]+_sk_"
 )
 _WORDS_OF_A_STAND_IN = re.compile(
-    r"(?i)p[a@4][s5$]{2}|pwd|s[e3]c(?:r[e3][t7]|ur)|token|test|mock|demo|default"
+    r"(?i)p[a@4][s5$]{2}|pwd|s[e3]c(?:r[e3][t7]|ur)|token|test|mock|demo|default|\A(?:required|nullable)\Z"
     r"|\A(?:[a-z_]+123\W?|(?:admin|root|guest)\W?\d.{,5})\Z"
 )
 _TYPED = re.compile(

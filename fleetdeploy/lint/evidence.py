@@ -51,6 +51,7 @@ _SAYS_IT_IS_SAVED = re.compile(r"(?i)(?:.*\n){0,2}\W+(?:this file (?:is|was) )?(
 _SET_ASIDE = re.compile(
     r"(?:20\d\d-?[01]\d-?[0-3]\d|[/._-](?:archived?|old|legacy|trash|bck|bak)(?![a-z]))[^/]*/"
     r"|/old[._-][^/]*$|[._-](?:old|template)\.\w+$|20\d\d-?[01]\d-?[0-3]\d[^/]*\.json$|/\.fehbg$"
+    r"|[ (_-]copy(?: \d+)?\)?\.\w+$|(?<!/roles)/backups?/.*\.(?:lua|vim|css|rasi)$"
     r"|(?<!/roles)/cache/.*/|/(?:sample|dummy)[^/]*$|/mpv/scripts/"
     r"|/\.(?:antigen|zgen|zinit|next|nuxt|vscode[\w-]*/extensions)/"
 )

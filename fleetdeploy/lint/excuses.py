@@ -41,7 +41,9 @@ _INTRODUCES_AN_EXAMPLE = re.compile(
     r"(?i)(?:\be\.g\.|\be[gx][:.]|\bexamples?[:)]|\bfor example|\bsuch as|\busage:|# Returns|placeholder="
     r"|\becho \" *\$0 |例如|示例|比如)[^\n]{0,100}\Z"
 )
-_COMMENTED = re.compile(r'(?:\A|\n)[ \t]*(?:#(?!!)|//|;|--\s|"\s|!\s|/?\*\s)[^\n]*\Z|\s(?:--|//)\s[^\n]*\Z')
+_COMMENTED = re.compile(
+    r'(?:\A|\n)[ \t]*(?:#(?!!)|//|;|--\s|--\w+\.\w[\w.]* ?= |"\s|!\s|/?\*\s)[^\n]*\Z|\s(?:--|//)\s[^\n]*\Z'
+)
 _INI_COMMENT = re.compile(r"\n[ \t]*;\s[^\n]*\Z|\n;[^\n]*\Z")
 _REMARK = re.compile(r"""\n(?:[^\n"'#]*\s)?# [^\n]*\Z""")
 # What a program notes for itself among its settings.
@@ -203,7 +205,7 @@ class _File:
 
     @cached_property
     def _service_accounts(self) -> set[str]:
-        code = self._text.code
+        code = self._text.text if self._text.text.startswith("#cloud-config") else self._text.code
         installed = re.findall(r"/(?:opt|var/(?:lib|log|cache))/([\w-]+)", code)
         return {*accounts_made(code), *installed, *accounts_of_ansible(self._text.source)}
 

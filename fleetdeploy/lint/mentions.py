@@ -14,10 +14,11 @@ _QUOTED = re.compile(r"""(["'`])(?:\\.|(?!\1).)*+\1""")
 _SENTENCE = re.compile(r"[^\w$]*[A-Z][a-z]+:? ")
 _PATTERN = re.compile(
     r"""(?:\bs[|#]|"(?:find|search)": "|\bgrep (?:-\w+ )*["']|\bre\.\w+\(r?["'][^"'\n]*"""
-    r"""|"(?:Bash|Read|Write|Edit)\([^"\n]*)\Z"""
+    r"""|"(?:Bash|Read|Write|Edit)\([^"\n]*|\br["'][^"'\n]*(?:\(\?:|\[\^)[^"'\n]*)\Z"""
 )
 _IN_A_REGEX = re.compile(r"""[\s(,=\[:!|&]/(?![/*])(?:\\.|[^\\/\n"'`])*\\?\Z""")
 _IN_A_HOSTS_FILE = re.compile(r"[ \t]+[a-z][\w.-]*(?:[ \t]+[a-z][\w.-]*)*[ \t]*\n")
+_ENDS_A_KEY = re.compile(r'[^"\n]*": ?(?:\{|true)')  # a program's note about that path or command
 _JAVASCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # What `cat` or a long `echo` only shows, a block comment, and a docstring that Python 3 can't parse.
 _HELP = re.compile(
@@ -41,6 +42,8 @@ class Mentions:
 
     def holds(self, hit: Hit) -> bool:
         if _PATTERN.search(hit.before) or any(start <= hit.start < end for start, end in self._passages):
+            return True
+        if self._text.source.path.endswith(".json") and _ENDS_A_KEY.match(hit.after):
             return True
         if hit.kind == "host" and hit.before.endswith("\n") and _IN_A_HOSTS_FILE.match(hit.after):
             return True

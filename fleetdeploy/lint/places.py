@@ -58,7 +58,7 @@ _RECORDS = Place(
     r"|/(?:bookmarks|history|session\w*|recent[\w-]*|vifminfo|workspace)(?:\.(?:ini|json|xml|vim))?$"
     r"|\.(?:jsonl|ndjson|csv|tsv|out|tfstate|map|har|svg|patch|diff|xbel|shada|m3u8?|\w+[_-]session)$"
     r"|20\d{6}[_-]\d{6}\.txt$"
-    r"|[._]history$|[/._-]log[._-][^/]*\.txt$|/\.(?:z|lesshst|xsession-errors)$|/\.cache/"
+    r"|(?:[._]|/\.\w{1,8})history$|/\.histfile$|[/._-]log[._-][^/]*\.txt$|/\.(?:z|lesshst|xsession-errors)$|/\.cache/"
     r"|/\.claude/settings\.local\.json$"
     r"|/xfce4/(?:desktop|xfconf)/|/(?:global|workspace)storage/"
     r"|/(?:obj|bin/(?:debug|release)|target/(?:debug|release)|\.next|\.nuxt|\.idea|cmakefiles)/|\.(?:cache|err)$"

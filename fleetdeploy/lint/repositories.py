@@ -21,7 +21,7 @@ _DOTFILE = re.compile(
 )
 _OF_A_DESKTOP = re.compile(r"\.config|dot_config|[Bb]rewfiles?")
 _OF_AN_AGENT = re.compile(
-    r"(?:SOUL|HEARTBEAT|MEMORY|TOOLS)\.md|openclaw\.json|\.?(?:openclaw|hermes)|memories"
+    r"(?:SOUL|HEARTBEAT|MEMORY|TOOLS|IDENTITY)\.md|openclaw\.json|\.?(?:openclaw|hermes)|memories"
 )
 _STACK = re.compile(r"(?ms)^services:.*?^ +image:")
 _SERVICES = re.compile(_STACK.pattern + "|^apiVersion: |^  - hosts: ")
@@ -29,6 +29,7 @@ _LOGIN = re.compile(r"""\bansible_(?:ssh_)?user(?:=|: +)["']?([\w.-]+)""")
 _NAMED = re.compile(r"""(?m)(?:^[ -]+|\{ ?)(?:name|pkg|package): *["']?([\w.-]+)["']?(?:,| *$)""")
 _LOADS_VARIABLES = re.compile(r"(?:vars_files|include_vars):.*(?:\n +(?:file: .*|- [^:\n]*$))*", re.MULTILINE)
 _SIGNS_OF_STACKS = ("*compose*.y*ml", "*/*compose*.y*ml", "*/*/*/*compose.y*ml", "kubernetes", "k8s")
+_MANIFESTS = ("package.json", "Gemfile", "composer.json", "Cargo.toml", "go.mod", "pom.xml")
 _YAML = re.compile(r"\.ya?ml(?:\.j2|\.jinja2?|\.te?mpl|\.tpl|\.template)?$")
 _OUR_TEMPLATE = re.compile(r"\{\{-? *agent\.")
 # A proxy's routes, a certificate, a server's accounts or disks.
@@ -101,7 +102,19 @@ def sets_up_servers(source: LintSource) -> bool:
 
 def is_for_one_site(source: LintSource) -> bool:
     """Ansible's, a homelab's stacks, dotfiles or an agent's own: its machines all reach the same servers."""
-    return is_a_desktops(source) or sets_up_servers(source) or is_in_a_workspace(source)
+    is_a_site = is_a_desktops(source) or sets_up_servers(source) or is_in_a_workspace(source)
+    return is_a_site or _is_a_programs_source(top_of(source.path))
+
+
+@lru_cache(maxsize=64)
+def _is_a_programs_source(top: Path) -> bool:
+    """Its servers and accounts are part of it, as a site's are."""
+    return any(os.path.exists(top / name) for name in _MANIFESTS) and not _goes_to_agents(top)
+
+
+def _goes_to_agents(top: Path) -> bool:
+    templates = (path for path in near_the_top(top) if path.suffix == ".j2")
+    return any(_OUR_TEMPLATE.search(text_of(path)) for path in templates)
 
 
 def is_a_desktops(source: LintSource) -> bool:
@@ -123,7 +136,7 @@ def _holds(top: Path, name: re.Pattern[str]) -> bool:
 def _holds_stacks(top: Path) -> bool:
     """Or images, plays or Terraform. Beside fleetdeploy's own templates, they go to agents like the rest."""
     files = near_the_top(top)
-    if any(_OUR_TEMPLATE.search(text_of(path)) for path in files if path.suffix == ".j2"):
+    if _goes_to_agents(top):
         return False
     if _has_signs_of_ansible(top / "ansible") or any(any(top.glob(sign)) for sign in _SIGNS_OF_STACKS):
         return True
@@ -187,7 +200,14 @@ def accounts_made(text: str) -> set[str]:
     )
     by_nix = re.findall(r"\busers\.users\.([\w-]+)\s*=\s*\{[^}]{0,300}isSystemUser", text)
     commands = re.findall(r"\b(?:useradd|adduser)((?: +[^\s;&|>]+)+)", text)
-    return {*by_ansible, *by_nix, *(word.strip("\"'") for command in commands for word in command.split())}
+    is_for_cloud_init = text.startswith("#cloud-config")
+    by_cloud_init = re.findall(r"(?m)^(?: *- name|  username): *([\w.-]+)", text) if is_for_cloud_init else []
+    return {
+        *by_ansible,
+        *by_nix,
+        *by_cloud_init,
+        *(word.strip("\"'") for command in commands for word in command.split()),
+    }
 
 
 def accounts_of_ansible(source: LintSource) -> set[str]:

@@ -296,6 +296,17 @@ echo "
     "a table of hosts": {
         "a.sh": "cat >>hosts <<E\n192.168.4.9 nas <- warning\nE\nping 192.168.4.9 <- error\n"
     },
+    "a program's source": {
+        "Gemfile": "",
+        "a.sh": "chown amahi a <- warning\ncd /home/maria/a <- error\n",
+        "a.py": 'a = r"(?:b|/home/maria/a)" <- warning\n',
+        "a.php": "'password' => 'required|string|min:4', <- warning\n",
+        "settings.json": '{"command": {"cp /home/maria/a b": true}} <- warning\n',
+        "rc (copy 1).lua": 'a("/home/maria/a") <- warning\n',
+        "theme.lua": '--theme.a = "/home/maria/a"\ntheme.a = "/home/maria/a" <- error\n',
+        ".zhistory": "cd /home/maria/a\n",
+        "init.yaml": "#cloud-config\nusers:\n  - name: ines\nruncmd:\n  - ls /home/ines/a\n",
+    },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {
         "playbooks/web/a.yml": "- hosts: all\n",
