@@ -81,7 +81,8 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
 
 def _is_an_apps_key(hit: Hit) -> bool:
     is_named_so = re.search(r"(?:apiKey|current_key|API_KEY</key>\s*<string)\W+\Z", hit.before)
-    return bool(is_named_so and _FIREBASE.search(hit.text.text))
+    says_so = re.search(r"FIREBASE_API_KEY\W+\Z", hit.before)
+    return bool(says_so or (is_named_so and _FIREBASE.search(hit.text.text)))
 
 
 def _is_public(hit: Hit) -> bool:

@@ -56,7 +56,7 @@ _SET_ASIDE = re.compile(
     r"|/\.(?:antigen|zgen|zinit|next|nuxt|vscode[\w-]*/extensions)/"
 )
 
-_OF_TESTS = re.compile(r"/(?:\.github/(?:scripts|actions)|\.?ci|tests?|e2e)/")
+_OF_TESTS = re.compile(r"/(?:\.github/(?:scripts|actions)|\.?ci|tests?|test-results|e2e)/")
 
 # Homes.
 _STOCK_ACCOUNT = re.compile(
