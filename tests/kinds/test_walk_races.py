@@ -29,7 +29,7 @@ def listed(home, stamps, before_reading=":"):
     files, done = Files(scan, stamps), home.folder / "done"
     meddle = f"[ -e {done} ] || (cd {home.folder}; touch done; {before_reading})"
     while script := files.script(scan):
-        for place in ('  fd_frame "$fd_name contents" fd_all', "fd_list_plain 'unsettled 0'"):
+        for place in ('  fd_read_all "$@"', "fd_list_plain 'unsettled 0'"):
             script = script.replace(place, f"{meddle}\n{place}")
         files.parse(scan, home.connection.run_script(script))
     assert done.exists() or before_reading == ":"

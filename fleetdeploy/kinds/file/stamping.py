@@ -41,25 +41,24 @@ _TYPE_LETTERS = {
 
 # The stamp; within it the mode and ids, size, device and ctime; and the path.
 _RECORD = regex(
-    r"(((?:=[a-zA-Z][0-7]{1,4}|[0-9a-fA-F]{1,8}):\d{1,12}:\d{1,12}):(\d{1,20}):(-?\d{1,20}):\d{1,20}"
-    r":[-\d.]{1,21}:(-?\d{1,20}+)[.\d]{0,12}):\.//\./([^/]+(?:/[^/]+)*)//\n|.+",
+    r"(((?:=[a-zA-Z][0-7]{1,4}+|[0-9a-fA-F]{1,8}+):[0-9]{1,12}+:[0-9]{1,12}+):([0-9]{1,20}+):(-?+[0-9]{1,20}+)"
+    r":[0-9]{1,20}+:[-0-9.]{1,21}+:(-?+[0-9]{1,20}+)[.0-9]{0,12}+):\.//\./([^/]++(?:/[^/]++)*+)//\n|.+",
     re.DOTALL | re.ASCII,
 )
 
 
 @frozen
 class Ground:
-    """The root of a walk, if its device's stamps can be trusted; and the time from which they can't yet."""
+    """A walk's device, if its stamps can be trusted; and the time from which they can't yet."""
 
     device: str | None = None
-    inode: str | None = None
     oldest_in_doubt: int = 0
 
 
 def ground_of(text: str) -> Ground:
     match text.split():
-        case [now, kind, device, inode] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
-            return Ground(device, inode, int(now) - _SECONDS_OF_A_TICK)
+        case [now, kind, device] if kind in _TRUSTED and re.fullmatch("[0-9]{1,12}", now):
+            return Ground(device, int(now) - _SECONDS_OF_A_TICK)
     return Ground()
 
 

@@ -39,7 +39,7 @@ _SLOWEST_ENTRIES_A_SECOND = 200  # on a cold disk that spins
 # Threads that parse side by side only share one core, and all hold their memory until the last is done.
 _PARSING = threading.Lock()
 
-FUNCTIONS = shell.source("kinds/file/walk.sh")
+FUNCTIONS = shell.source("kinds/file/contents.sh") + shell.source("kinds/file/walk.sh")
 
 _BATCH = regex(rb"(?m)^=(?P<sums>[A-Za-z0-9+/=]+)\n(?P<names>(?>\.//\./[^\n]*\n)++)")
 _HASH_BOUNDARY = regex(rb"\n(?=\\?[0-9a-f]{64} [ *]?\.//\./)")
@@ -209,7 +209,7 @@ class Walk:
         ground = ground_of(frames[f"{self._name} ground"].text)
         device_trusted, oldest_in_doubt = ground.device, ground.oldest_in_doubt
         folders_afterwards, swapped = stamps_in(frames[f"{self._name} folders"].output), set()
-        if reads_all and frames[f"{self._name} root"].text.split() != [ground.device, ground.inode]:
+        if reads_all and f"{self._name} stayed" not in frames:
             swapped.add("")
         key_prefix = None if paths.is_under(self._scan.home, self._root) else self.key("x")[:-1]
         leaves_out, may_be_ignored, rows = self._scope.leaves_out, self._scope.name_filter(), self.rows

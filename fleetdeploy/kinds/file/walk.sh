@@ -1,4 +1,4 @@
-# Walks a watched folder. It follows listing.sh, presence.sh and attributes.sh.
+# Walks a watched folder. It follows listing.sh, presence.sh, attributes.sh and contents.sh.
 # Sets: fd_stamp, the arguments that make `stat` print a file's stamp. Owners' names are left out, as looking
 # them up for each file takes three times as long as all the rest.
 # shellcheck disable=SC2154,SC2030,SC2031
@@ -19,37 +19,8 @@ fd_learn_finder() {
   esac
 }
 
-# fd_identity FOLDER: its device and inode.
-fd_identity() { case $fd_stat in -c*) exec stat -L -c '%d %i' "$1";; esac; }
-
-# fd_ground FOLDER: the time, its type of file system and its identity, which say whether stamps can be trusted.
-fd_ground() { case $fd_stat in -c*) date +%s && stat -f -c %t "$1" && fd_identity "$1";; esac; }
-
-# fd_in_blocks COMMAND...: gathers its output, and keeps its status. sha256sum writes line by line, and a packet
-# for each line would take most of the controller's time.
-fd_in_blocks() {
-  fd_has dd || { "$@"; return; }
-  { fd_ended=$({ { ("$@"); echo $? >&6; } | { dd ibs=8192 obs=8192 2>/dev/null || cat; } >&7; } 6>&1); } 7>&1
-  return "${fd_ended:-97}"
-}
-
-# fd_named_contents FOLDER FIND_ARGUMENTS...: a file whose name the tool respells gets no hash here, and is then
-# asked for alone.
-# shellcheck disable=SC2086
-fd_named_contents() { fd_find "$@" -type f -exec $fd_sha {} + -o -type l -exec sh -c "$fd_targets" sh {} +; }
-
-# Prints `=`, the files' sums in base64, and a line for each name. Should one fail, all are left to sha256sum.
-# shellcheck disable=SC2016
-fd_by_openssl='{ sums=$(openssl dgst -sha256 -binary "$@" | { base64 -w0 || base64; }); } 2>/dev/null
-[ ${#sums} = $((($# * 32 + 2) / 3 * 4)) ] || exec $0 "$@"
-printf "%s\n" "=$sums" "$@"'
-
-# fd_all_contents FOLDER FIND_ARGUMENTS...: openssl is over twice as fast as sha256sum, and spelling sums slows it.
-fd_all_contents() {
-  { fd_has openssl && fd_has base64; } || { fd_in_blocks fd_named_contents "$@"; return; }
-  fd_named_contents "$@" -type f ! -path '*
-*' -exec sh -c "$fd_by_openssl" "$fd_sha" {} + -o
-}
+# fd_ground FOLDER: the time, its type of file system and its device, which say whether stamps can be trusted.
+fd_ground() { case $fd_stat in -c*) date +%s && stat -f -c %t "$1" && exec stat -L -c %d "$1";; esac; }
 
 # fd_listing FOLDER FIND_ARGUMENTS...: they end in -prune. No name is `..`, so a link goes on to get its stamp.
 fd_listing() {
@@ -63,24 +34,37 @@ fd_is_unchanged() {
   esac
 }
 
+# fd_read_all FIND_ARGUMENTS...: the contents and attributes in fd_folder, and then its folders again, to show any swap.
+fd_read_all() {
+  fd_told=
+  if [ "$fd_finder" = gnu ] && fd_has perl && fd_has openssl; then
+    { fd_told=$(fd_frame "$fd_name contents" fd_contents_by_perl "$fd_folder" "$@" 5>&1 >&6); } 6>&1
+  fi
+  case $fd_told in
+    *unmarked)
+      fd_tell "$fd_name acl"; fd_tell "$fd_name capabilities"; fd_tell "$fd_name folders" "${fd_told%unmarked}"
+      return;;
+    *read) ;;
+    *) fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@";;
+  esac
+  fd_attributes_below "$fd_name" "$fd_folder" "$@"
+  fd_frame "$fd_name folders" fd_find_stamps "$fd_folder" "$@" -type d
+}
+
 # fd_walk NAME FOLDER KNOWN FIND_ARGUMENTS...: KNOWN is `nothing`, `stamps`, or what made the last listing and its sum.
-# With nothing known it reads every file, and then lists the folders again, to show any swap.
 fd_walk() {
   fd_name=$1 fd_folder=$2 fd_known=$3; shift 3
   case $fd_known in nothing | stamps) ;; *)
     if fd_is_unchanged "$fd_known" "$fd_folder" "$@"; then fd_tell "$fd_name unchanged"; return; fi
   esac
   fd_learn_finder
+  cd "$fd_folder" 2>/dev/null || :
   fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_listing "$fd_folder" "$@"
   [ "$fd_known" = nothing ] || return 0
-  set -- "$@" -o
-  fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@"
-  fd_attributes_below "$fd_name" "$fd_folder" "$@"
-  # A folder with two links has none below it. Should that be a lie, those that are missed count as swapped.
-  [ "$fd_finder" != gnu ] || set -- "$@" -type d '(' ! -links 2 -o -prune ')'
-  fd_frame "$fd_name folders" fd_find_stamps "$fd_folder" "$@" -type d
-  fd_frame "$fd_name root" fd_identity "$fd_folder"
+  fd_read_all "$@" -o
+  # shellcheck disable=SC3013
+  if [ . -ef "$fd_folder" ]; then fd_tell "$fd_name stayed"; fi
 }
 
 # fd_stamps FIND_ARGUMENTS...: the stamps of these paths alone, which are given from the root.

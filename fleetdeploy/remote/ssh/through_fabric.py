@@ -81,7 +81,9 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
         self.fabric.client.set_missing_host_key_policy(self)
 
     def log_in(self, attempt: Attempt, prompts: Prompts, may_ask: bool) -> None:
-        hop, to = self.hop, (self.hop.host, self.hop.port)
+        hop = self.hop
+        # As text, even an address would import the IDNA codec.
+        to: Any = hop.host.encode() if hop.host.isascii() else hop.host, hop.port
         self._attempt, self._show = attempt, partial(prompts.show, hop, attempt)
         try:
             with closing(paramiko.Agent()) as agent:
