@@ -130,7 +130,7 @@ class GroupOptions(Options):
     protected: bool = False
     sudo: SudoUser = ""
     vars: Variables = {}
-    watch: WatchOptions = WatchOptions()
+    watch: WatchOptions = WatchOptions.model_construct()
 
 
 class ContainerOptions(Options):
@@ -156,7 +156,7 @@ class AgentOptions(Options):
     state_dir: Text | None = None
     groups: Many[Name] = []
     vars: Variables = {}
-    watch: WatchOptions = WatchOptions()
+    watch: WatchOptions = WatchOptions.model_construct()
 
 
 class PhaseOptions(Options):
@@ -227,10 +227,10 @@ class InventoryOptions(Options):
     vars: Variables = {}
     groups: dict[Name, GroupOptions] = {}
     agents: dict[Name, AgentOptions] = {}
-    watch: WatchOptions = WatchOptions()
+    watch: WatchOptions = WatchOptions.model_construct()
     tolerate: Many[RuleOptions] = []
     checks: Many[dict[str, Any]] = []
-    lint: LintOptions = LintOptions()
+    lint: LintOptions = LintOptions.model_construct()
     notify: Many[NotifyOptions] = []
-    retention: RetentionOptions = RetentionOptions()
+    retention: RetentionOptions = RetentionOptions.model_construct()
     phases: Many[PhaseOptions] = []

@@ -6,6 +6,15 @@ fd_is_cron() {
   case ${2##*/}\ ${3-} in cron\ * | crond\ * | 'busybox crond' | supercronic\ *) echo running;; esac
 }
 
+# fd_may_be_cron: on Linux, the processes' names rule it out with no process of our own.
+fd_may_be_cron() {
+  [ -r /proc/$$/comm ] || return 0
+  for fd_file in /proc/[0-9]*/comm; do
+    read -r fd_line <"$fd_file" && case $fd_line in *cron* | busybox*) return 0;; esac
+  done
+  return 1
+}
+
 # fd_cron_daemon: prints `running`, `stopped` or `not started`, or nothing if that can't be told.
 # macOS starts its cron on demand, and systemd-cron has none.
 fd_cron_daemon() {
@@ -28,7 +37,7 @@ fd_cron_daemon() {
       return
     fi
   done
-  case $(fd_daemons 'cro[n]' fd_is_cron) in *running*) echo running; return;; esac
+  ! fd_may_be_cron || case $(fd_daemons 'cro[n]' fd_is_cron) in *running*) echo running; return;; esac
   # Debian's cron and cronie always write a pid file.
   if [ -r /proc/1/stat ] || [ -e /var/run/crond.reboot ] || [ -e /var/run/cron.reboot ] || ps -p 1 >/dev/null; then
     echo "$fd_idle"

@@ -26,47 +26,51 @@ fd_all_contents() {
 *' -exec sh -c "$fd_by_openssl" "$fd_sha" {} + -o
 }
 
-# Reads a letter for its type and a path for each entry, and `z` once all were found. It prints what
-# `fd_all_contents` does. On descriptor 5 it then gives the folders' inodes, and `unmarked` if no entry has an ACL
-# or a capability. That takes one llistxattr each, whose number goes by perl's own ELF header: 64-bit x86 or ARM.
-fd_reader='($sha, $targets) = @ARGV; binmode STDIN; binmode STDOUT; $| = 1; $names = " " x 999;
+# Reads each entry's path, after a letter for its type unless it is a plainly named file, and then `z` if all were
+# found. It prints what `fd_all_contents` does. On descriptor 5 it gives the ground, as `fd_ground` does; the folders'
+# inodes; and `unmarked` if no entry has an ACL or a capability.
+# The numbers of llistxattr and statfs go by perl's own ELF header: 64-bit x86 or ARM. Anywhere else it does nothing.
+fd_reader='($sha, $targets) = @ARGV; binmode STDIN; binmode STDOUT; $| = 1; $/ = "\0"; $names = " " x 999;
 open TOLD, ">&=5" and binmode TOLD or exit 2;
 open SELF, "</proc/self/exe" and binmode SELF and read SELF, $header, 20;
-$call = $^O eq "linux" && {"2 62", 195, "2 183", 12}->{join " ", unpack "x4 C x13 v", $header};
+($call, $statfs) = @{{"2 62", [195, 137], "2 183", [12, 43]}->{join " ", unpack "x4 C x13 v", $header} || []};
+$^O eq "linux" and $call and not syscall $statfs, $here = ".", $names or exit 2;
+printf TOLD "%d %x %s\n", time, unpack("L", $names), (stat ".")[0];
 sub run { system @_ and $status = 1 }
-sub read_batch {
+sub by_openssl {
+  defined($child = open SUMS, "-|") or return;
+  $child or open STDERR, ">/dev/null" and exec qw(openssl dgst -sha256 -binary), @files or exit 1;
+  binmode SUMS; $count = read SUMS, $sums, 32 * @files + 1;
+  close SUMS and $count == 32 * @files or return;
+  $sums = pack "u", $sums; $sums =~ s/^.|\n//gm; $sums =~ tr|` -_|AA-Za-z0-9+/|;
+  $padding = -$count % 3; substr($sums, length($sums) - $padding) = "=" x $padding;
+  print join "\n", "=$sums", @files, ""
+}
+while (read STDIN, $batch, 50000) {
+  $batch .= <STDIN> if substr($batch, -1) ne "\0";
+  @files = @odd = @links = @rest = ();
+  for (split /\0/, $batch) {
+    if (ord == 46) { push @files, $_; next }
+    $type = substr $_, 0, 1, "";
+    if ($type eq "z") { $is_whole = 1 } elsif ($type eq "l") { push @links, $_ }
+    elsif ($type eq "f") { push @odd, $_ } else { push @rest, $_; push @folders, $_ if $type eq "d" }
+  }
+  for (@files, @odd, @rest) {
+    last if $is_marked;
+    $length = syscall $call, $_, $names, 999 or next;
+    $is_marked = 1 if $length < 0 or substr($names, 0, $length) =~ /posix_acl|capability/;
+  }
   run "sh", "-c", $targets, "sh", @links if @links;
-  if (@files) {
-    defined($child = open SUMS, "-|") or exit 2;
-    $child or open STDERR, ">/dev/null" and exec qw(openssl dgst -sha256 -binary), @files or exit 1;
-    binmode SUMS; $count = read SUMS, $sums, 32 * @files + 1;
-    if (close SUMS and $count == 32 * @files) {
-      $sums = pack "u", $sums; $sums =~ s/^.|\n//gm; $sums =~ tr|` -_|AA-Za-z0-9+/|;
-      $padding = -$count % 3; substr($sums, length($sums) - $padding) = "=" x $padding;
-      print join "\n", "=$sums", @files, "";
-    } else { push @odd, @files }
-  }
+  push @odd, @files if @files and not by_openssl;
   run split(" ", $sha), @odd if @odd;
-  $bytes = @links = @files = @odd = ();
 }
-$/ = "\0";
-while (<STDIN>) {
-  chomp or last; $type = substr $_, 0, 1, "";
-  if ($type eq "z") { $is_whole = 1; last }
-  if ($type eq "l") { push @links, $_ } else {
-    $length = $call && syscall $call, $_, $names, 999;
-    $call = 0 if $length and $length < 0 || substr($names, 0, $length) =~ /posix_acl|capability/;
-    if ($type eq "f") { /\n/ ? push @odd, $_ : push @files, $_ } elsif ($type eq "d") { push @folders, $_ }
-  }
-  read_batch if ($bytes += 9 + length) > 100000;
-}
-read_batch;
 for (@folders) { @stat = lstat and print TOLD "=d0:0:0:0:$stat[0]:$stat[1]:0:0:$_//\n" }
-print TOLD $call && $is_whole ? "unmarked" : "read";
+print TOLD $is_whole && !$is_marked ? "unmarked" : "read";
 exit($status || !$is_whole)'
 
 # fd_contents_by_perl FOLDER FIND_ARGUMENTS...: it takes GNU's `find`, and spares two more walks.
 fd_contents_by_perl() {
   cd "$1" || exit 99; shift
-  { find "$@" -printf '%y%p\0' && printf 'z\0'; } | perl -e "$fd_reader" "$fd_sha" "$fd_targets"
+  { find "$@" -type f ! -path '*
+*' -print0 -o -printf '%y%p\0' && printf 'z\0'; } | perl -e "$fd_reader" "$fd_sha" "$fd_targets"
 }

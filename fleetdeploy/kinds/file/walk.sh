@@ -20,6 +20,7 @@ fd_learn_finder() {
 }
 
 # fd_ground FOLDER: the time, its type of file system and its device, which say whether stamps can be trusted.
+# It is taken before any file is read.
 fd_ground() { case $fd_stat in -c*) date +%s && stat -f -c %t "$1" && exec stat -L -c %d "$1";; esac; }
 
 # fd_listing FOLDER FIND_ARGUMENTS...: they end in -prune. No name is `..`, so a link goes on to get its stamp.
@@ -36,16 +37,19 @@ fd_is_unchanged() {
 
 # fd_read_all FIND_ARGUMENTS...: the contents and attributes in fd_folder, and then its folders again, to show any swap.
 fd_read_all() {
-  fd_told=
+  fd_told='' fd_line_end='
+'
   if [ "$fd_finder" = gnu ] && fd_has perl && fd_has openssl; then
     { fd_told=$(fd_frame "$fd_name contents" fd_contents_by_perl "$fd_folder" "$@" 5>&1 >&6); } 6>&1
   fi
-  case $fd_told in
-    *unmarked)
-      fd_tell "$fd_name acl"; fd_tell "$fd_name capabilities"; fd_tell "$fd_name folders" "${fd_told%unmarked}"
-      return;;
-    *read) ;;
-    *) fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@";;
+  case $fd_told in *unmarked | *read) fd_tell "$fd_name ground" "${fd_told%%"$fd_line_end"*}";; *)
+    fd_frame "$fd_name ground" fd_ground "$fd_folder"
+    fd_frame "$fd_name contents" fd_all_contents "$fd_folder" "$@"
+  esac
+  case $fd_told in *unmarked)
+    fd_told=${fd_told#*"$fd_line_end"}
+    fd_tell "$fd_name acl"; fd_tell "$fd_name capabilities"; fd_tell "$fd_name folders" "${fd_told%unmarked}"
+    return
   esac
   fd_attributes_below "$fd_name" "$fd_folder" "$@"
   fd_frame "$fd_name folders" fd_find_stamps "$fd_folder" "$@" -type d
@@ -59,7 +63,7 @@ fd_walk() {
   esac
   fd_learn_finder
   cd "$fd_folder" 2>/dev/null || :
-  fd_frame "$fd_name ground" fd_ground "$fd_folder"
+  [ "$fd_known" = nothing ] || fd_frame "$fd_name ground" fd_ground "$fd_folder"
   fd_frame "$fd_name stat" fd_listing "$fd_folder" "$@"
   [ "$fd_known" = nothing ] || return 0
   fd_read_all "$@" -o

@@ -65,6 +65,19 @@ def _keys(hop: Hop, agent: paramiko.Agent) -> list[paramiko.PKey]:
     return list(dict.fromkeys(keys))[:3]  # few, as ssh offers them again if they are refused
 
 
+class _Socket(socket.socket):
+    """Until a command runs, sshd holds a small packet back for our ACK of its last, which Linux delays by 40 ms."""
+
+    acks_at_once = hasattr(socket, "TCP_QUICKACK")
+
+    def send(self, *arguments: Any) -> int:
+        sent = super().send(*arguments)
+        if self.acks_at_once:  # each send ends that mode
+            with suppress(OSError):
+                self.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        return sent
+
+
 class FabricLink(paramiko.MissingHostKeyPolicy):
     """It is also its connection's host key policy and `auth_strategy`."""
 
@@ -73,7 +86,7 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
 
     def __init__(self, hop: Hop, gateway: "FabricLink | None") -> None:
         self.hop, self._gateway, self._spare, self._opens_ahead = hop, gateway, list[paramiko.Channel](), True
-        self._socket: socket.socket | None = None
+        self._socket: _Socket | None = None
         ours = {"transport_factory": self._transport, "auth_strategy": self}
         # Without these, Fabric executes ~/.fabric.py and applies its own reading of ssh_config.
         config, via = fabric.Config(lazy=True, ssh_config=paramiko.SSHConfig()), gateway and gateway.fabric
@@ -90,7 +103,8 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
                 self._keys = _keys(hop, agent)
                 if not self._gateway:
                     seconds = hop.timeout / len(socket.getaddrinfo(*to, type=socket.SOCK_STREAM))
-                    self._socket = self.fabric.connect_kwargs["sock"] = socket.create_connection(to, seconds)
+                    connected = _Socket(fileno=socket.create_connection(to, seconds).detach())
+                    self._socket = self.fabric.connect_kwargs["sock"] = connected
                     self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or replies wait
                 attempt.check()
                 self.fabric.open()
@@ -134,6 +148,8 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
     def start(self, command: str) -> "_Channel":
         channel = self._spare.pop() if self._spare else self._new_channel()
         channel.exec_command(to_bytes(command))
+        if self._socket:
+            self._socket.acks_at_once = False
         return _Channel(channel, self)
 
     def open_ahead(self) -> None:
