@@ -1,5 +1,6 @@
 """The base of every schema that validates a user's YAML."""
 
+import os
 import re
 from typing import Annotated, Any, TypeVar
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 from fleetdeploy.frozen import frozen
 
 T = TypeVar("T")
+_NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
 
 
 @frozen
@@ -33,6 +35,16 @@ class Options(BaseModel):
             for key, value in data.items()
             if value is not None or key not in known
         }
+
+
+def build_without_plugins(model: type[Options]) -> None:
+    """A search for pydantic's plugins reads every installed package. No child may inherit the setting."""
+    if not (model.__pydantic_complete__ or _NO_PLUGINS in os.environ):
+        os.environ[_NO_PLUGINS] = "__all__"
+        try:
+            model.model_rebuild()
+        finally:
+            del os.environ[_NO_PLUGINS]
 
 
 def as_list(value: Any) -> list[Any]:

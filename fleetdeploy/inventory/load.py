@@ -12,7 +12,7 @@ from typing import Any
 
 from fleetdeploy.errors import FormatError, InputError, Problem, did_you_mean
 from fleetdeploy.formats.ansible_files import looks_like_inventory
-from fleetdeploy.formats.options import as_list, mapping
+from fleetdeploy.formats.options import as_list, build_without_plugins, mapping
 from fleetdeploy.formats.yaml import MAX_BYTES, Document, Route, Unquoted, read_yaml
 from fleetdeploy.inventory.ansible import Imported, Lister, import_hosts, list_inventory
 from fleetdeploy.inventory.entries import items, read_checks, read_steps, strings
@@ -49,6 +49,7 @@ def load_inventory(
         mistakes.add_at(shown, mistake.line or 1, mistake.what)
     templates = data.get("templates") if isinstance(data.get("templates"), str) else "templates"
     renderer = Renderer(path.parent / os.path.expanduser(templates))
+    build_without_plugins(InventoryOptions)
     with mistakes.catching(()):
         options = InventoryOptions.model_validate(data)
     source, imported = data.get("ansible_inventory"), None

@@ -66,7 +66,7 @@ def _keys(hop: Hop, agent: paramiko.Agent) -> list[paramiko.PKey]:
 
 
 class _Socket(socket.socket):
-    """Until a command runs, sshd holds a small packet back for our ACK of its last, which Linux delays by 40 ms."""
+    """Until a command runs, sshd holds small packets back for our ACK, which Linux delays by 40 ms."""
 
     acks_at_once = hasattr(socket, "TCP_QUICKACK")
 
