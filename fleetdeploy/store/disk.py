@@ -24,7 +24,7 @@ def explained(doing: str, path: Path) -> Iterator[None]:
         raise StoreError(Problem(f"cannot {doing}: {error.strerror}", str(path), hint)) from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, syncs_folder: bool = True) -> None:
     with explained("write", path):
         path.parent.mkdir(mode=0o700, exist_ok=True)
         descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".writing-")
@@ -38,8 +38,9 @@ def write_atomically(path: Path, data: bytes) -> None:
             with contextlib.suppress(OSError):
                 os.unlink(temporary)
             raise
-        with _opened(path.parent, os.O_RDONLY) as folder:
-            os.fsync(folder)
+        if syncs_folder:
+            with _opened(path.parent, os.O_RDONLY) as folder:
+                os.fsync(folder)
 
 
 def append_line(path: Path, line: bytes) -> None:

@@ -27,12 +27,14 @@ class Objects:
     def put(self, content: object) -> str:
         return self._put(stored.compact(content).encode())
 
-    def _put(self, data: bytes) -> str:
+    def _put(self, data: bytes, *, is_a_part: bool = False) -> str:
+        """The folder is synced once, for the object that names the parts."""
         address = hashlib.sha256(data).hexdigest()
         self._users.join()
         # Reading it back means that a damaged copy is mended, and not built upon.
         if self._bytes(address) != data:
-            write_atomically(self.path(address), gzip.compress(data, compresslevel=1, mtime=0))
+            packed = gzip.compress(data, compresslevel=1, mtime=0)
+            write_atomically(self.path(address), packed, syncs_folder=not is_a_part)
         return address
 
     def get(self, address: str) -> dict[str, Any]:
@@ -54,7 +56,9 @@ class Objects:
 
     def put_agent(self, state: AgentState) -> dict[str, Any]:
         """Stores the agent's sections, and returns its entry for a manifest."""
-        content = codec.encode_agent(state, lambda section: self._put(stored.compact_plain(section)))
+        content = codec.encode_agent(
+            state, lambda part: self._put(stored.compact_plain(part), is_a_part=True)
+        )
         # Without its clock, an unchanged agent is the same object each time.
         clock = content.pop("clock")
         return {"object": self.put(content)} | ({"clock": clock} if clock else {})

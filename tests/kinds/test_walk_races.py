@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from fleetdeploy.kinds.file import stamping
+from fleetdeploy.kinds.file import stamping, walk
 from fleetdeploy.kinds.file.files import Files
 from fleetdeploy.kinds.scan import Scan, Stamps
 from fleetdeploy.masking import Redactor
@@ -62,21 +62,41 @@ def test_odd_names_and_hard_links_are_known_by_their_stamps(home):
     assert json.loads(first.now[name]) == json.loads(later.now[name])
 
 
+@pytest.mark.parametrize("perl", [None, "exit 1", "cat >/dev/null", "echo =QUJD; kill -9 $$"])
 @pytest.mark.parametrize("openssl", [None, "exit 1", "printf 00; kill -9 $$", "head -c 32 /dev/zero"])
-def test_each_file_gets_its_own_digest_whatever_openssl_does(tmp_path, monkeypatch, openssl):
+def test_each_file_gets_its_own_digest_whatever_the_tools_do(tmp_path, monkeypatch, openssl, perl):
     (tmp_path / "w").mkdir()
     names = ("plain", "a\nb", "a\\nb", "a\\n\nb", "a\n\nb", "*star", "=QUJD", "a\n=QUJD", "-n")
     for name in names:
         (tmp_path / "w" / name).write_text(name)
-    if openssl:
-        (tmp_path / "openssl").write_text(f"#!/bin/sh\n{openssl}\n")
-        (tmp_path / "openssl").chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for tool, code in {"openssl": openssl, "perl": perl}.items():
+        if code:
+            (tmp_path / tool).write_text(f"#!/bin/sh\n{code}\n")
+            (tmp_path / tool).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
 
     files = listed(Home(tmp_path), Stamps())
 
     expected = [Redactor(b"key").digest(hashlib.sha256(name.encode()).hexdigest()) for name in names]
     assert [files[f"w/{name}"][0]["digest"] for name in names] == expected
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 1500])
+@pytest.mark.parametrize("setting", ["PERL_UNICODE=", "PERL_UNICODE=SDA", "PERLIO=:crlf"])
+def test_perl_reads_what_the_other_tools_do_and_spares_every_later_reading(home, monkeypatch, count, setting):
+    (home.folder / "w/sub").mkdir(parents=True)
+    for number in range(count):
+        (home.folder / f"w/sub/{'é' * 40}\r{number}").write_text(str(number))
+    home.sh("mkfifo w/pipe; ln -s sub w/link; echo >'w/a\nb'")
+    monkeypatch.setenv(*setting.split("="))
+    home, with_perl, without = Home(home.folder), Stamps(), Stamps()
+    files = listed(home, with_perl)
+    monkeypatch.setattr(walk, "FUNCTIONS", walk.FUNCTIONS.replace("fd_has perl", "false"))
+
+    assert files == listed(home, without)
+    (name,) = home.other_stamps
+    assert json.loads(with_perl.now[name]) == json.loads(without.now[name])
+    assert len(json.loads(with_perl.now[name])[0]) > count
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to give files away")

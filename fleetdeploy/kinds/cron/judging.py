@@ -113,7 +113,8 @@ def idle_notes(changes: Sequence[Change], case: Case) -> Iterator[str]:
     """Of what can't run and is no finding, as it couldn't before either or is new."""
     told = {change.identity for change in changes if change.is_loss}
     is_down = daemon.state_of(case.after) in (daemon.STOPPED, daemon.NOT_STARTED)
-    if is_down and daemon.count_jobs(case.after) and not any(map(daemon.has_died, changes)):
+    is_about_jobs = any(each.kind == "cron" for each in changes)
+    if is_down and is_about_jobs and daemon.count_jobs(case.after) and not any(map(daemon.has_died, changes)):
         yield "no cron daemon is running, so no crontab's job runs"
     idle = [
         job[needs.OBSTACLE]

@@ -359,7 +359,8 @@ class FileKind(Kind):
         return each.holder.owns(each.key, bool(each.records) and each.records[0].get("type") == "directory")
 
     def pack(self, records: Records) -> Mapping[str, Any]:
-        return dict(sorted(FileRecords.of(records).rows.items()))
+        rows = FileRecords.of(records).rows
+        return {key: rows[key] for key in sorted(rows)}
 
     def unpack(self, stored: Any) -> Records:
         if not isinstance(stored, dict):

@@ -150,7 +150,8 @@ class RunListing:
         page, runs, rows = Page(colour=colour), self._shown, []
         for each in runs:
             who = page.who(each.agents, spell_out=False)
-            rows.append([each.run, each.outcome, _title(each), who, each.by])
+            outcome = "found" if (each.command, each.outcome) == ("drift", "failed") else each.outcome
+            rows.append([each.run, outcome, _title(each), who, each.by])
         page.table(rows, [_COLOURS.get(each.outcome, "yellow") for each in runs], indent="")
         if left_out := len(self.runs) - len(runs):
             page.line(left_out_line(left_out), "dim")
