@@ -102,7 +102,7 @@ class FabricLink(paramiko.MissingHostKeyPolicy):
             with closing(paramiko.Agent()) as agent:
                 self._keys = _keys(hop, agent)
                 if not self._gateway:
-                    seconds = hop.timeout / len(socket.getaddrinfo(*to, type=socket.SOCK_STREAM))
+                    seconds = hop.timeout / len(socket.getaddrinfo(to[0], hop.port, type=socket.SOCK_STREAM))
                     connected = _Socket(fileno=socket.create_connection(to, seconds).detach())
                     self._socket = self.fabric.connect_kwargs["sock"] = connected
                     self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or replies wait
