@@ -10,7 +10,7 @@ _PRINTS = re.compile(
     r"""(?:log|info|warn(?:ing)?|err(?:or)?)|die|fail|fatal)[ (]"""
 )
 _DOES_MORE = re.compile(r"[|;](?!\s*\Z)|&&|(?<![-=])>(?!&2)|\$\(|\\\Z|file=(?!sys\.)")
-_QUOTED = re.compile(r"""(["'`])(?:\\.|(?!\1).)*+\1""")
+_QUOTED = re.compile(r"""(["'`])(?>\\.|(?!\1).)*+\1""")
 _SENTENCE = re.compile(r"[^\w$]*[A-Z][a-z]+:? ")
 _PATTERN = re.compile(
     r"""(?:\bs[|#]|"(?:find|search)": "|\bgrep (?:-\w+ )*["']|\bre\.\w+\(r?["'][^"'\n]*"""

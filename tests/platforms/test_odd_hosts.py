@@ -126,7 +126,7 @@ def test_native_windows_is_refused(echo):
 
 def test_the_sh_of_git_for_windows_is_refused_too(project, host):
     host.write("/usr/local/bin/uname", "#!/bin/sh\necho MINGW64_NT-10.0-22631\n", user="root")
-    host.run("chmod +x /usr/local/bin/uname", user="root")
+    host.run("chmod +x /usr/local/bin/uname; mount -n -t tmpfs tmpfs /proc/sys", user="root")
     project.inventory()
 
     assert "WSL" in project.run("snapshot", status=3).stdout
