@@ -13,10 +13,11 @@ rules:
           # A Dockerfile's paths are all inside the image.
           \A (?:[ \t]*+(?:(?:\#|ARG\ |\{[\#%])[^\n]*+)?\n)*+ FROM\  (*COMMIT)(*FAIL)
 
-          # Passed over: web addresses, web routes, and volumes that end in a mode.
+          # Passed over: web addresses, web routes, a bundler's aliases, and volumes that end in a mode.
           | (?: \b(?:https?|wss?)://[^\s"'`<>|;,()\\&]++
             | \b(?:app|api|bp|router|server)\.(?:get|post|put|patch|delete|route|use|all)\(\s*+["'`]/[\w/.-]*+
             | (?:\b(?:href|action)=|\b(?:fetch|redirect|navigate)\()["'`]/[\w/.-]*+
+            | (?:\b(?:import|require)\(|\bfrom\ |(?:\bimport|@use)\ )["']~[\w/.-]*+
             | \b(?:GET|POST|PUT|PATCH|DELETE)\ /[\w/.-]*+
             | (?<=[\w}/.]):/(?:home|root)/[\w/.-]*+(?=:r[ow]\b)
           ) (*SKIP)(*FAIL)

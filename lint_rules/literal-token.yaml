@@ -44,7 +44,7 @@ rules:
 
       (?(DEFINE)
         (?<becomes> (?: \\?["']?\]?[ \t]*+(?::\ str\ )?(?::-|:?=>?|:)[ \t]*+ | ["'],\ *+(?=["']) | \ *+\|\ *+(?:default|d)\(
-                      | \ (?:\|\||\?\?)\ (?=["']) | </key>\s*+<string> | (?<=-token|-password|-key|-secret)\ ) (?:\\?["'])?+ )
+                      | \ (?:\|\||\?\?)\ (?=["']) | </key>\s*+<string> | (?<=-token|-password|-key|-secret)(?<!-ask-password|-no-password)\ ) (?:\\?["'])?+ )
         (?<placeholder> [\w+/.:-]{0,80}?
           (?: (?i:xxxxx|example|your|placeholder|change[_-]?(?:me|this|it)|replace|redacted|dummy|sample|[_-]here\b)
             | \.\.\. | [_-]0{16,200}+\b | -[\da-f]{12}:\w++:\w ) )

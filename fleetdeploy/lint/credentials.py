@@ -29,9 +29,9 @@ _WORDS_OF_A_STAND_IN = re.compile(
     r"|\A(?:[a-z_]+123\W?|(?:admin|root|guest)\W?\d.{,5})\Z"
 )
 _TYPED = re.compile(
-    r"(?i)123456|abcdefg|abc123|1a2b3c|a1b2c3|(.)\1{7}|[_-](?:test|fake)|1qaz|1q2w|qwer|asdf|zxcv|secretkey"
+    r"(?i)12345|abcdefg|abc123|1a2b3c|a1b2c3|(.)\1{7}|[_-](?:test|fake)|1qaz|1q2w|qwer|asdf|zxcv|secretkey"
 )
-_BLANKED = re.compile(r"(.)\1{15}")
+_BLANKED = re.compile(r"(.)\1{15}|abc123|abcdefg")
 _WORDS_AND_NUMBERS = re.compile(
     r"(?>(?=[A-Za-z]{0,3}[aeiouyAEIOUY])(?:[A-Za-z][a-z]{2,}+|[A-Z]{3,}+)|[\d\W_])++"
 )
@@ -40,8 +40,11 @@ _ON_A_COMMENTS_LINE = re.compile(r"(?:\A|\n)[ \t]*(?:#|;|//) [^\n]*\Z")
 # A folder called `test` may be a real environment's.
 _SAMPLE_KEY = re.compile(
     r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|fake|examples?|fixtures?|test[_-]?data)(?![a-z])"
-    r"|/(?:site|dist)-packages/|/tests?\.py$|[._](?:test|spec)\.(?:[cm]?[jt]sx?|go|rb)$"
+    r"|/tests?\.py$|[._](?:test|spec)\.(?:[cm]?[jt]sx?|go|rb)$"
     r"|/(?:tests|src/test|molecule|\.vagrant)/|/(?:vagrant(?:\.key[^/]*)?|[^/]*insecure[_-](?:private[_-])?key)$"
+)
+_OF_ANOTHER_PROJECT = re.compile(
+    r"/(?:(?:site|dist)-packages|third[_-]party|elpa|plugged|pack/[^/]+/(?:start|opt))/"
 )
 # What a browser is handed, a hash, a document's id, and a part of a link.
 _NO_CREDENTIAL = re.compile(
@@ -59,6 +62,8 @@ _SIGNS = re.compile(r"(?i)(?:signing|gpg)[_-]?key\W+\Z")
 def is_real(hit: Hit, is_in_use: bool) -> bool:
     path = path_in_repository(hit.text.source.path).lower()
     secret, place = hit.literal, hit.text.place
+    if _OF_ANOTHER_PROJECT.search(path):
+        return False
     if hit.rule == "private-key":
         return not _SAMPLE_KEY.search(path)
     if hit.rule == "literal-token" and is_in_a_browsers_profile(hit.text.source):
@@ -81,7 +86,7 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
 
 def _is_an_apps_key(hit: Hit) -> bool:
     is_named_so = re.search(r"(?:apiKey|current_key|API_KEY</key>\s*<string)\W+\Z", hit.before)
-    says_so = re.search(r"FIREBASE_API_KEY\W+\Z", hit.before)
+    says_so = re.search(r"(?:FIREBASE_API_KEY\W+|/maps/api/js\?\S*key=)\Z", hit.before)
     return bool(says_so or (is_named_so and _FIREBASE.search(hit.text.text)))
 
 

@@ -44,6 +44,7 @@ _SETTINGS = re.compile(
     r"|(?:conf|settings|cron|job|agent|mcp|launch|claw|models|auth|secret|credential|token)[^/]{0,20}\.jsonc?$"
 )
 _COMPOSE = re.compile(r"(?m)^services:")
+_OF_A_LOGIN = re.compile(r"shrc|shenv|profile|aliases|exports|\.fish$|\.service$|cron")
 _A_JOB = re.compile(r"\.service$|cron")
 _STARTS_A_CONTAINER = re.compile(r"\b(?:docker|podman) (?:run|create)\b")
 _HAS_A_COMMENT = re.compile(r"(?m)^[ \t]*(?:#|;|//)")
@@ -52,7 +53,8 @@ _SET_ASIDE = re.compile(
     r"(?:20\d\d-?[01]\d-?[0-3]\d|[/._-](?:archived?|old|legacy|trash|bck|bak)(?![a-z]))[^/]*/"
     r"|/old[._-][^/]*$|[._-](?:old|template)\.\w+$|20\d\d-?[01]\d-?[0-3]\d[^/]*\.json$|/\.fehbg$"
     r"|[ (_-]copy(?: \d+)?\)?\.\w+$|(?<!/roles)/backups?/.*\.(?:lua|vim|css|rasi)$"
-    r"|(?<!/roles)/cache/.*/|/(?:sample|dummy)[^/]*$|/mpv/scripts/"
+    r"|(?<!/roles)/cache/.*/|/(?:sample|dummy|example)[^/]*$|/mpv/scripts/"
+    r"|/_?attic/|\A/docs?/.*\.(?:ya?ml|toml|ini|co?nf)$|/colors(?:-\w+)?\.(?:sh|css|vim|hs)$"
     r"|/\.(?:antigen|zgen|zinit|next|nuxt|vscode[\w-]*/extensions)/"
 )
 
@@ -81,6 +83,7 @@ _RUN_OR_LOADED = re.compile(
     r"(?i)(?<![a-z/])(?:exec|run\b|command|cmd|args|cwd|script|bind|click|source|include|import|(?:pre)?load"
     r"|workspace|prompt|message)[^\n]*\Z"
 )
+_ENTERED = re.compile(r"""\b(?:cd|pushd|source) +["']?\Z""")
 _PROGRAM_OR_KEY = re.compile(r"/bin/|/\.ssh/|\.(?:sh|py)$")
 _ON_ANOTHER_MACHINE = re.compile(
     r"""(?:@[\w.${}-]+|\$\{?\w*(?:HOST|SERVER|REMOTE)\}?|\b(?:scp|rsync|sshfs) [^\n]*[\w}])["']?:["']?\Z"""
@@ -122,6 +125,8 @@ class Evidence:
         if not self._is_in_use or self._mentions.holds(hit) or _IF_THERE_IS_NO_HOME.search(hit.before):
             return False
         account = hit.literal.lower() if hit.kind == "user" else account_in(hit.literal)
+        if account == "root" and "/home/*" in hit.before.rpartition("\n")[2] + hit.after.partition("\n")[0]:
+            return False  # every account's, one after another
         if _NO_HOME.match(hit.literal) or (hit.literal == "/root" and self._path.endswith(".service")):
             return False
         if account and (self._is_a_services(hit, account) or self._is_a_strangers(hit, account)):
@@ -154,10 +159,9 @@ class Evidence:
             return self._is_the_agents_home(hit)
         if self._is_compose:
             return self._is_on_the_host(hit)
-        if self._may_be_a_services(account) and not self._shows_a_person(hit, account):
+        if not self._shows_a_person(hit, account) and self._may_be_nobodys(hit, account):
             return False
-        is_used = _RUN_OR_LOADED.search(hit.before) or is_a_program
-        return self._is_run or self._is_typed or bool(is_used or _AGENTS_FOLDER.search(hit.literal))
+        return self._is_run or self._is_typed or bool(is_a_program or _RUN_OR_LOADED.search(hit.before))
 
     def _is_a_services(self, hit: Hit, account: str) -> bool:
         """The repository brings the account along, so it is the same on every machine."""
@@ -176,7 +180,8 @@ class Evidence:
         source = self._source
         if self._is_instructions and is_in_a_workspace(source) and is_outnumbered(source, account):
             return True
-        is_doubted = is_borrowed(source) or (self._is_a_skill and _IN_ANY_MANUAL.fullmatch(account))
+        is_in_a_skill = self._is_a_skill or "/skills/" in self._path
+        is_doubted = is_borrowed(source) or (is_in_a_skill and _IN_ANY_MANUAL.fullmatch(account))
         return bool(is_doubted) and not is_the_owners(source, account)
 
     def _is_on_the_host(self, hit: Hit) -> bool:
@@ -193,7 +198,7 @@ class Evidence:
         is_known = (has_a_home and self._is_run) or name.lower() in logins_of_ansible(self._source)
         is_a_person = is_known and not (_STOCK_ACCOUNT.fullmatch(name) or self._is_about_a_container)
         is_here = not hit.after.startswith("@") and not _ON_ANOTHER_MACHINE.search(hit.before)
-        return is_a_person and is_here and bool(_RUNS_AS.search(hit.before))
+        return is_a_person and is_here and not self._is_instructions and bool(_RUNS_AS.search(hit.before))
 
     def _is_the_agents_home(self, hit: Hit) -> bool:
         """`/root` or `/home/ubuntu` is the same on a site's servers, but agents live under any account."""
@@ -203,7 +208,15 @@ class Evidence:
             return False
         if _AGENTS_FOLDER.search(hit.literal):
             return self._is_run or bool(_RUN_OR_LOADED.search(hit.before))
-        return self._is_instructions and is_in_a_workspace(self._source)
+        return self._is_instructions and not self._is_a_skill and is_in_a_workspace(self._source)
+
+    def _may_be_nobodys(self, hit: Hit, account: str) -> bool:
+        """One file's `/home/storage/a` is as often a plain folder, a container's or an example."""
+        is_lived_in = (
+            "/." in hit.literal or _PROGRAM_OR_KEY.search(hit.literal) or _ENTERED.search(hit.before)
+        )
+        is_known = is_lived_in or _OF_A_LOGIN.search(self._path) or is_the_owners(self._source, account)
+        return not is_known or self._may_be_a_services(account)
 
     def _may_be_a_services(self, name: str) -> bool:
         """Servers and containers are full of their services' homes."""
@@ -233,7 +246,8 @@ class Evidence:
 
     @cached_property
     def _is_typed(self) -> bool:
-        """A program that saves its settings keeps no comments."""
+        """A program that saves its settings keeps no comments, but one that makes YAML often writes some."""
         text = self._text.text
-        has_comments = _HAS_A_COMMENT.search(text) and not _SAYS_IT_IS_SAVED.match(text)
+        may_be_made = _SAYS_IT_IS_SAVED.match(text) or self._path.endswith((".yml", ".yaml"))
+        has_comments = _HAS_A_COMMENT.search(text) and not may_be_made
         return bool(has_comments or _ONLY_PEOPLE_WRITE.search(self._path) or is_a_play(self._source))

@@ -44,6 +44,7 @@ _INTRODUCES_AN_EXAMPLE = re.compile(
 _COMMENTED = re.compile(
     r'(?:\A|\n)[ \t]*(?:#(?!!)|//|;|--\s|--\w+\.\w[\w.]* ?= |"\s|!\s|/?\*\s)[^\n]*\Z|\s(?:--|//)\s[^\n]*\Z'
 )
+_VIM_COMMENT = re.compile(r'(?:\A|\n)[ \t]*"[^"\n]*\Z|' + _COMMENTED.pattern)
 _INI_COMMENT = re.compile(r"\n[ \t]*;\s[^\n]*\Z|\n;[^\n]*\Z")
 _REMARK = re.compile(r"""\n(?:[^\n"'#]*\s)?# [^\n]*\Z""")
 # What a program notes for itself among its settings.
@@ -183,6 +184,8 @@ class _File:
     @cached_property
     def _comment(self) -> re.Pattern[str]:
         """What leads up to a literal on a line that looks like a comment, where lint can't be sure."""
+        if self._path.endswith(("vimrc", ".vim")):
+            return _VIM_COMMENT
         return _INI_COMMENT if has_known_comments(self._path, self._text.text) else _COMMENTED
 
     @cached_property

@@ -16,7 +16,7 @@ _ANSIBLE_SIGNS = (
 _ANSIBLE_TASKS = re.compile(r"(?m)^(?:- | +)hosts: \S|^[ -]+ansible\.builtin\.\w+:|^ +become(?:_user)?: ")
 _PLAY = re.compile(r"(?m)^- (?:(?:name: .*\n  )?hosts|import_playbook): \S")
 _DOTFILE = re.compile(
-    r"(?:\.|dot_)?(?:bashrc|zshrc|vimrc|tmux\.conf|gitconfig|nvim|hypr|i3|sway|fish|emacs\.d|flake\.nix"
+    r"(?:\.|dot_)?(?:(?:bash|zsh)rc\w*|vimrc|tmux\.conf|gitconfig|nvim|hypr|i3|sway|fish|emacs\.d|flake\.nix"
     r"|bash_(?:aliases|profile)|zprofile|zshenv|xinitrc|Xresources|bspwm|sxhkd|polybar|waybar|alacritty)"
 )
 _OF_A_DESKTOP = re.compile(r"\.config|dot_config|[Bb]rewfiles?")
@@ -29,7 +29,10 @@ _LOGIN = re.compile(r"""\bansible_(?:ssh_)?user(?:=|: +)["']?([\w.-]+)""")
 _NAMED = re.compile(r"""(?m)(?:^[ -]+|\{ ?)(?:name|pkg|package): *["']?([\w.-]+)["']?(?:,| *$)""")
 _LOADS_VARIABLES = re.compile(r"(?:vars_files|include_vars):.*(?:\n +(?:file: .*|- [^:\n]*$))*", re.MULTILINE)
 _SIGNS_OF_STACKS = ("*compose*.y*ml", "*/*compose*.y*ml", "*/*/*/*compose.y*ml", "kubernetes", "k8s")
-_MANIFESTS = ("package.json", "Gemfile", "composer.json", "Cargo.toml", "go.mod", "pom.xml")
+_MANIFESTS = (
+    *("package.json", "Gemfile", "composer.json", "Cargo.toml", "go.mod", "pom.xml"),
+    *("pyproject.toml", "setup.py", "requirements.txt"),
+)
 _YAML = re.compile(r"\.ya?ml(?:\.j2|\.jinja2?|\.te?mpl|\.tpl|\.template)?$")
 _OUR_TEMPLATE = re.compile(r"\{\{-? *agent\.")
 # A proxy's routes, a certificate, a server's accounts or disks.

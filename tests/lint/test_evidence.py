@@ -85,7 +85,7 @@ REPOSITORIES = {
 {"font": "/home/maria/a", <- warning
 "command": "/home/maria/a", <- error
 "a": "/home/maria/bin/a", <- error
-"b": "/home/maria/.openclaw/a", <- error
+"b": "/home/maria/.openclaw/a", <- warning
 "workspace": "/root/.openclaw/a"} <- error
 """,
         "skills/b/SKILL.md": """\
@@ -309,6 +309,26 @@ echo "
         "web.yaml": f"FIREBASE_API_KEY: AIza{RANDOM} <- warning\n",
         ".zhistory": "cd /home/maria/a\n",
         "init.yaml": "#cloud-config\nusers:\n  - name: ines\nruncmd:\n  - ls /home/ines/a\n",
+    },
+    "homes that one file alone names": {
+        "compose.yaml": STACK + "      A: b\n",
+        "a.sh": "A=/home/storage/a <- warning\nB=/home/omar/.config <- error\nC=/Users/li/a <- error\n"
+        "sh /home/noor/a.sh <- error\ncd /home/ada <- error\nD=/home/ines/a <- error\n",
+        "b.sh": "A=/home/ines/b <- error\n",
+        "a.service": "WorkingDirectory=/home/sam/a <- error\n",
+    },
+    "examples, and what a program made": {
+        "SOUL.md": "",
+        "pyproject.toml": "",
+        "skills/a/SKILL.md": "```sh\nls /home/ubuntu/a <- warning\n```\n",
+        "skills/a/run.sh": "cd /Users/alice/a <- warning\n",
+        "audit.sh": "ls /home/*/.claude /root/.claude <- warning\n",
+        "example-job.yaml": "command: /Users/maria/a <- warning\n",
+        "index.yaml": "# Files\npath: /Users/maria/.openclaw/a <- warning\nrun: /Users/maria/a <- error\n",
+        "wal/colors.sh": "wallpaper=/Users/maria/a.png <- warning\n",
+        "vimrc": '"let a = /Users/maria/a\nlet a = "/Users/maria/a" <- error\n',
+        "third_party/a/a.toml": f"ghp_{RANDOM} <- warning\n",
+        "map.js": f'a = "//maps.example/maps/api/js?key=AIza{RANDOM}" <- warning\n',
     },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
     "plays in folders": {
