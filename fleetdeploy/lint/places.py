@@ -67,7 +67,7 @@ _RECORDS = Place(
     r"|/(?:config\.status|\.viminfo|\.netrwhist|\.zcompdump[^/]*|fish_variables|lv-settings\.lua|\.(?:git|docker)ignore)$"
     r"|/\.?(?:logs?|state|memory|reports?|outputs?|results?|cache|sessions|runs|artifacts"
     rf"|backups?|archived?)/(?:.*/)?{_DATA}"
-    r"|[/._-](?:state|report|results?|log|cache|history|snapshot|dump)(?:[._-][\dt_-]+)?\.(?:json|txt)$",
+    r"|[/._-](?:state|report|results?|log|cache|history|snapshot|dump)(?:[._-][\dt_-]+)?\.(?:json|txt|el)$",
 )
 _PLACES = (
     PROSE,

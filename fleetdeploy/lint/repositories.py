@@ -21,7 +21,7 @@ _DOTFILE = re.compile(
 )
 _OF_A_DESKTOP = re.compile(r"\.config|dot_config|[Bb]rewfiles?")
 _OF_AN_AGENT = re.compile(
-    r"(?:SOUL|HEARTBEAT|MEMORY|TOOLS|IDENTITY)\.md|openclaw\.json|\.?(?:openclaw|hermes)|memories"
+    r"(?:SOUL|HEARTBEAT|MEMORY|TOOLS|IDENTITY|SKILL)\.md|openclaw\.json|\.?(?:openclaw|hermes)|memories"
 )
 _STACK = re.compile(r"(?ms)^services:.*?^ +image:")
 _SERVICES = re.compile(_STACK.pattern + "|^apiVersion: |^  - hosts: ")
@@ -94,7 +94,7 @@ def text_of(file: Path, most_bytes: int = -1) -> str:
 
 def is_in_a_workspace(source: LintSource) -> bool:
     top = top_of(source.path)
-    return _holds(top, _OF_AN_AGENT) or (top / "skills").is_dir()
+    return _holds(top, _OF_AN_AGENT) or (top / "skills").is_dir() or (top / "memory").is_dir()
 
 
 def sets_up_servers(source: LintSource) -> bool:
