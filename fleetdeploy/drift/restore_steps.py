@@ -387,7 +387,8 @@ class RestoreSteps:
             )
         if change.origins:
             return f"it is read from {change.origins[0]}; add that to `watch.files` for next time"
-        return f"`restore` has no way to do that for this {kind_named(change.kind).noun}"
+        noun = kind_named(change.kind).noun
+        return f"`restore` has no way to do that for this {noun}; mend it by hand, or `accept` it"
 
     def _services(self, *, going: bool) -> Iterator[tuple[str, Action]]:
         """Those that are `going` stop while they still have their files."""

@@ -108,7 +108,7 @@ class Watcher:
                 folder = self.session.folders[agent.name]
                 if baseline and (due := runs.unaccounted(baseline, folder.ledger)):
                     now = _whole(agent.snapshot())
-                    self._mark_outdated(now)
+                    self._mark_outdated(agent, baseline.state, now)
                     baseline, _, notes = self._up_to_date(agent, now)
                     # No `drift` will tell of what others' runs have changed, as it is in the baseline now.
                     others = [run.id for run in due if not self.session.is_own(run.owner)]
@@ -125,7 +125,7 @@ class Watcher:
         if result := next((each for each in results if each.name == agent.name), None):
             result.notes += notes
 
-    def _mark_outdated(self, now: AgentState) -> None:
+    def _mark_outdated(self, agent: Agent, baseline: AgentState, now: AgentState) -> None:
         """Or `accept` would take in the very edit that a `restore` has undone."""
 
         def seen(state: AgentState, change: Change) -> object:
@@ -134,6 +134,10 @@ class Watcher:
         with self.baselines.editing():
             if (last := self.baselines.last_drift(now.name)) and last.state.key_id == now.key_id:
                 moved = {c.identity for c in last.findings.changes if seen(last.state, c) != seen(now, c)}
+                if (rest := {c.identity for c in last.findings.changes} - moved) and not now.unknown:
+                    # A job's own line stays as it is when its script is put back.
+                    found = judge(coverage.widened(baseline, now), now, agent.declared).changes
+                    moved |= rest - {c.identity for c in found}
                 if not moved <= last.outdated:
                     self.baselines.put_last_drift(replace(last, outdated=last.outdated | moved))
 

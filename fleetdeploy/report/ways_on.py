@@ -64,11 +64,12 @@ def _is_a_plain_job(change: Change) -> bool:
 
 
 def _pull(changes: Sequence[Change]) -> str | None:
-    """From one agent, as the repository has one version for all."""
+    """Each from one agent, as the repository has one version for all."""
     edits = [each for each in changes if each.after and not each.is_loss and each.status != "review"]
-    own = [each for each in edits if each.agent == edits[0].agent]
+    firsts = {(each.kind, each.key): each.agent for each in reversed(edits)}
+    own = [each for each in edits if each.agent == firsts[each.kind, each.key]]
     jobs = [each for each in own if not each.is_path]
-    stand_ins = {key for job in jobs for key in job.origins}
+    stand_ins = {key for job in edits if not job.is_path for key in job.origins}
     files = [f"{each.agent}:{each.key}" for each in own if each.is_path and each.key not in stand_ins]
     words = [each for each in files if each.isprintable()][:_MOST_KEYS]
     named = [f"{each.agent}:{each.key}" for each in jobs if each.key.isprintable()][:_MOST_KEYS]

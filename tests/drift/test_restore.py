@@ -174,6 +174,47 @@ def test_drift_offers_no_command_that_accepts_a_loss(project, home):
     assert project.report("drift", status=1).changes("key") == [("app/site.conf",)]
 
 
+def test_drift_offers_to_pull_each_file_from_one_agent_that_has_it(project, home):
+    project.local("b")
+    project.write("b/app/site.conf", "site.conf\n")
+    project.inventory(WATCH)
+    project.run("baseline")
+    for path in ("a/app/new", "b/app/new", "b/app/site.conf"):
+        project.write(path, "edited\n")
+
+    command = offered(project.run("drift", status=1), "keep it:")
+
+    assert command == ["pull", "a:app/new", "b:app/site.conf"]
+    project.run(*command, "--apply")
+
+
+def test_a_job_whose_script_was_restored_is_no_longer_open(project, home):
+    project.write("a/app/job.sh", "#!/bin/sh\n", 0o755)
+    project.write("a/crontab", f"0 7 * * * {home}/app/job.sh\n")
+    project.run("baseline")
+    (home / "app/job.sh").chmod(0o644)
+    project.write("a/app/new", "new\n")
+    assert ("cron",) in project.report("drift", status=1).changes("kind")
+
+    project.run("restore", "app/job.sh", "--apply")
+
+    assert project.report("accept", "app/new", "--reason", "r").json["notes"] == []
+    project.run("drift")
+
+
+def test_a_runtimes_job_goes_back_with_a_word_on_its_gateway_and_none_on_cron(project):
+    hermes = Hermes(project.local("a"))
+    project.inventory("watch: {runtimes: hermes, keep: true}")
+    project.run("baseline")
+    hermes.jobs = []
+    hermes.save()
+
+    notes = [each["note"] for each in project.report("restore", "digest", "--apply").json["notes"]]
+
+    assert "the gateway of hermes:default is not running, so none of its jobs runs" in notes
+    assert not any("cron daemon" in note for note in notes)
+
+
 def test_a_runtimes_config_goes_back_to_what_was_accepted(project):
     hermes = Hermes(project.local("a"))
     project.inventory("watch: {runtimes: hermes, keep: true}")

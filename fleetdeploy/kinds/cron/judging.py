@@ -113,9 +113,15 @@ def idle_notes(changes: Sequence[Change], case: Case) -> Iterator[str]:
     """Of what can't run and is no finding, as it couldn't before either or is new."""
     told = {change.identity for change in changes if change.is_loss}
     is_down = daemon.state_of(case.after) in (daemon.STOPPED, daemon.NOT_STARTED)
-    is_about_jobs = any(each.kind == "cron" for each in changes)
+    sources = {each.source for each in changes if each.kind == "cron"}
+    changed = [section for section in case.after.sections_of("cron") if section.source in sources]
+    is_about_jobs = any(map(daemon.runs, changed))
     if is_down and is_about_jobs and daemon.count_jobs(case.after) and not any(map(daemon.has_died, changes)):
         yield "no cron daemon is running, so no crontab's job runs"
+    for source in (section.source for section in changed if section.records):
+        gateways = case.after.lines_at("service", source, "gateway")
+        if any(each.get("active") in ("inactive", "failed") for each in gateways):
+            yield f"the gateway of {source} is not running, so none of its jobs runs"
     idle = [
         job[needs.OBSTACLE]
         for section in case.after.sections_of("cron")
