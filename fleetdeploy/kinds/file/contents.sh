@@ -42,7 +42,7 @@ sub by_openssl {
   $child or open STDERR, ">/dev/null" and exec qw(openssl dgst -sha256 -binary), @files or exit 1;
   binmode SUMS; $count = read SUMS, $sums, 32 * @files + 1;
   close SUMS and $count == 32 * @files or return;
-  $sums = pack "u", $sums; $sums =~ s/^.|\n//gm; $sums =~ tr|` -_|AA-Za-z0-9+/|;
+  $sums = substr pack("u", $sums), 1; $sums =~ s/\n.?//g; $sums =~ tr|` -_|AA-Za-z0-9+/|;
   $padding = -$count % 3; substr($sums, length($sums) - $padding) = "=" x $padding;
   print join "\n", "=$sums", @files, ""
 }
