@@ -29,7 +29,9 @@ rules:
         ) \K
         (?!(?&placeholder)|[/.]|[a-z_]++[./]|(?<=Token:\ ['\x22]|TOKEN\ =\ ['\x22])0x[\da-fA-F]{40}\b)
         (?= [\w+/=.-]{16} )
-        (?= [\w+/.-]{0,60}? (?: (?=[A-Za-z\d]{12})[A-Za-z]*+\d++[A-Za-z]++\d | [A-Za-z]{4}\d{8} | [\da-f]{8}-[\da-f]{4}-[\da-f]{4}- ) )
+        (?= [\w+/.-]{0,60}? (?: (?=[A-Za-z\d]{12})[A-Za-z]*+\d++[A-Za-z]++\d | [A-Za-z]{4}\d{8} | [\da-f]{8}-[\da-f]{4}-[\da-f]{4}- )
+          # With few digits, capitals stand where no word would have them.
+          | (?=[A-Za-z\d]{20}) (?=[A-Za-z]*+\d) (?:[A-Za-z\d]{0,60}?(?:[a-z][A-Z]{2}|[A-Z][a-z][A-Z])){2} )
         [\w+/=.~-]{1,4096}+ (?![(\[$]|\{)
 
       # Letters and digits where a password belongs.

@@ -43,7 +43,8 @@ _OTHERS = regex(
     | \.sdkmanrc | rust-toolchain(?:\.toml)? | MODULE\.bazel | WORKSPACE(?:\.bazel)?
     | deno\.jsonc? | bower\.json | elm\.json | jsonnetfile\.json | vcpkg\.json
     | conanfile\.(?:txt|py) | stack\.yaml | cpanfile | shard\.yml | build\.zig\.zon | Manifest\.toml
-    | \.?devcontainer\.json | devbox\.json | n(?:ix|pins)/sources\.json | \.env | [^/]*\.pkr\.hcl
+    | \.?devcontainer\.json | devbox\.json | n(?:ix|pins)/sources\.json | [^/]*\.pkr\.hcl
+    | [^/]*\.env | \.env\.(?!example|sample|template|dist)[^/]*
     )\Z"""
 )
 _DEPENDENCY_KEY = regex(
@@ -129,7 +130,8 @@ def _declared(path: str, tree: FileTree, is_locked: bool) -> object:
     name, text = posixpath.basename(path), lock_text(tree.read(path) or b"")
     if name in ("setup.py", "setup.cfg") and "require" not in text:
         return []
-    if counts := _LINES.get(name) or _LINES.get(posixpath.splitext(name)[1]):
+    ending = ".env" if name.startswith(".env.") else posixpath.splitext(name)[1]
+    if counts := _LINES.get(name) or _LINES.get(ending):
         return [line.strip() for line in text.split("\n") if re.search(counts, line[:500])]
     if name in _MANIFESTS and name.endswith((".json", ".toml", "Pipfile")):
         with suppress(ValueError, RecursionError):

@@ -144,9 +144,11 @@ class Evidence:
         if hit.kind == "user":
             return self._is_a_person_to_run_as(hit)
         # Each machine has a `.env` of its own.
-        if _ON_ANOTHER_MACHINE.search(hit.before) or self._path.endswith("/.env"):
-            return False
-        if self._is_a_products_module:
+        if (
+            _ON_ANOTHER_MACHINE.search(hit.before)
+            or self._path.endswith("/.env")
+            or self._is_a_products_module
+        ):
             return False
         is_a_program = _PROGRAM_OR_KEY.search(hit.literal)
         if self._is_instructions and not is_a_program and self._mentions.is_only_described(hit):
@@ -155,6 +157,8 @@ class Evidence:
             return self._is_on_the_host(hit) if self._is_compose else self._is_run or self._is_typed
         if hit.rule == "machine-path":
             return False
+        if not account and "/.ssh/" in hit.literal:  # so it is a home, like `/config` in an add-on
+            return self._is_run and not self._is_about_a_container
         if not account or _STOCK_ACCOUNT.fullmatch(account):
             return self._is_the_agents_home(hit)
         if self._is_compose:

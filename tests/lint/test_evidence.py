@@ -314,7 +314,8 @@ echo "
         "compose.yaml": STACK + "      A: b\n",
         "a.sh": "A=/home/storage/a <- warning\nB=/home/omar/.config <- error\nC=/Users/li/a <- error\n"
         "sh /home/noor/a.sh <- error\ncd /home/ada <- error\nD=/home/ines/a <- error\n",
-        "b.sh": "A=/home/ines/b <- error\n",
+        "b.sh": "A=/home/ines/b <- error\nssh -i /config/.ssh/id_rsa hub <- error\n"
+        "ssh -i /opt/keys/id_rsa hub <- warning\n",
         "a.service": "WorkingDirectory=/home/sam/a <- error\n",
     },
     "examples, and what a program made": {

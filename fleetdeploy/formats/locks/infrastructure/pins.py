@@ -12,6 +12,7 @@ from fleetdeploy.regex import regex
 Use = tuple[str, Package]  # who in the file uses it: a service, a stage, a job
 
 VARIABLE = r"\w+_(?:version|tag)"  # the name of one of Ansible's that is a pin
+VERSION = r"(?:[A-Za-z]+[_-])?v?\d[\w.+-]*|(?:latest|stable|main|master)\b"  # and its value
 _VARIABLE = r"\$\{[\w.]+\}|\$\w+"
 # Names are shown unmasked, so none may hold a login.
 _NAME = regex(rf"(?:[\w./+-]|:\d+/|{_VARIABLE}){{1,255}}+", re.ASCII)

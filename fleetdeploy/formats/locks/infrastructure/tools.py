@@ -48,7 +48,7 @@ def read_inventory(text: str) -> list[Package]:
         if title := re.fullmatch(r"\[([\w.-]+)(?::\w+)?\]", line):
             group = title[1]
         elif not line.startswith(";"):
-            for found in re.finditer(rf"""(?<!\S)({pins.VARIABLE}) ?= ?["']?(v?\d[\w.+-]*)""", line):
+            for found in re.finditer(rf"""(?<!\S)({pins.VARIABLE}) ?= ?["']?({pins.VERSION})""", line):
                 user = words[0] if found.start() and re.fullmatch(r"[\w.-]+", words[0]) else group
                 uses += [(user, package) for package in pins.pinned(found[1], found[2])]
     return pins.packages_of(uses)

@@ -26,6 +26,7 @@ _HOSTED_IMAGE = regex(r"[\w-]+(?:\.[\w-]+)+/[\w./-]+:(?:v?\d[\w.-]*|[\w.-]+(?=@)
 _PINNING_LINE = regex(r"""(?m)^[ \t-]*(image|uses|tag|newTag):[ \t]+["']?([^\s"']+)""")
 _IMAGE_KEY = regex(r"(?:^|[_-])(?:image|IMAGE)(?:Name|_name)?$|[a-z]Image$|^container$")
 _ACTION = regex(r"(?:https://)?(\w[\w.-]*/[\w./-]+)@(\S+)")
+_DOWNLOAD = regex(r"https://[\w./-]+/releases/download/[\w./+-]+")
 _CONTAINERS = {"containers", "initContainers", "ephemeralContainers"}
 # They stand in most routes, and tell no user from another.
 _FILLERS = {
@@ -57,7 +58,7 @@ def read_variables(text: str) -> list[Package]:
     """Ansible's, where `traefik_version: v3.1.0` is a pin too."""
     uses = _uses(text, must_parse=False)
     known = {package.version for _, package in uses}
-    for name, version in re.findall(rf"""(?m)^({pins.VARIABLE}):[ \t]+["']?(v?\d[\w.+-]*)""", text):
+    for name, version in re.findall(rf"""(?m)^({pins.VARIABLE}):[ \t]+["']?({pins.VERSION})""", text):
         uses += [("", package) for package in pins.pinned(name, version) if version not in known]
     return pins.packages_of(uses)
 
@@ -198,7 +199,7 @@ def _charts(route: _Route, mapping: Mapping[str, Any]) -> Iterator[Package]:
 def _variables(route: _Route, mapping: Mapping[str, Any]) -> Iterator[Package]:
     """Ansible's, of a play, a task, or an inventory's group or host."""
     for key in mapping if route[-1:] == ("vars",) or route[-2:-1] == ("hosts",) else ():
-        if re.fullmatch(pins.VARIABLE, key) and re.fullmatch(r"v?\d[\w.+-]*", _text(mapping, key)):
+        if re.fullmatch(pins.VARIABLE, key) and re.fullmatch(pins.VERSION, _text(mapping, key)):
             yield from pins.pinned(key, _text(mapping, key))
 
 
@@ -217,7 +218,7 @@ def _tools(route: _Route, mapping: Mapping[str, Any]) -> Iterator[Package]:
 
 
 def _sources(route: _Route, mapping: Mapping[str, Any], comments: Mapping[str, str]) -> Iterator[Package]:
-    """Actions, and what Flux, Argo CD and kustomize fetch."""
+    """Actions, and what Flux, Argo CD, kustomize and Ansible's tasks fetch."""
     uses, url, ref = _text(mapping, "uses"), _text(mapping, "url"), mapping.get("ref")
     if uses.startswith("docker://"):
         yield from pins.image(uses.removeprefix("docker://"))
@@ -227,6 +228,8 @@ def _sources(route: _Route, mapping: Mapping[str, Any], comments: Mapping[str, s
         version, exact = _first(ref, "semver", "tag", "name", "branch"), _first(ref, "digest", "commit")
         for package in pins.repository(url, version or exact, comments):
             yield replace(package, commit=exact.rpartition(":")[2] or package.commit)
+    for download in filter(_DOWNLOAD.fullmatch, (_text(mapping, key) for key in ("url", "src", "deb"))):
+        yield from pins.remote(download, comments)
     if "repoURL" in mapping and "chart" not in mapping:
         yield from pins.repository(_text(mapping, "repoURL"), _text(mapping, "targetRevision"), comments)
     for key in () if route else ("resources", "bases", "components"):
