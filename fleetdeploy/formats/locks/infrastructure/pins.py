@@ -12,7 +12,12 @@ from fleetdeploy.regex import regex
 Use = tuple[str, Package]  # who in the file uses it: a service, a stage, a job
 
 VARIABLE = r"\w+_(?:version|tag)"  # the name of one of Ansible's that is a pin
-VERSION = r"(?:[A-Za-z]+[_-])?v?\d[\w.+-]*|(?:latest|stable|main|master)\b"  # and its value
+# Its value. That is shown, and `tok_9Zq7...` may be a secret, so only numbers may follow a word.
+VERSION = (
+    r"v?\d[\w.+-]*"
+    r"|(?:(?:latest|stable|main|master)(?:-\w{1,12})?|[A-Za-z]{1,12}[_-]v?\d{1,8}(?:[._-]\d{1,8})*(?:-[a-z]+\d?)?)"
+    r"(?![\w.+-])"
+)
 _VARIABLE = r"\$\{[\w.]+\}|\$\w+"
 # Names are shown unmasked, so none may hold a login.
 _NAME = regex(rf"(?:[\w./+-]|:\d+/|{_VARIABLE}){{1,255}}+", re.ASCII)

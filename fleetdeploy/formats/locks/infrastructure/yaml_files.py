@@ -26,7 +26,7 @@ _HOSTED_IMAGE = regex(r"[\w-]+(?:\.[\w-]+)+/[\w./-]+:(?:v?\d[\w.-]*|[\w.-]+(?=@)
 _PINNING_LINE = regex(r"""(?m)^[ \t-]*(image|uses|tag|newTag):[ \t]+["']?([^\s"']+)""")
 _IMAGE_KEY = regex(r"(?:^|[_-])(?:image|IMAGE)(?:Name|_name)?$|[a-z]Image$|^container$")
 _ACTION = regex(r"(?:https://)?(\w[\w.-]*/[\w./-]+)@(\S+)")
-_DOWNLOAD = regex(r"https://[\w./-]+/releases/download/[\w./+-]+")
+_DOWNLOAD = regex(r"https?://(?:[^/]*@)?([\w.:/-]+)/releases/download/([\w.+-]+)/")
 _CONTAINERS = {"containers", "initContainers", "ephemeralContainers"}
 # They stand in most routes, and tell no user from another.
 _FILLERS = {
@@ -228,8 +228,8 @@ def _sources(route: _Route, mapping: Mapping[str, Any], comments: Mapping[str, s
         version, exact = _first(ref, "semver", "tag", "name", "branch"), _first(ref, "digest", "commit")
         for package in pins.repository(url, version or exact, comments):
             yield replace(package, commit=exact.rpartition(":")[2] or package.commit)
-    for download in filter(_DOWNLOAD.fullmatch, (_text(mapping, key) for key in ("url", "src", "deb"))):
-        yield from pins.remote(download, comments)
+    for release in filter(None, (_DOWNLOAD.match(_text(mapping, key)) for key in ("url", "src", "deb"))):
+        yield from pins.pinned(release[1], release[2])
     if "repoURL" in mapping and "chart" not in mapping:
         yield from pins.repository(_text(mapping, "repoURL"), _text(mapping, "targetRevision"), comments)
     for key in () if route else ("resources", "bases", "components"):
