@@ -40,7 +40,7 @@ _ON_A_COMMENTS_LINE = re.compile(r"(?:\A|\n)[ \t]*(?:#|;|//) [^\n]*\Z")
 # A folder called `test` may be a real environment's.
 _SAMPLE_KEY = re.compile(
     r"(?<![a-z])(?:snake-?oil|localhost(?:key)?|samples?|dummy|fake|examples?|fixtures?|test[_-]?data)(?![a-z])"
-    r"|/tests?\.py$|[._](?:test|spec)\.(?:[cm]?[jt]sx?|go|rb)$"
+    r"|/(?:site|dist)-packages/|/tests?\.py$|[._](?:test|spec)\.(?:[cm]?[jt]sx?|go|rb)$"
     r"|/(?:tests|src/test|molecule|\.vagrant)/|/(?:vagrant(?:\.key[^/]*)?|[^/]*insecure[_-](?:private[_-])?key)$"
 )
 _OF_ANOTHER_PROJECT = re.compile(
@@ -62,8 +62,6 @@ _SIGNS = re.compile(r"(?i)(?:signing|gpg)[_-]?key\W+\Z")
 def is_real(hit: Hit, is_in_use: bool) -> bool:
     path = path_in_repository(hit.text.source.path).lower()
     secret, place = hit.literal, hit.text.place
-    if _OF_ANOTHER_PROJECT.search(path):
-        return False
     if hit.rule == "private-key":
         return not _SAMPLE_KEY.search(path)
     if hit.rule == "literal-token" and is_in_a_browsers_profile(hit.text.source):
@@ -73,7 +71,8 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
         return True
     if secret.startswith(("AKIA", "ASIA")):  # only a key's id
         return bool(_AWS_SECRET.search(hit.before + " " + hit.after))
-    if secret.startswith("AIza") and _is_an_apps_key(hit):
+    is_anothers = _OF_ANOTHER_PROJECT.search(path)
+    if secret.startswith("AIza") and (is_anothers or _is_an_apps_key(hit)):
         return False
     if _ISSUED.match(secret) or b'"service_role"' in _claims(secret):
         return not (_BLANKED.search(secret) or (place and _TYPED.search(secret)))
@@ -81,7 +80,7 @@ def is_real(hit: Hit, is_in_use: bool) -> bool:
         is_live = len(secret) >= _LONG_SECRET and is_in_a_workspace(hit.text.source)
     else:
         is_live = place is VARIABLES or (is_in_use and not (place and place.has_samples))
-    return is_live and not _is_public(hit) and not _is_a_stand_in(hit)
+    return is_live and not (is_anothers or _is_public(hit) or _is_a_stand_in(hit))
 
 
 def _is_an_apps_key(hit: Hit) -> bool:

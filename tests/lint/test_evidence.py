@@ -328,7 +328,7 @@ echo "
         "index.yaml": "# Files\npath: /Users/maria/.openclaw/a <- warning\nrun: /Users/maria/a <- error\n",
         "wal/colors.sh": "wallpaper=/Users/maria/a.png <- warning\n",
         "vimrc": '"let a = /Users/maria/a\nlet a = "/Users/maria/a" <- error\n',
-        "third_party/a/a.toml": f"ghp_{RANDOM} <- warning\n",
+        "third_party/a/a.toml": f"ghp_{RANDOM} <- error\nAIza{RANDOM} <- warning\n{KEY} <- error\n",
         "map.js": f'a = "//maps.example/maps/api/js?key=AIza{RANDOM}" <- warning\n',
     },
     "terraform": {"a/main.tf": 'host = "ssh://maria@alder:22" <- warning\n'},
