@@ -12,6 +12,7 @@ from pathlib import Path
 from fleetdeploy.cli.streams import complain, write_out
 from fleetdeploy.frozen import mutable
 from fleetdeploy.report.failure import Failure
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.text import without_ci_commands
 
 METRICS = ".prom"
@@ -26,7 +27,6 @@ class Answer:
     agents: Callable[[], Iterable[str]] = field(default=lambda: ())  # those that the command is for
     is_guessed: bool = True
     is_given: bool = False
-    is_being_given: bool = False
 
     def guess(self, command: str | None, arguments: Iterable[str]) -> None:
         """For a command line that turns out not to parse. What follows `--` is another program's."""
@@ -39,11 +39,9 @@ class Answer:
     @contextlib.contextmanager
     def giving(self) -> Iterator[None]:
         """Meanwhile a first signal waits, or it would leave half an object."""
-        self.is_given = self.is_being_given = True
-        try:
+        self.is_given = True
+        with SIGNALS.held():
             yield
-        finally:
-            self.is_being_given = False
 
     def give_failure(self, failure: Failure) -> None:
         """Files too, as the last run's would go on saying that all is clean."""

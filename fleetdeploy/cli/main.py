@@ -5,11 +5,9 @@ import contextlib
 import gc
 import io
 import os
-import signal
 import sys
 import traceback
 from pathlib import Path
-from types import FrameType
 
 import click
 
@@ -19,9 +17,7 @@ from fleetdeploy.cli.group import cli
 from fleetdeploy.cli.streams import complain, drop_unwritable_progress
 from fleetdeploy.errors import Exit, FleetError, InputError, Interrupted, Problem
 from fleetdeploy.report.failure import Failure
-
-# The first signal decides the exit code, even if a command caught it in order to report.
-_signalled: list[Exit] = []
+from fleetdeploy.signals import SIGNALS
 
 
 def main() -> None:
@@ -33,21 +29,18 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     ANSWER.guess(_command_in(sys.argv[1:]), sys.argv[1:])
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, _interrupt)
+    SIGNALS.install()
     outcome: Exit | Failure | None = None
     with contextlib.suppress(Interrupted):
         outcome = _run()
     if outcome is None:
-        outcome = _interruption(Interrupted(_signalled[0] if _signalled else Exit.INTERRUPTED))
+        outcome = _interruption(Interrupted(SIGNALS.first or Exit.INTERRUPTED))
     if isinstance(outcome, Failure):
         with contextlib.suppress(Interrupted):
             ANSWER.give_failure(outcome)
         outcome = outcome.code
     drop_unwritable_progress()
-    status.append(_signalled[0] if _signalled else outcome)
+    status.append(SIGNALS.first or outcome)
     sys.exit(status[0])
 
 
@@ -66,12 +59,6 @@ def _command_in(arguments: list[str]) -> str | None:
             command = command.commands[word]
             names.append(word)
     return " ".join(names) or None
-
-
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    _signalled.append(Exit.INTERRUPTED if number == signal.SIGINT else Exit.TERMINATED)
-    if not ANSWER.is_being_given or len(_signalled) > 1:
-        raise Interrupted(_signalled[0])
 
 
 def _run() -> Exit | Failure:

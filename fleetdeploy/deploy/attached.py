@@ -5,9 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from fleetdeploy.errors import Exit, InputError, Interrupted, Problem
+from fleetdeploy.signals import SIGNALS
 
 _SECONDS_TO_STOP = 10
 
@@ -18,8 +19,10 @@ def run_attached(
     """Returns its exit status. Its output moves to standard error if ours is for a program."""
     process = None
     try:
-        with _signals_put_off():
+        SIGNALS.raise_pending()
+        with SIGNALS.held():  # one that came while the command starts would leave it running
             process = _start(arguments, variables, stdout_is_taken)
+        SIGNALS.raise_pending()
         status = process.wait()
     except Interrupted as interruption:
         if process is None:
@@ -46,22 +49,6 @@ def _start(
     except OSError as error:
         what = f"cannot run it: {error.strerror}"
         raise InputError(Problem(what, arguments[0], "check the command")) from error
-
-
-@contextlib.contextmanager
-def _signals_put_off() -> Iterator[None]:
-    """One that came while the command starts would leave it running. A mask would be inherited."""
-    received: list[int] = []
-    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    handled = [each for each in ending if callable(signal.getsignal(each))]
-    handlers = {each: signal.signal(each, lambda number, _: received.append(number)) for each in handled}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])
 
 
 def _owns_terminal() -> bool:

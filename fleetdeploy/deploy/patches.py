@@ -23,6 +23,7 @@ from fleetdeploy.model.patch import Patch
 from fleetdeploy.model.snapshot import FILES, WHOLE_AGENT, AgentState, Fields, of_kind
 from fleetdeploy.results.patched import with_patches
 from fleetdeploy.results.result import Edit, Report
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.snapshot.discretion import discretion_for
 from fleetdeploy.snapshot.fleet import Agent, Fleet
 from fleetdeploy.snapshot.workspace import Workspace
@@ -95,7 +96,7 @@ class Patches:
         self._failures |= dict.fromkeys(wanted, "the command was interrupted")
         # Once an agent was changed, Ctrl-C must not cost the user the report.
         has_acted = any(each.touched for report in reports for each in report.agents) and self._seen
-        with contextlib.suppress(*[Interrupted] if has_acted else []):
+        with contextlib.suppress(*[Interrupted] if has_acted else []), SIGNALS.interruptible():
             fleet.for_each(agents, work)
 
     def attached_to(self, reports: Sequence[Report]) -> list[Report]:

@@ -38,6 +38,7 @@ from fleetdeploy.model import paths
 from fleetdeploy.model.progress import Progress
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.results.result import AgentResult, Refusal, Report
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.snapshot.fleet import Agent, snapshot_again, watch_as_then
 from fleetdeploy.snapshot.workspace import Workspace
 from fleetdeploy.store.disk import StoreError
@@ -118,6 +119,8 @@ def _roll_out(session: Session, phase: PhaseWork, request: PhaseRequest) -> bool
         if len(session.reports) == 1:
             raise
         report.agents[0].add_unknown(f"the run can't be recorded: {error}")
+    if SIGNALS.is_pending and phase.options.following:
+        report.interrupted, may_go_on = True, False
     report.not_started = [] if may_go_on else phase.options.following
     return may_go_on
 
@@ -307,7 +310,7 @@ def run_checks_now(
             for name in protected:
                 result, _ = failing[name]
                 result.notes.append(f"it is protected, so it was not recovered; name it: --limit {name}")
-            if not due or fleet.cancel.is_set():
+            if not due or fleet.cancel.is_set() or SIGNALS.is_pending:
                 continue
             blank = _blank_report(workspace, [phase], request)
             if not _passes_lint(workspace, [phase], request, blank, progress):

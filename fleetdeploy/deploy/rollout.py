@@ -14,6 +14,7 @@ from fleetdeploy.deploy.states import RunState
 from fleetdeploy.deploy.work import PhaseWork
 from fleetdeploy.hoststate.step_journal import Decision
 from fleetdeploy.report.headline import run_name
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.snapshot.parallel import for_each
 from fleetdeploy.text import counted, joined
 
@@ -42,6 +43,7 @@ class Rollout:
         self._checker = FleetChecker(session.fleet, [work.agent for work in works], checks)
         self.agents = [AgentRun(session, phase, work, self._id, self._checker) for work in works]
 
+    @SIGNALS.held()
     def run(self) -> bool:
         """Whether a later phase may follow."""
         try:

@@ -22,6 +22,7 @@ from fleetdeploy.frozen import mutable
 from fleetdeploy.model.declared import Acting, Declared
 from fleetdeploy.model.snapshot import AgentState
 from fleetdeploy.results.result import AgentResult, Report
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.snapshot.fleet import Agent, Fleet, once_settled
 from fleetdeploy.snapshot.workspace import Workspace
 from fleetdeploy.store.store import Store
@@ -111,6 +112,6 @@ def _run(
         fleet.progress.stage("taking the second snapshot")
         checker.read(left_out=fleet.view.inventory.agents.keys() - wrapped.keys())
         fleet.snapshot(agents, judge_agent)
-    with report.noting_interruption():
+    with report.noting_interruption(), SIGNALS.held():
         recording.commit("after")
         recording.finish()

@@ -22,6 +22,7 @@ from fleetdeploy.kinds.registry import all_kinds, kind_named
 from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
 from fleetdeploy.report.headline import run_name
 from fleetdeploy.results.result import AgentResult
+from fleetdeploy.signals import SIGNALS
 from fleetdeploy.snapshot.fleet import Agent
 from fleetdeploy.store.disk import StoreError
 from fleetdeploy.store.documents import BASELINES, timestamp
@@ -35,7 +36,8 @@ def update_baselines(session: Session) -> None:
     """After a run of ours, while the agents are still locked."""
     if (session.store.folder / BASELINES).exists() and not session.fleet.cancel.is_set():
         agents = [agent for name, agent in session.fleet.agents.items() if session.folders[name].is_ours]
-        with contextlib.suppress(InputError, Interrupted):  # the next `drift` does it then
+        # If it is cut short, the next `drift` does it.
+        with contextlib.suppress(InputError, Interrupted), SIGNALS.interruptible():
             Watcher(session).update_for_runs(agents)
 
 

@@ -12,6 +12,7 @@ from fleetdeploy.model import stored
 from fleetdeploy.model.declared import ChangeType
 from fleetdeploy.model.finding import Finding
 from fleetdeploy.model.snapshot import WHOLE_AGENT, Gap, Novelty
+from fleetdeploy.signals import SIGNALS
 
 Verdict = Literal["clean", "failed", "unknown"]
 StepStatus = Literal["unchanged", "changed", "failed", "unknown", "not run"]
@@ -218,7 +219,8 @@ class Report:
     def noting_interruption(self) -> Iterator[None]:
         """Ctrl-C ends the block, and the user still gets the report."""
         try:
-            yield
+            with SIGNALS.interruptible():
+                yield
         except Interrupted:
             self.interrupted = True
 

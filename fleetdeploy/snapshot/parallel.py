@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from fleetdeploy.signals import SIGNALS
+
 T = TypeVar("T")
 
 _GRACE_SECONDS = 30
@@ -47,6 +49,7 @@ def for_each(
     # Daemon threads, unlike an executor's, can't keep the process alive behind a hung host.
     finished: list[threading.Event] = []
     try:
+        SIGNALS.raise_pending()
         for _ in range(min(jobs, len(items))):
             finished.append(threading.Event())
             threading.Thread(target=worker, args=(finished[-1],), daemon=True).start()

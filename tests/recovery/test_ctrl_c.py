@@ -3,6 +3,8 @@
 import json
 import shlex
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -221,3 +223,67 @@ def test_a_run_that_stopped_between_commands_is_replaced_and_resume_agrees_with_
     status, resume = project.run("status", status=1).stdout, project.run("resume", "--apply").stdout
     assert all(run in told and "given up halfway" in told for told in (status, resume))
     assert "no run is unfinished" not in resume
+
+
+SIGNALS_AT = """
+import pkgutil, signal, sys
+from fleetdeploy.cli.main import main
+
+owner, name = sys.argv.pop(1).rsplit(".", 1)
+owner = pkgutil.resolve_name(f"fleetdeploy.{owner}")
+real = getattr(owner, name)
+
+def signalled(*arguments, **options):
+    setattr(owner, name, real)
+    signal.raise_signal(signal.SIGINT)
+    return real(*arguments, **options)
+
+setattr(owner, name, signalled)
+main()
+"""
+
+
+def signalled_at(project, place, *command):
+    pipe, arguments = subprocess.PIPE, [sys.executable, "-c", SIGNALS_AT, place, *command]
+    options = {"cwd": project.folder, "env": project.environment, "stdout": pipe, "stderr": pipe}
+    return project.finish(subprocess.Popen(arguments, text=True, **options), 130).json
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "deploy.agent_run:AgentRun.close",
+        "deploy.history:Recording.finish",
+        "drift.watching.update_baselines",
+        "deploy.session:Session._release",
+        "snapshot.workspace:Workspace.fetch_patches",
+        "cli.output:Output.finish",
+    ],
+)
+def test_a_signal_after_the_work_costs_no_report_no_record_and_no_unlocking(project, home, place):
+    phases(project, go=NOTE)
+
+    report = signalled_at(project, place, "phase", "go", "--apply", "--no-lint", "--format", "json")
+
+    assert [each["key"] for each in report["changes"]] == ["note"]
+    assert [each["outcome"] for each in project.report("log").json["runs"]] == ["clean"]
+    apply(project, "go")
+
+
+def test_a_signal_while_a_phase_is_recorded_starts_no_other(project, home):
+    phases(project, one=NOTE, two={"run": "touch two"})
+    command = ("phase", "--all", "--apply", "--no-lint", "--format", "json")
+
+    report = signalled_at(project, "deploy.history:Recording.finish", *command)
+
+    assert report["runs"][0]["not_started"] == ["two"]
+    assert not (home / "two").exists()
+
+
+def test_a_signal_while_a_rollback_is_recorded_keeps_its_report(project, home):
+    phases(project, go=NOTE)
+    apply(project, "go")
+    command = ("rollback", "--apply", "--format", "json")
+
+    assert signalled_at(project, "deploy.rollback:Rollback.finish", *command)["agents"][0]["name"] == "a"
+    assert not (home / "note").exists()

@@ -1,6 +1,5 @@
 """Batches, verdicts and hooks, on local agents."""
 
-import fcntl
 import json
 import re
 import signal
@@ -394,25 +393,6 @@ def test_the_hint_for_a_folders_mode_allows_nothing_inside_it(project):
         ("w", "expected"),
         ("w/f", "unexpected"),
     ]
-
-
-def test_a_signal_between_two_phases_keeps_the_first_report_and_starts_no_second(project):
-    home = project.local("a")
-    waits = "touch started; until [ -e go-on ]; do sleep 0.05; done"
-    project.inventory(
-        f"phases: [{{name: one, steps: {{run: '{waits}'}}}}, {{name: two, steps: {{run: touch two}}}}]"
-    )
-    process = project.fork("phase", "--all", "--apply", "--format", "json")
-    wait_until((home / "started").exists)
-
-    with (project.folder / ".fleetdeploy/journal.jsonl").open() as journal:
-        fcntl.flock(journal, fcntl.LOCK_EX)
-        (home / "go-on").touch()
-        wait_until(lambda: list(project.folder.glob(".fleetdeploy/snapshots/*-after.json")))
-        process.send_signal(signal.SIGINT)
-
-    assert project.finish(process, 130).json["runs"][0]["not_started"] == ["two"]
-    assert not (home / "two").exists()
 
 
 def test_a_first_snapshot_that_cannot_be_stored_stops_the_run_before_any_step(project):
