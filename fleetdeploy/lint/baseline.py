@@ -14,7 +14,7 @@ from fleetdeploy.text import decode_file
 DEFAULT_NAME = ".fleetdeploy-lint-baseline.json"
 _FORMAT = 1
 
-_Key = tuple[str, str, str]
+_Key = tuple[str, str, str, str]
 
 
 class LintBaseline:
@@ -26,8 +26,11 @@ class LintBaseline:
         """A line that was accepted once and now stands twice is new once."""
         left, new = self._counts.copy(), []
         for finding in findings:
-            left[self._key(finding)] -= 1
-            if left[self._key(finding)] < 0:
+            key = self._key(finding)
+            if left[key] <= 0:  # an entry without check digits covers any secret
+                key = (*key[:3], "")
+            left[key] -= 1
+            if left[key] < 0:
                 new.append(finding)
         return new
 
@@ -44,7 +47,8 @@ class LintBaseline:
         self._counts = Counter(kept) + accepted
         entries = [
             {"path": path, "rule": rule, "content": content, "count": count}
-            for (path, rule, content), count in sorted(self._counts.items())
+            | ({"check_digits": digits} if digits else {})
+            for (path, rule, content, digits), count in sorted(self._counts.items())
         ]
         try:
             self.path.write_text(json.dumps({"format": _FORMAT, "findings": entries}, indent=1) + "\n")
@@ -55,7 +59,7 @@ class LintBaseline:
         # The excerpt is masked, so this is no hash of a secret.
         content = " ".join((finding.excerpt or finding.message).split())
         digest = hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16]
-        return self._relative(finding.path), finding.rule, digest
+        return self._relative(finding.path), finding.rule, digest, finding.check_digits
 
     def _relative(self, path: str) -> str:
         """Less `.j2`, so that a file keeps its entries when it becomes a template."""
@@ -69,7 +73,12 @@ class LintBaseline:
                 raise self._error("this baseline has a newer format", "upgrade fleetdeploy")
             entries = stored["findings"]
             return Counter(
-                {(each["path"], each["rule"], each["content"]): int(each["count"]) for each in entries}
+                {
+                    (each["path"], each["rule"], each["content"], each.get("check_digits", "")): int(
+                        each["count"]
+                    )
+                    for each in entries
+                }
             )
         except OSError as error:
             raise self._error(f"cannot read the baseline: {error.strerror}") from error

@@ -1,5 +1,6 @@
 """A rule's match in a text, and its way to a finding that is safe to print."""
 
+import hashlib
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from fleetdeploy.model.watch import BUILT_IN_SECRET
 
 _EXCERPT_MARGIN = 100
 _NEARBY = 300
+_SHORTEST_RANDOM_SECRET = 20
 _LONGEST_MASKED_LINE = 20_000
 
 
@@ -153,7 +155,9 @@ class Hit:
 def as_findings(hits: Iterable[Hit], secrets: Iterable[Hit], redactor: Redactor) -> list[Finding]:
     """`secrets` are never shown, even those that were suppressed."""
     hidden_from: dict[tuple[Text, int], int] = {}
+    secret_rules = set()
     for secret in (hit.in_file() for hit in secrets):
+        secret_rules.add(secret.rule)
         line, column = secret.text.position(secret.start)
         hidden_from[secret.text, line] = min(column - 1, hidden_from.get((secret.text, line), column))
     findings = set()
@@ -170,8 +174,16 @@ def as_findings(hits: Iterable[Hit], secrets: Iterable[Hit], redactor: Redactor)
             cut = hidden_from.get((hit.text, line))
             shown = content if cut is None else content[:cut] + MASK
             finding = _with_excerpt(finding, shown, column - 1, end, redactor)
+        if hit.rule in secret_rules:
+            finding = replace(finding, check_digits=_check_digits(hit.literal))
         findings.add(finding)
     return sorted(findings)
+
+
+def _check_digits(secret: str) -> str:
+    """Enough to tell that it was replaced, and too few to confirm a guess. A short one may be a password."""
+    digest = hashlib.sha256("".join(secret.split()).encode(errors="replace")).hexdigest()
+    return digest[: 4 if len(secret) >= _SHORTEST_RANDOM_SECRET else 2]
 
 
 def _with_excerpt(finding: Finding, line: str, start: int, end: int, redactor: Redactor) -> Finding:

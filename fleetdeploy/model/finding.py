@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fleetdeploy.frozen import frozen, mutable
+from fleetdeploy.model.stored import OMIT_DEFAULT
 
 Severity = Literal["error", "warning"]
 
@@ -30,6 +31,7 @@ class Finding:
     excerpt: str = field(default="", compare=False)  # its line, masked
     marked: tuple[int, int] = field(default=(0, 0), compare=False)  # where to point in the excerpt
     is_fixable: bool = field(default=False, compare=False)  # by --fix
+    check_digits: str = field(default="", compare=False, metadata=OMIT_DEFAULT)  # of a secret
 
 
 @frozen

@@ -375,6 +375,20 @@ def test_a_baseline_follows_content_holds_no_secret_and_opens_the_gate(project):
     assert found(project) == [("a.sh", 2, "home-path"), ("a.sh", 3, "home-path")]
 
 
+def test_a_baseline_does_not_cover_another_secret_on_the_same_line(project):
+    baseline = project.folder / ".fleetdeploy-lint-baseline.json"
+    project.write("a.sh", f"T={TOKEN}\n")
+    project.run("lint", "--write-baseline")
+    project.write("a.sh", f"T={TOKEN[:-4]}Zq7k\n")
+
+    assert found(project) == [("a.sh", 1, "literal-token")]
+
+    as_released = json.loads(baseline.read_text())
+    assert len(as_released["findings"][0].pop("check_digits")) == 4
+    baseline.write_text(json.dumps(as_released))
+    assert "1 in the baseline" in project.run("lint").stdout
+
+
 def test_no_format_echoes_a_secret_or_lets_a_name_forge_a_line(project):
     name = "::error::x,y\n%.sh"
     project.write(name, f"cd /home/maria; login {TOKEN} --password hunter2222\n")
@@ -671,3 +685,7 @@ def test_fix_mends_a_value_that_all_agents_share(project):
         "cd {{ agent.home }}/cache\nsudo -u {{ agent.user }} make\nls /home/marianne\n"
     )
     assert (project.folder / "templates/b.sh.j2").read_text() == "cd {{ agent.home }}\n"
+
+
+def test_having_found_nothing_to_check_is_not_called_clean(project):
+    assert project.run("deps", "check").stdout.strip() == "deps check: found no file to check"

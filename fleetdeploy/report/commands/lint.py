@@ -83,6 +83,8 @@ class LintReport:
         baselined = f", {self.result.baselined:,} in the baseline" if self.result.baselined else ""
         checked = counted(self.result.checked, "file")
         left_out = f"; {left_out_line(self._left_out)}" if self._left_out else ""
+        if not (self.result.checked or counts):
+            return f"{self.title}: found no file to check"
         return f"{self.title}: {', '.join(counts) or 'clean'}; {checked} checked{baselined}{left_out}"
 
     def json(self) -> str:
