@@ -167,8 +167,10 @@ def _runs_in_store(store: Store) -> list[PastRun]:
         elif event.get("event") == "run-ended" and run_id in runs:
             told = event.get("outcome") or event.get("verdict")
             outcome = "interrupted" if event.get("interrupted") else str(told)
-            agents = [str(name) for name in event.get("agents") or ()]
-            runs[run_id] = replace(runs[run_id], outcome=outcome, agents=agents)
+            agents, touched = [str(name) for name in event.get("agents") or ()], None
+            with contextlib.suppress(KeyError, TypeError):
+                touched = [name for name in agents if event["agents"][name]["touched"]]
+            runs[run_id] = replace(runs[run_id], outcome=outcome, agents=agents, touched=touched)
     return list(runs.values())
 
 
@@ -199,7 +201,9 @@ def _runs_on_agents(session: Session) -> list[PastRun]:
         is_in_force = any(each.has_touched and not each.is_undone for each in by_agent.values())
         if outcome == "rolled back" and is_in_force:
             outcome = "partly rolled back"
-        runs.append((run.started, PastRun(run.id, "phase", run.phase, run.owner.by, outcome, list(by_agent))))
+        touched = [name for name, each in by_agent.items() if each.has_touched]
+        past = PastRun(run.id, "phase", run.phase, run.owner.by, outcome, list(by_agent), touched)
+        runs.append((run.started, past))
     return [run for _, run in sorted(runs, key=lambda each: each[0])]
 
 

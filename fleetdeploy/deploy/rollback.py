@@ -222,6 +222,7 @@ class _AgentRollback:
         self._backup = Backup(self._journal, agent.redactor)
         self._phase = self._fleet.view.inventory.all_phases.get(self._journal.run.phase)
         self._steps = self._journal.steps
+        self._is_of_a_phase = not self._journal.run.phase.startswith((EXEC, WRAP))
         self._is_real = rollback.recording is not None
         self._job_stores: set[str] = set()  # those whose jobs go back one by one
         self._shared_keys: dict[str, str] = {}  # the keys that go back one by one, each with its file's
@@ -393,7 +394,14 @@ class _AgentRollback:
             if step.attempt > 1 or journal.claim(name, 1) in started
         ]
         known = self._undos_in_inventory()
-        undos = undos_of(self._steps, ran, known, agent.home, leaves_others=leaves_others)
+        undos = undos_of(
+            self._steps,
+            ran,
+            known,
+            agent.home,
+            leaves_others=leaves_others,
+            is_of_a_phase=self._is_of_a_phase,
+        )
         result.notes += undos.notes + [
             f"{task.name} ran in an earlier rollback, before these files went back, and is not run again"
             for task in (undos.last if allowed.paths else ())
@@ -425,7 +433,7 @@ class _AgentRollback:
         # A rollback that was cut short may have restored a unit's file already.
         restored = [*allowed.paths, *written] if is_stale else []
         tasks += services.starting(restored, may_restart=is_stale) if has_services else []
-        if journal.run.phase.startswith((EXEC, WRAP)):
+        if not self._is_of_a_phase:
             tasks += list(services.reloading(restored, [task.label for task in tasks], result.notes))
         # Unlike an `undo`, these are worked out afresh by each rollback.
         return [
@@ -548,9 +556,8 @@ class _AgentRollback:
                 reasons = grouped(kept, self._backup.saved.uncopied.__getitem__)
                 for reason, own in reasons.items():
                     names = joined([paths.key_of(path, home) for path in own], 8)
-                    result.notes.append(
-                        f"can't be put back, as {reason}: {names}; next time, list it under `backup`"
-                    )
+                    advice = "; next time, list it under `backup`" if self._is_of_a_phase else ""
+                    result.notes.append(f"can't be put back, as {reason}: {names}{advice}")
             elif why is Kept.DAMAGED:
                 result.refusals += [Refusal("backup", f"{key} stays, as {_NO_COPY}") for key in keys]
             else:

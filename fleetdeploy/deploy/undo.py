@@ -84,6 +84,7 @@ def undos_of(
     home: str,
     *,
     leaves_others: bool,
+    is_of_a_phase: bool = True,
 ) -> Undos:
     """`ran` are the steps whose commands the agent did start, and `in_inventory` is by digest.
 
@@ -101,6 +102,8 @@ def undos_of(
             undos.notes.append(
                 f"{name} rebooted it, and a rollback doesn't: what the boot loaded stays loaded"
             )
+        elif not is_of_a_phase:
+            undos.notes.append(f"what {about} did outside `watch` stays")
         elif saved is None:
             undos.notes.append(f"{about} has no `undo`, so what it did outside `watch` and `backup` stays")
         elif undo and not undo.local and name not in ran:

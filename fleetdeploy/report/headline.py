@@ -237,7 +237,7 @@ def package_tally(report: Report) -> str:
         parts.append(f"{counted(len(result.changes), 'change')} ({kinds}), {failing:,} failing")
     elif not result.unknown:
         what = "direct change" if report.subject.endswith(DIRECT_ONLY) else "change"
-        parts.append(f"no {what} in {counted(report.sources, 'lock')}")
+        parts.append(f"no {what} in {counted(report.sources, 'file')}")
     if result.unknown:
         parts.append(f"{counted(len({gap.source for gap in result.unknown}), 'path')} UNKNOWN")
     if result.not_covered:

@@ -7,7 +7,7 @@ from fleetdeploy.model.snapshot import WHOLE_AGENT
 from fleetdeploy.regex import regex
 from fleetdeploy.report.suggestions import expect_line, loss_rules
 from fleetdeploy.report.ways_on import putting_back, ways_on
-from fleetdeploy.results.result import REPLACED, UNDECLARED, Report
+from fleetdeploy.results.result import EXEC, REPLACED, UNDECLARED, WRAP, Report
 from fleetdeploy.text import joined
 
 Row = tuple[str, str]  # a label, and the advice. Advice that starts with `fleetdeploy ` is a command
@@ -127,9 +127,10 @@ def _mending(rollback: Report, *, is_alone: bool) -> Iterator[Row]:
     if restorable:
         yield putting_back(restorable, rollback.before)
     if is_alone and len(restorable) < len(left):
+        advice = "" if rollback.subject.startswith((EXEC, WRAP)) else "; next time, add an `undo` or `backup`"
         yield (
             "mend the rest:" if restorable else "mend it:",
-            "by hand, unless it is someone's later work; next time, add an `undo` or `backup`",
+            f"by hand, unless it is someone's later work{advice}",
         )
     if is_alone and left:
         yield "prove it:", f"fleetdeploy rollback {rollback.undoes} --apply"

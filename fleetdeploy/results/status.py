@@ -58,6 +58,7 @@ class PastRun:
     by: str
     outcome: str
     agents: list[str]
+    touched: list[str] | None = None  # None while that is not known
 
 
 @frozen

@@ -60,6 +60,22 @@ def test_status_tells_a_changed_plan_and_a_changed_agent_from_done(project, lab)
     assert states(deputy, status=3)["one", "a"] == "unknown"
 
 
+def test_log_names_only_the_agents_that_a_run_touched(project):
+    project.local("alpha", "beta")
+    project.phase({"run": "false"})
+    project.apply(status=1)
+    project.write("alpha/conf", "old")
+    project.phase({"copy": {"dest": "conf", "content": "new"}})
+    project.apply("--allow-leftovers")
+    project.write("beta/conf", "edited")
+    project.apply(status=1)
+
+    refused, _, failed = project.run("log").stdout.splitlines()
+
+    assert "no agent was touched" in refused
+    assert ("alpha" in failed, "beta" in failed) == (True, False)
+
+
 def test_log_lists_runs_and_shows_one_again_also_to_a_deputy(project, host):
     project.phase({"run": "touch stray"}, top="watch: {files: [stray]}")
     first = project.run("phase", "go", "--apply", status=1).stdout
@@ -75,3 +91,15 @@ def test_log_lists_runs_and_shows_one_again_also_to_a_deputy(project, host):
     assert deputy.report("log", "--from-agents").json["runs"] == [newest, oldest]
     assert deputy.report("log", oldest["run"]).changes() == [("file", "added", "stray", "unexpected")]
     assert "know no run" in deputy.run("log", "../../x", status=2).stderr
+
+
+def test_the_rollback_of_a_command_advises_no_key_that_only_a_phase_has(project):
+    project.local("a")
+    project.write("a/app/conf", "old")
+    project.inventory("watch: {files: app}")
+    project.run("exec", "--", "echo new > app/conf")
+
+    told = project.run("rollback", "--apply").stdout
+
+    assert "did outside `watch` stays" in told
+    assert "`undo`" not in told

@@ -24,6 +24,7 @@ from fleetdeploy.text import age, counted, joined
 if TYPE_CHECKING:
     from fleetdeploy.report import schema
 
+_ACTING = ("phase", "restore", "wrap", "exec")
 _COLOURS = {"done": "green", "clean": "green", "failed": "red", "untouched": "dim"}
 _NO_PHASES = "there are no phases; `log` lists other runs, such as a `wrap`"
 
@@ -149,7 +150,8 @@ class RunListing:
     def text(self, colour: bool) -> str:
         page, runs, rows = Page(colour=colour), self._shown, []
         for each in runs:
-            who = page.who(each.agents, spell_out=False)
+            names = each.agents if each.touched is None or each.command not in _ACTING else each.touched
+            who = page.who(names, spell_out=False) if names else "no agent was touched"
             outcome = "found" if (each.command, each.outcome) == ("drift", "failed") else each.outcome
             rows.append([each.run, outcome, _title(each), who, each.by])
         page.table(rows, [_COLOURS.get(each.outcome, "yellow") for each in runs], indent="")
