@@ -42,9 +42,9 @@ def settings(**values: str) -> str:
     return " ".join(f"{name}={quote(value)}" for name, value in values.items()) + "\n"
 
 
-def framed(name: str, body: str) -> str:
+def framed(name: str, body: str, sender: str = "fd_frame") -> str:
     """Runs some lines as one function, which answers in the frame `name`."""
-    return f"fd_{name}() {{ {body}\n}}\nfd_frame {name} fd_{name}\n"
+    return f"fd_{name}() {{ {body}\n}}\n{sender} {name} fd_{name}\n"
 
 
 def quote(text: str) -> str:

@@ -98,7 +98,7 @@ class Survey:
     def script(self, *, with_stamps: bool = False) -> str:
         asked = {"presence": self._all, "modes": sorted(self._listed), "stamps": self._wanted * with_stamps}
         frames = (
-            shell.framed(f"{self._name}_{what}", shell.calls(f"fd_{what}", each))
+            shell.framed(f"{self._name}_{what}", shell.calls(f"fd_{what}", each), "fd_inline")
             for what, each in asked.items()
             if each
         )

@@ -88,7 +88,7 @@ class Connection:
             has_failed = False
         finally:
             self._trace.connected(time.monotonic() - started, has_failed=has_failed)
-        home = shell.call("fd_frame", "home", "fd_home", self.home)
+        home = shell.call("fd_inline", "home", "fd_home", self.home)
         seconds = min(self._silence, _GREETING_SECONDS)
         greeting = Script(_GREETING + shell.call("fd_greet") + home, shares_shell=True)
         frames = self._run(greeting, Deadline(seconds, seconds, self._cancel), is_greeting=True)

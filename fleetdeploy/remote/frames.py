@@ -7,7 +7,7 @@ The mark is random for each script, so neither login noise nor a file's content 
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import field, replace
 
 from fleetdeploy import shell
@@ -82,12 +82,13 @@ class Frames:
         return {name[len(prefix) :]: frame for name, frame in self.by_name.items() if name.startswith(prefix)}
 
 
-def in_parts(fragments: Iterable[str]) -> str:
-    """Each runs in a shell of its own, and not at all if none of its frames is wanted."""
-    return "\n".join(
-        f"! fd_wanted '{_END}{number}' || ( {code}\nfd_tell '{_END}{number}' )"
-        for number, code in enumerate(fragments)
-    )
+def in_parts(fragments: Sequence[str]) -> str:
+    """None runs unless one of its frames is wanted. All but the last, which can harm none, get a subshell."""
+    parts = []
+    for number, code in enumerate(fragments):
+        opening, closing = "{}" if number == len(fragments) - 1 else "()"
+        parts.append(f"! fd_wanted '{_END}{number}' || {opening} {code}\nfd_tell '{_END}{number}'\n{closing}")
+    return "\n".join(parts)
 
 
 class Script:

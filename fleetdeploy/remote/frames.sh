@@ -14,6 +14,9 @@ fd_frame() {
   fd_close_frame "$fd_status" "$fd_errors"
 }
 
+# fd_inline NAME FUNCTION...: as `fd_frame`, with no subshell. The function must return, and says why it failed in fd_why.
+fd_inline() { fd_open_frame "$1" || return 0; shift; fd_why=; "$@" 2>/dev/null; fd_close_frame $? "$fd_why"; }
+
 # fd_tell NAME [TEXT]: a frame that takes no process, and one packet.
 fd_tell() { ! fd_wanted "$1" || printf '\n%s %s\0%s\n%s 0\n\n%s end\n' "$fd_mark" "$1" "${2-}" "$fd_mark" "$fd_mark"; }
 

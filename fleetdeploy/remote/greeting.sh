@@ -11,7 +11,7 @@ fd_machine() {
 # Prints `closed` if no records can be kept there.
 fd_home() {
   set -- "${1:-$HOME}"
-  [ -d "$1" ] || { echo "the home $1 is not a folder, or is out of this login's reach" >&2; return 1; }
+  [ -d "$1" ] || { fd_why="the home $1 is not a folder, or is out of this login's reach"; return 1; }
   [ -w "$1" ] || [ -e "$1/.fleetdeploy" ] || echo closed
 }
 

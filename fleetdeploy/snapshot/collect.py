@@ -121,7 +121,7 @@ def _ask(collectors: Sequence[Collector], scan: Scan, *, is_first: bool = False)
     asked = [(collector, fragment) for collector in collectors if (fragment := collector.script(scan))]
     if not asked:
         return {}
-    script, wait = in_parts(code for _, code in asked), sum(each.wait for each, _ in asked)
+    script, wait = in_parts([code for _, code in asked]), sum(each.wait for each, _ in asked)
     assert scan.connection
     with scan.connection.in_turn() if is_first else nullcontext():
         frames = scan.run(script, wait=wait, shares_shell=True)

@@ -16,7 +16,7 @@ SOURCE, KEY = "daemon", "cron daemon"
 RUNNING, STOPPED, NOT_STARTED = "running", "stopped", "not started"  # the last: not since the boot
 
 _SERVICES = ("cron", "crond", "cronie", "dcron", "busybox-crond")
-_SCRIPT = COMMON + shell.source("kinds/cron/daemon.sh") + shell.call("fd_frame", KEY, "fd_cron_daemon")
+_SCRIPT = COMMON + shell.source("kinds/cron/daemon.sh") + shell.call("fd_inline", KEY, "fd_cron_daemon")
 
 
 def script(scan: Scan) -> str:

@@ -55,7 +55,7 @@ def reading(scan: Scan, scripts: Collection[str]) -> str:
     calls = shell.calls(
         "fd_read_scripts", (each for each in unread if not is_secret(each.rstrip("/"), False))
     )
-    return _FUNCTIONS + shell.framed(_FRAME, calls) if calls else ""
+    return _FUNCTIONS + shell.framed(_FRAME, calls, "fd_inline") if calls else ""
 
 
 def learn(scan: Scan, scripts: Collection[str], frames: Frames) -> None:

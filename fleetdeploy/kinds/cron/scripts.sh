@@ -1,5 +1,5 @@
 # The start of each shell script among some files, less comments: a line `PATH<tab>LINE` for each of its lines.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2034
 fd_scripts_code='BEGIN {
   for (i = 1; i < ARGC; i++) {
     for (n = 0; n < 1000 && (getline line < ARGV[i]) > 0; n++) {
@@ -22,5 +22,5 @@ fd_read_scripts() {
       *) if [ -f "$fd_path" ] && [ -r "$fd_path" ]; then set -- "$@" "$fd_path"; fi;;
     esac
   done
-  [ $# = 0 ] || awk "$fd_scripts_code" "$@"
+  [ $# = 0 ] || awk "$fd_scripts_code" "$@" || { fd_why='awk is missing, or failed'; return 1; }
 }

@@ -80,7 +80,7 @@ class Files:
         if self._due:
             exact, followed, patterns = self._due
             folders = distinct([*followed, *map(paths.parent, (*exact, *self._inside))])
-            calls += [REAL_PATHS_FUNCTION, f"fd_frame real fd_real {shell.words(folders)}\n"]
+            calls += [REAL_PATHS_FUNCTION, f"fd_inline real fd_real {shell.words(folders)}\n"]
             calls += [listing.paths_call("exact", exact), attributes.paths_call("exact", exact)]
             calls += [_following(followed), presence.call(patterns)]
         due = [each.script() for each in self._walks if each.is_due]

@@ -28,7 +28,7 @@ class _Process:
 
 
 def script(scan: Scan) -> str:
-    return f"{FUNCTION}fd_frame {SOURCE} fd_processes\n" if scan.watch.processes else ""
+    return f"{FUNCTION}fd_inline {SOURCE} fd_processes\n" if scan.watch.processes else ""
 
 
 def parse(scan: Scan, frames: Frames) -> None:

@@ -5,7 +5,7 @@ fd_processes() {
   echo $$
   ps -A -ww -o pid= -o ppid= -o stat= -o args= 2>/dev/null && return
   ps -o pid,ppid,stat,args 2>/dev/null && return
-  [ -r /proc/$$/stat ] || { echo 'there is neither a usable ps nor /proc' >&2; return 1; }
+  [ -r /proc/$$/stat ] || { fd_why='there is neither a usable ps nor /proc'; echo "$fd_why" >&2; return 1; }
   for fd_folder in /proc/[0-9]*; do
     read -r fd_line 2>/dev/null <"$fd_folder/stat" || continue
     fd_words=$(tr '\0\n' '  ' 2>/dev/null <"$fd_folder/cmdline") || continue
