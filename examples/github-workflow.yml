@@ -1,4 +1,4 @@
-# Save as .github/workflows/dependencies.yml, and point `uses` at fleetdeploy's repository: OWNER/fleetdeploy@REVISION.
+# Save as .github/workflows/dependencies.yml, and put fleetdeploy's owner and a tag or a commit in place of OWNER and REVISION.
 name: dependencies
 on: pull_request
 permissions:
@@ -10,7 +10,6 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
-      - uses: ./
+      - uses: OWNER/fleetdeploy@REVISION
         with:
           fail-on: major,downgrade,source
-          exclude: tests/fixtures

@@ -143,6 +143,11 @@ class RestoreSteps:
             )
         return tuple(rules)
 
+    def expect_the_best(self) -> None:
+        """For a plan: what belongs to a service, such as its port, comes and goes with it."""
+        moving = {each.key for each in self.changes if _verbs(each)}
+        self.unmet = [each for each in self.unmet if moving.isdisjoint(each[0].record.get("services", ()))]
+
     def _chosen(self, changes: list[Change], selection: Selection) -> list[Change]:
         home, chosen, owned, newly = self._agent.home, list[Change](), list[str](), list[str]()
         for change in changes:

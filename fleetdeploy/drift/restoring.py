@@ -118,6 +118,8 @@ def _run(session: Session, choice: Choice, blank: Report, selection: Selection, 
             if now.is_hidden(WHOLE_AGENT, ""):
                 raise HostStateError(now.unknown[0].reason)
             steps = RestoreSteps(session, agent, run, then := wanted(agent, now), now, selection)
+            if not is_real:
+                steps.expect_the_best()
             works[agent.name] = _with_steps(works[agent.name], steps, "root" if selection.sudo else None)
             if steps.changes or steps.unmet or steps.unknown or selection.names_a_record_of(then):
                 matched.add(agent.name)

@@ -180,7 +180,7 @@ class Files:
                     return None
                 if not (is_known and ledger.holds_what_we_wrote(key, what.sha256)):
                     pulled.diff = self._conflict_diff(content, what.content)
-                    raise self._taking.newer_work(own, was_deployed=is_known)
+                    raise self._taking.newer_work(own, was_deployed=is_known, file=key)
             pulled.diff = self._conflict_diff(content, what.content)
             try:
                 pulled.source = self._edit_source(own, what, content)

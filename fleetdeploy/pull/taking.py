@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fleetdeploy import shell
 from fleetdeploy.deploy.work import agent_work
 from fleetdeploy.drift.baselines import Baselines
 from fleetdeploy.frozen import frozen, mutable
@@ -213,11 +214,15 @@ class Taking:
             else is_promised
         )
 
-    def newer_work(self, step: OwnStep, *, was_deployed: bool) -> ConflictError:
+    def newer_work(self, step: OwnStep, *, was_deployed: bool, file: str = "") -> ConflictError:
+        """A phase refuses to replace a `file` that was edited, even once that edit is merged."""
         what = f"the repository has changed too since phase {step.phase.name} wrote it"
         if not was_deployed:
             what = f"phase {step.phase.name} has no record of writing it here"
-        way = "merge the two by hand, or add --overwrite to take the agent's version"
+        again = ["fleetdeploy", "phase", step.phase.name, "--apply", "--limit", self.agent.name]
+        command = shell.words([*again, "--overwrite", file] if file else again)
+        way = f"to keep both, copy the agent's edit into the repository by hand, and run `{command}`"
+        way += "; to drop the repository's change, pull with --overwrite"
         return ConflictError(f"{what}, so pulling may undo newer work; {way}")
 
 

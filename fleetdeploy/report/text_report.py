@@ -12,6 +12,7 @@ from fleetdeploy.model.patch import Patch
 from fleetdeploy.model.paths import without_home
 from fleetdeploy.model.snapshot import CRONTAB, Gap, of_kind
 from fleetdeploy.report.badges import RESOLVED, Badge, latest_checks, with_novelty
+from fleetdeploy.report.describe import summary
 from fleetdeploy.report.facts import odd_ones_out
 from fleetdeploy.report.failing import left_out_line, shown_rows
 from fleetdeploy.report.folding import folded
@@ -42,13 +43,24 @@ def reports_text(
 ) -> str:
     page = Page(colour=colour, columns=columns)
     for report in reports:
-        for part in report.parts:
-            is_last = report is reports[-1] and part is report.parts[-1]
+        parts = [each for each in report.parts if not _only_repeats(each, report)]
+        for part in parts:
+            is_last = report is reports[-1] and part is parts[-1]
             _add_report(page, part, only_failing, is_last=is_last)
         page.gap()
         for label, text in next_steps(report, is_last=report is reports[-1]):
             page.line(f"{label:<14}{text}" if label else text, whole=True)
     return page.text()
+
+
+def _only_repeats(part: Report, report: Report) -> bool:
+    """The whole rollout, if that was one phase."""
+
+    def told(each: Report) -> set[object]:
+        rows = (change for agent in each.agents for change in agent.changes)
+        return {(row.agent, row.identity, row.change, row.status, summary(row)) for row in rows}
+
+    return part is report.all_phases and part.verdict == "clean" and told(part) == told(report)
 
 
 def _add_report(page: Page, whole: Report, only_failing: bool, *, is_last: bool) -> None:

@@ -6,6 +6,7 @@ Each names all the findings that it fits. A hint gets pasted unread, so none acc
 from collections.abc import Iterator, Sequence
 
 from fleetdeploy import shell
+from fleetdeploy.kinds.account import files as account_files
 from fleetdeploy.kinds.change import Change, without_a_folder, without_losses
 from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.model import paths
@@ -66,6 +67,7 @@ def _is_a_plain_job(change: Change) -> bool:
 def _pull(changes: Sequence[Change]) -> str | None:
     """Each from one agent, as the repository has one version for all."""
     edits = [each for each in changes if each.after and not each.is_loss and each.status != "review"]
+    edits = [each for each in edits if each.key not in account_files.ALL]  # `useradd` writes these
     firsts = {(each.kind, each.key): each.agent for each in reversed(edits)}
     own = [each for each in edits if each.agent == firsts[each.kind, each.key]]
     jobs = [each for each in own if not each.is_path]

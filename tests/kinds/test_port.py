@@ -135,6 +135,9 @@ def test_a_phase_waits_for_a_service_to_listen(lab, project, address):
     assert ports("restart", moving, status=1) == [("changed", "tcp/8080", "unexpected")]
     project.run("rollback", "--apply")
     project.run("drift")
+    host.run("systemctl stop web", user="root")
+    assert "can't be put back" not in project.run("restore", "*").stdout
+    assert ("port", "added", "tcp/8080", "expected") in project.report("restore", "*", "--apply").changes()
     assert ports("stop") == [("removed", "tcp/8080", "expected")]
     project.run("drift")
 

@@ -128,3 +128,18 @@ def test_most_of_a_group_are_not_its_odd_ones(odd, told):
     ]
 
     assert told in ComparisonReport([Lineup("all", [*"abc"], outliers)], [], [], []).text(colour=False)
+
+
+def test_the_files_of_accounts_are_not_offered_for_the_repository():
+    changes = [edited("a", key) for key in ("/etc/passwd", "/etc/group-", "/etc/motd")]
+
+    assert ("keep it:", "fleetdeploy pull a:/etc/motd") in advice(Report("drift", "", [agent("a", *changes)]))
+
+
+@pytest.mark.parametrize(("keys", "is_told"), [(["f"], False), (["f", "g"], True)])
+def test_the_whole_rollout_is_told_unless_it_only_repeats_its_one_phase(keys, is_told):
+    whole = Report("rollout", "", [agent("a", *(edited("a", key, "expected") for key in keys))])
+
+    text = reports_text([phase(agent("a", edited("a", "f", "expected")), all_phases=whole)], False)
+
+    assert ("the whole rollout" in text) == is_told

@@ -65,6 +65,18 @@ def test_jobs_come_change_and_go_unseen_and_a_rollback_spares_others(project):
     assert (home.folder / f".hermes/cron/output/{home.jobs[1]['id']}/monday.md").read_text() == "its answer"
 
 
+def test_a_plan_tells_that_a_job_will_follow_the_default_that_an_earlier_step_sets(project):
+    digest = hermes_in(project).jobs[0]
+    same = job(name="digest", schedule=digest["schedule"]["expr"], prompt=digest["prompt"])
+
+    def plan_after(**keys):
+        project.phase({"config": {"path": ".hermes/config.yaml", "set": keys}}, same)
+        return project.report("phase", "go").steps()
+
+    assert plan_after(**{"voice.speed": 3}) == [("changed",), ("unchanged",)]
+    assert plan_after(**{"model.default": "m-2"}) == [("changed",), ("changed",)]
+
+
 def test_a_refusal_fails_the_step_and_quotes_no_prompt(project):
     home = hermes_in(project)
     home.write("refuse", "")

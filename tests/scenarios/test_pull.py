@@ -107,6 +107,21 @@ def test_edits_go_back_into_what_made_them(project, deployed):
     follow(project, run)
 
 
+def test_the_advice_on_a_conflict_keeps_both_edits(project):
+    home = project.local("a")
+    project.phase({"template": {"src": "a b.j2", "dest": "a b"}})
+    project.write("templates/a b.j2", "one\n")
+    project.apply()
+    project.write("a/a b", "one\nhot fix\n")
+    project.write("templates/a b.j2", "newer\none\n")
+
+    (conflict,) = project.report("pull", "a:a b", "--apply", status=1).json["pulled"]
+    project.write("templates/a b.j2", "newer\none\nhot fix\n")
+    project.run(*shlex.split(conflict["reason"].split("`")[1])[1:])
+
+    assert (home / "a b").read_text() == "newer\none\nhot fix\n"
+
+
 def test_one_conflict_writes_nothing_and_newer_work_is_not_undone(project, deployed):
     edit(deployed / "bin/sync", "8080", "9090")
     edit(deployed / "motd", "I am", "This is")

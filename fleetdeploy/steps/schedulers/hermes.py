@@ -28,7 +28,15 @@ class Hermes(Scheduler):
     def differences(self, step: JobStep, stored: StoredJob) -> list[str]:
         found = super().differences(step, stored)
         found += ["deliver"] * (step.deliver not in (None, ",".join(words(stored.written, "deliver"))))
-        return found + [_FOLLOWING] * bool(stored.record.get("problem") and _is_held(stored))
+        is_stopped = stored.record.get("problem") or self._plans_another_default()
+        return found + [_FOLLOWING] * bool(is_stopped and _is_held(stored))
+
+    def _plans_another_default(self) -> bool:
+        """An earlier step of a plan has not written the config, as it will have in the run."""
+        target, config = self.target, f"{self.profile.home}/config.yaml"
+        if not (target.dry_run and config in target.dry_run_state.contents):
+            return False
+        return any(each.key.startswith(f"{target.key(config)}:model") for each in target.promised)
 
     def side_effects(self) -> list[Rule]:
         """At its first use of a profile, it makes its folders, private ones, and a SOUL.md."""
