@@ -111,19 +111,24 @@ def accept_unwatched(
         return taken
     state, now = baseline.state, last.state
     shown = {gap.place for gap in last.findings.unknown}
+    not_covered = compare(coverage.widened(state, now), now).not_covered
     gaps = [
         gap
-        for gap in coverage.unwatched(compare(coverage.widened(state, now), now).not_covered, state, now)
+        for gap in coverage.unwatched(not_covered, state, now)
         if coverage.name_of(gap) in names and gap.place in shown
     ]
-    if not gaps:
-        return taken
     for gap in gaps:
         coverage.forget(state, gap, now)
+    dropped = [coverage.name_of(gap) for gap in gaps]
+    for name in names:
+        if (rest := coverage.without_unwatched(state, now, name, not_covered)).sections != state.sections:
+            state, dropped = rest, [*dropped, name]
+    if not dropped:
+        return taken
+    baseline.state = state
     baselines.put(baseline)
     taken = taken or AgentResult(agent, now.home, compared=True)
-    dropped = joined([coverage.name_of(gap) for gap in gaps], 5)
-    taken.notes.append(f"no longer watched, so dropped from the baseline: {dropped}")
+    taken.notes.append(f"no longer watched, so dropped from the baseline: {joined(dropped, 5)}")
     return taken
 
 

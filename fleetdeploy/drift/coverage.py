@@ -4,7 +4,7 @@ What is newly watched shows as added. What `watch` no longer names stays in the 
 someone accepts that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleetdeploy import shell
@@ -111,6 +111,30 @@ def beyond(old: Section, seen: Section) -> dict[str, list[Fields]]:
     """The records of which `seen` can say nothing, as it doesn't watch them."""
     missing = (key for key in old.records if key not in seen.records)
     return {key: old.records[key] for key in missing if not seen.watches(key, old.records[key][0])}
+
+
+def without_unwatched(
+    baseline: AgentState, now: AgentState, name: str | None = None, not_covered: Sequence[Gap] = ()
+) -> AgentState:
+    """Less the records of which `now` can say nothing: all, or those at or below `name`.
+
+    With a comparison's `not_covered`, whole sources go too.
+    """
+
+    def is_meant(key: str) -> bool:
+        return name is None or paths.is_within(key, name)
+
+    sections = dict(baseline.sections)
+    for identity in sections.keys() & now.sections.keys():
+        old = sections[identity]
+        if gone := set(filter(is_meant, beyond(old, now.sections[identity]))):
+            sections[identity] = replace(
+                old, records={k: old.records[k] for k in old.records if k not in gone}
+            )
+    for gap in not_covered:
+        if _is_only_in_baseline(gap, baseline, now) and is_meant(str(gap.source)):
+            sections.pop((gap.kind, str(gap.source)), None)
+    return replace(baseline, sections=sections)
 
 
 def explain(result: AgentResult, baseline: AgentState, now: AgentState) -> None:

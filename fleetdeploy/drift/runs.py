@@ -23,7 +23,7 @@ from fleetdeploy.model.declared import ChangeType, Declared, Effect
 from fleetdeploy.model.snapshot import AgentState, Fields
 from fleetdeploy.regex import regex
 from fleetdeploy.report.headline import run_name
-from fleetdeploy.results.result import RESTORE
+from fleetdeploy.results.result import NEVER_RESUMED, RESTORE
 from fleetdeploy.snapshot.fleet import Agent
 from fleetdeploy.text import joined
 
@@ -63,6 +63,9 @@ def update_baseline(baseline: Baseline, agent: Agent, folder: AgentFolder, now: 
             f"run {run.id} of {run_name(run.phase)}, by {run.owner.by}",
         )
         changes, effects = _declared_by(record, translation(run.key))
+        # It may have gone by another inventory's `watch`. A phase counts whole, as `git pull` may bring it.
+        if run.phase.startswith(NEVER_RESUMED):
+            changes = [each for each in changes if _is_watched(each, now)]
         if run.state == "rolled back":
             if run.id in {*known.updates, *known.included}:
                 notes.append(f"the baseline takes back {about}")
@@ -94,6 +97,11 @@ def update_baseline(baseline: Baseline, agent: Agent, folder: AgentFolder, now: 
     known.seen = {run: seen for run, seen in known.seen.items() if run in folder.ledger.runs}
     known.updates = dict(list(known.updates.items())[-KEPT_BACKUPS:])
     return notes
+
+
+def _is_watched(change: Change, now: AgentState) -> bool:
+    section = now.sections.get((change.kind, change.source))
+    return section is None or change.key in section.records or section.watches(change.key, change.record)
 
 
 @frozen

@@ -92,7 +92,7 @@ class Watcher:
 
     def baseline_of(self, agent: Agent, now: AgentState) -> AgentState:
         """Up to date with the agent's runs. Raises HostStateError."""
-        return self._up_to_date(agent, now)[0].state
+        return coverage.without_unwatched(self._up_to_date(agent, now)[0].state, now)
 
     def departures(self) -> Iterator[AgentResult]:
         """A host that an inventory script has dropped must not fall silent."""

@@ -98,8 +98,9 @@ def _expiry_check(lifetimes: dict[str, float]) -> dict[str, object]:
     words = dict.fromkeys(
         f"{_LIVE}/*/cert.pem" if path.startswith(f"{_LIVE}/") else shell.quote(path) for path in lifetimes
     )
-    test = f'openssl x509 -noout -checkend {seconds} -in "$c" >/dev/null || s="$s $c"'
-    command = f's=; for c in {" ".join(words)}; do {test}; done; [ -z "$s" ] || ! echo "expiring:$s"'
+    test = f'openssl x509 -noout -checkend {seconds} -in "$c" >/dev/null 2>&1 || s="$s $c"'
+    telling = '[ -z "$s" ] || ! echo "missing, unreadable or expiring:$s"'
+    command = f"s=; for c in {' '.join(words)}; do {test}; done; {telling}"
     if any(path.startswith(f"{_LIVE}/") for path in lifetimes):
         command = (
             f'{_KEYS_FIT}; [ -z "$m" ] || echo "privkey.pem is not the key of:$m"; {command} && [ -z "$m" ]'

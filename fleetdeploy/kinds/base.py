@@ -216,7 +216,7 @@ class Kind:
             return field.phrase if isinstance(field.phrase, str) else field.phrase(before, after)
         old, new = shown(before.get(name)), shown(after.get(name))
         if name == "problem" and (name in before) != (name in after):
-            return new if name in after else f"no longer: {old}"
+            return new if name in after else f"mended (was: {old})"
         if old == new:
             return f"a masked part of: {new}" if name in after and "_id" not in after else f"{name} changed"
         return f"{'' if UNLABELLED in field.traits else f'{name} '}{old} -> {new}"

@@ -35,7 +35,7 @@ _READ, _WRITE, _RUN = 4, 2, 1
 def _phrase(before: Fields, after: Fields) -> str:
     if OBSTACLE in after:
         return str(after[OBSTACLE])
-    return f"no longer: {before[OBSTACLE]}" if OBSTACLE in before else "what it runs is there"
+    return f"mended (was: {before[OBSTACLE]})" if OBSTACLE in before else "what it runs is there"
 
 
 FIELDS = {

@@ -150,12 +150,12 @@ def _restored_the_rest(report: Report, agent: AgentResult) -> bool:
 
 def _rollback(report: Report) -> list[str]:
     parts = ["INTERRUPTED"] if report.interrupted else []
+    more = [each for each in report.agents if any("fleetdeploy rollback " in note for note in each.notes)]
     parts += _on(report, "failed", "NOT FULLY RESTORED") + _unknown(report)
     if clean := [agent for agent in _with_verdict(report, "clean") if agent.compared]:
-        parts.append(f"a third snapshot shows {_names(clean)} restored")
-    if more := [
-        each for each in report.agents if any("fleetdeploy rollback " in note for note in each.notes)
-    ]:
+        how = "back to just before this run" if more else "restored"
+        parts.append(f"a third snapshot shows {_names(clean)} {how}")
+    if more:
         parts.append(f"an EARLIER RUN is still in force on {_names(more)}")
     return parts
 

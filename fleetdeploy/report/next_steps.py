@@ -50,6 +50,12 @@ def next_steps(report: Report, *, is_last: bool) -> Iterator[Row]:
         yield "see it again:", f"fleetdeploy log {report.run}"
     yield from _recovery(report)
     yield from ways_on(report)
+    gaps = (gap for agent in report.agents for gap in agent.not_covered)
+    if report.command == "drift" and any(gap.cause == "unwatched" for gap in gaps):
+        yield (
+            "not watched:",
+            "watch it again, or drop it from the baseline: give its key or its folder to `accept`",
+        )
     if rules := expect_line(report):
         lead = "add to the phase's expect: " if report.has_expect else "add to the phase:  expect: "
         lead = "add to the check's expect: " if report.subject.startswith("recover:") else lead
@@ -126,7 +132,7 @@ def _mending(rollback: Report, *, is_alone: bool) -> Iterator[Row]:
     restorable = [each for agent, each in left if rollback.before and each.key in agent.restorable]
     if restorable:
         yield putting_back(restorable, rollback.before)
-    if is_alone and len(restorable) < len(left):
+    if len(restorable) < len(left):
         advice = "" if rollback.subject.startswith((EXEC, WRAP)) else "; next time, add an `undo` or `backup`"
         yield (
             "mend the rest:" if restorable else "mend it:",

@@ -301,6 +301,60 @@ def test_a_run_of_ours_that_takes_a_teammates_into_the_baseline_says_so(project,
     assert "baseline updated" not in project.run("drift").stdout
 
 
+LOCK = '{"lockfileVersion": 3, "packages": {"node_modules/left": {"version": "1.0.0"}}}'
+
+
+def another_inventory(project):
+    """For the same agent, and with a state folder of its own."""
+    home = project.local("a")
+    project.write("a/ours/f", "ours")
+    project.write("a/theirs/f", "theirs")
+    project.phase(
+        {"copy": {"dest": "theirs/new", "content": "new"}}, top="watch: {keep: true, files: theirs}"
+    )
+    (project.folder / "inventory.yaml").rename(project.folder / "other.yaml")
+    project.inventory("watch: {keep: true, files: ours}")
+    other = "-i", "other.yaml", "--state-dir", "other-state"
+    project.run("baseline", *other)
+    project.run("baseline")
+    return home, other
+
+
+def test_what_another_inventory_restores_stays_out_of_the_baseline(project):
+    home, other = another_inventory(project)
+    (home / "theirs/f").unlink()
+    project.run("restore", "theirs/f", "--apply", *other)
+
+    assert "theirs" not in project.run("drift").stdout
+
+
+def test_what_is_not_watched_is_not_restored_and_can_be_dropped(project):
+    home, other = another_inventory(project)
+    project.run("phase", "go", "--apply", "--no-lint", *other)
+    assert "to `accept`" in project.run("drift").stdout
+    project.write("a/theirs/new", "edited")
+    project.write("a/ours/f", "edited")
+
+    project.run("restore", "*", "--apply")
+    project.run("accept", "theirs", "--reason", "not ours")
+
+    assert [(home / name).read_text() for name in ("ours/f", "theirs/new")] == ["ours", "edited"]
+    assert "theirs" not in project.run("drift").stdout
+
+
+def test_an_ignored_folder_is_dropped_with_the_packages_read_from_it(project):
+    project.local("a")
+    project.write("a/app/old/package-lock.json", LOCK)
+    project.inventory("watch: {files: app}")
+    project.run("baseline")
+    project.inventory("watch: {files: app, ignore: old}")
+    assert "not watched" in project.run("drift").stdout
+
+    project.run("accept", "app/old", "--reason", "retired")
+
+    assert "not watched" not in project.run("drift").stdout
+
+
 def test_another_digest_key_or_a_damaged_baseline_is_unknown_until_a_new_one_is_set(project, home):
     project.environment["FLEETDEPLOY_DIGEST_KEY"] = "another-key-altogether"
     assert "another digest key" in project.run("drift", status=3).stdout

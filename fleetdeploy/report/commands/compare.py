@@ -151,7 +151,7 @@ def sentence(outlier: Outlier, group: str | None) -> str:
             more = f" | {len(sides) - _MOST_SIDES} more" if len(sides) > _MOST_SIDES else ""
             return f"{what} differs: {' | '.join(sides[:_MOST_SIDES])}{more}{where}"
         return f"{what} differs on {joined(outlier.odd_agents)} from {_others(usual, group)}'{where}"
-    verbs = {"schedule": "runs"} | dict.fromkeys(_STATES, "is")
+    verbs = {"schedule": "runs", "problem": "has this problem:"} | dict.fromkeys(_STATES, "is")
     verb = verbs.get(outlier.aspect, f"has {outlier.aspect}")
     first, *rest = outlier.odd[:_MOST_SIDES]
     clauses = [f"{_whose(first)} {key} {verb} {phrases[first]}"]
