@@ -26,6 +26,7 @@ from fleetdeploy.kinds.differences import lines_of
 from fleetdeploy.kinds.file import presence
 from fleetdeploy.kinds.file.compare import FileCoverage
 from fleetdeploy.kinds.file.roots import OF_THE_SYSTEM
+from fleetdeploy.kinds.needs import is_only_about_needs
 from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.kinds.service.compare import is_a_restart
 from fleetdeploy.kinds.service.managers.base import Verb
@@ -144,9 +145,11 @@ class RestoreSteps:
         return tuple(rules)
 
     def expect_the_best(self) -> None:
-        """For a plan: what belongs to a service, such as its port, comes and goes with it."""
-        moving = {each.key for each in self.changes if _verbs(each)}
-        self.unmet = [each for each in self.unmet if moving.isdisjoint(each[0].record.get("services", ()))]
+        """For a plan. A port may come back with its service, or a job work again with its script."""
+        if hoped := [each for each, _ in self.unmet if self.actions and _may_follow(each)]:
+            self.unmet = [each for each in self.unmet if each[0] not in hoped]
+            keys = joined([f"the {kind_named(each.kind).noun} {each.key}" for each in hoped], 5)
+            self.notes.append(self._agent.redactor.mask(f"only what these steps do can mend {keys}"))
 
     def _chosen(self, changes: list[Change], selection: Selection) -> list[Change]:
         home, chosen, owned, newly = self._agent.home, list[Change](), list[str](), list[str]()
@@ -409,6 +412,14 @@ def _why_no_copy(change: Change) -> str:
     if PRESENCE not in (change.before or {}) and PRESENCE not in change.record:
         return "it was in a folder that has no copy"
     return presence.NO_COPY + "; rebuild it" * change.is_an_environment
+
+
+def _may_follow(change: Change) -> bool:
+    """Whether it tells of a state that has its cause elsewhere, and not of something that is stored."""
+    if is_only_about_needs(change) or set(change.fields) == {"problem"}:
+        return True
+    is_stored = change.is_path or change.moves or change.origins
+    return not (is_stored or kind_named(change.kind).can_be_restored(change)) and change.source != WINDOWS
 
 
 def _verbs(change: Change) -> list[Verb]:

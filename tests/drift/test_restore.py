@@ -196,6 +196,7 @@ def test_a_job_whose_script_was_restored_is_no_longer_open(project, home):
     project.write("a/app/new", "new\n")
     assert ("cron",) in project.report("drift", status=1).changes("kind")
 
+    assert "can mend the job" in project.run("restore", "*").stdout
     project.run("restore", "app/job.sh", "--apply")
 
     assert project.report("accept", "app/new", "--reason", "r").json["notes"] == []

@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -184,6 +185,21 @@ def test_skills_missing_swapped_archived_and_self_written(home):
         "swapped": "changed: sources github:ada/swapped -> bundled",
     }
     assert set(result.told("dependency", "review")) == {"unused", "own-idea"}
+
+
+def test_a_virtualenv_of_any_name_is_found_by_its_link(home):
+    shutil.rmtree(home.folder / ".hermes/hermes-agent")
+    (home.folder / home.UNIT).unlink()
+    code = "tools/env/lib/python3.11/site-packages/hermes_cli/__init__.py"
+    home.write(code, '__version__ = "0.19.0"\n')
+    home.write("tools/env/bin/hermes", "")
+    (home.folder / ".local/bin").mkdir(parents=True)
+    (home.folder / ".local/bin/hermes").symlink_to("../../tools/env/bin/hermes")
+
+    with home.changing() as result:
+        home.write(code, '__version__ = "0.19.1"\n')
+
+    assert "0.19.0 -> 0.19.1" in result.told()["hermes-agent"]
 
 
 def test_the_version_commit_and_plugins(home):

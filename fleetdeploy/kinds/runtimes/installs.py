@@ -46,7 +46,11 @@ def hermes_installs(discovery: Discovery, root: str, units: Sequence[Unit]) -> l
     named = [word for unit in units for word in unit.command[:1]]
     named += [f"{unit.variables['VIRTUAL_ENV']}/bin" for unit in units if "VIRTUAL_ENV" in unit.variables]
     usual = [literal(f"{root}/hermes-agent"), *_in_home(discovery, _HERMES_PLACES)]
-    return _first_found(discovery, at, named, usual)
+    found = _first_found(discovery, at, named, usual)
+    if found or discovery.source.code:
+        return found
+    # A profile puts this folder on the PATH only of a login that has a terminal.
+    return at(_around(discovery, f"{discovery.home.rstrip('/')}/.local/bin/hermes"))[:1]
 
 
 def openclaw_installs(discovery: Discovery, state: str, units: Sequence[Unit]) -> list[Install]:
