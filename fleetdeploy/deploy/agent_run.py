@@ -10,6 +10,7 @@ from fleetdeploy.deploy import guards, leftovers, unfinished
 from fleetdeploy.deploy.checks import FleetChecker, PhaseChecks
 from fleetdeploy.deploy.first_backup import back_up
 from fleetdeploy.deploy.history import Recording
+from fleetdeploy.deploy.leftovers import own_changes
 from fleetdeploy.deploy.login import LockoutGuard
 from fleetdeploy.deploy.recovery import checks_before, recall_first_snapshot
 from fleetdeploy.deploy.runner import OnceOnly, StepContext, StepRunner, not_run
@@ -441,7 +442,7 @@ class AgentRun:
         elif any(step.has_acted for step in journal.begun.values()):
             try:
                 assert self._before
-                changes = [*result.changes, *self._after_success]
+                changes = [*own_changes(result), *self._after_success]
                 is_readable = adopt(backup, self.agent, self._before, changes, result.unknown)
                 if is_readable and not journal.may_be_outlasted:
                     backup.note_what_is_left(after)

@@ -248,6 +248,8 @@ def _note_unsaved(
     lacking: Mapping[Version, str],
     saved: Collection[str],
 ) -> None:
+    if work.phase.name.startswith((WRAP, EXEC)):  # it has no plan, and afterwards the rollback tells
+        return
     scope, entries, saved = before.files and before.files.scope, set(wanted.entries), set(saved)
 
     def is_saved(key: str) -> bool:
@@ -255,7 +257,7 @@ def _note_unsaved(
         return key in saved or path in entries or any(paths.is_within(path, root) for root in wanted.trees)
 
     unsaved = {version: why for version, why in lacking.items() if not is_saved(version.key)}
-    advice = "" if work.phase.name.startswith((WRAP, EXEC)) else "; list that under the phase's `backup`"
+    advice = "; list that under the phase's `backup`"
     work.result.notes += [
         f"if a command changes it, a rollback can't bring back {what}{advice}" for what in by_reason(unsaved)
     ]

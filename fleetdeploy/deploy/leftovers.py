@@ -4,7 +4,9 @@ The next run finds that damage done already. Without this, it would pass the can
 A phase learns of earlier runs from the agent's ledger, and a wrap from the state folder.
 """
 
+import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,11 +22,12 @@ from fleetdeploy.hoststate.entries import Run
 from fleetdeploy.hoststate.journal import RunJournal, acting, first_snapshot
 from fleetdeploy.hoststate.ledger import Ledger
 from fleetdeploy.kinds.change import Change, FailOn
+from fleetdeploy.kinds.fields import VOLATILE
 from fleetdeploy.kinds.registry import kind_named
 from fleetdeploy.kinds.service.compare import is_a_restart
 from fleetdeploy.model.declared import Declared, Effect
 from fleetdeploy.model.file_records import PRESENCE
-from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Gap
+from fleetdeploy.model.snapshot import WHOLE_AGENT, AgentState, Fields, Gap
 from fleetdeploy.results.result import AgentResult, CheckResult, Report, When
 from fleetdeploy.snapshot.fleet import Agent, Fleet, snapshot_again
 from fleetdeploy.store.store import Store
@@ -32,6 +35,7 @@ from fleetdeploy.text import joined
 
 MOST_KEYS_NOT_RESTORED = 20  # that a ledger lists for one run
 _AFTER_ROLLBACK = "checked after rollback"
+_LEFT_BY = "left by run "
 
 
 def add_leftovers(
@@ -66,11 +70,16 @@ def _report_leftovers(
         if change.fails(fail_on) and change.identity not in (told_lost if change.is_loss else told)
     ]
     if left:
-        result.changes += [replace(change, reason=f"left by run {run}") for change in left]
+        result.changes += [replace(change, reason=_LEFT_BY + run) for change in left]
         some = joined([f"{change.key} {change.change}" for change in left], 3)
         result.notes.append(
             f"run {run} left {some}, and was never undone: {cure}, or go on with --allow-leftovers"
         )
+
+
+def own_changes(verdict: AgentResult) -> list[Change]:
+    """A verdict also lists what earlier runs left."""
+    return [each for each in verdict.changes if not (each.reason or "").startswith(_LEFT_BY)]
 
 
 def _unsettled(ledger: Ledger, phase: str, phases: Container[str]) -> list[Run]:
@@ -100,7 +109,8 @@ def _still_there(
     journal: RunJournal, agent: Agent, after: AgentState, declared: Declared, cancel: threading.Event
 ) -> Iterator[Change]:
     steps, verdict = journal.begun.values(), journal.final_verdict
-    suspects = {each.identity for each in verdict.changes if each.status == "unexpected"} if verdict else None
+    own = own_changes(verdict) if verdict else []
+    suspects = {each.identity for each in own if each.status == "unexpected"} if verdict else None
     # If its end was never seen, anything may be its commands' work.
     if not (suspects if verdict else any(step.is_command and step.has_acted for step in steps)):
         return
@@ -154,6 +164,35 @@ def unless_anothers(
             reason = "it can't be undone" if lasts else "not the run's doing"
             change = replace(change, status="expected", reason=reason, tolerated=True)
         yield change
+
+
+def unless_put_back(changes: Sequence[Change], journal: RunJournal) -> Iterator[Change]:
+    """A rollback's changes. An earlier run's work that has been undone since must not be asked for again."""
+    verdict, ledger = journal.final_verdict, journal.folder.ledger
+    earlier = list(verdict.changes if verdict else ())
+    own = {each.identity for each in (own_changes(verdict) if verdict else ())}
+    if verdict and any(each.status == "unexpected" for each in changes):
+        for run in takewhile(lambda run: run.id != journal.id, ledger.runs.values()):
+            with contextlib.suppress(HostStateError):
+                told = RunJournal(journal.folder, run.id).verdict if run.state == "rolled back" else None
+                earlier += told.changes if told else ()
+    by_identity = defaultdict(list)
+    for each in (each for each in earlier if each.identity not in own):
+        by_identity[each.identity].append(each)
+    for change in changes:
+        is_undoing = any(_is_reverse(change, each) for each in by_identity[change.identity])
+        if change.status == "unexpected" and is_undoing:
+            change = replace(
+                change, status="expected", reason="an earlier run's, undone since", tolerated=True
+            )
+        yield change
+
+
+def _is_reverse(change: Change, other: Change) -> bool:
+    def lasting(fields: Fields | None) -> Fields | None:
+        return fields and {**kind_named(change.kind).without(VOLATILE, fields), "_line": 0}
+
+    return (lasting(change.before), lasting(change.after)) == (lasting(other.after), lasting(other.before))
 
 
 def came_back(run: Run, change: Change) -> bool:
@@ -331,7 +370,9 @@ class EarlierWraps:
     ) -> list[Change]:
         # Where it was not seen to the end, anything may be its work.
         unseen = told.unknown if told and told.compared else [Gap(agent.name, WHOLE_AGENT, "")]
-        suspects = {each.identity for each in told.changes if each.status == "unexpected"} if told else set()
+        suspects = {
+            each.identity for each in (own_changes(told) if told else ()) if each.status == "unexpected"
+        }
         if not (suspects or unseen):
             return []
         before = self._store.load(f"{run}-before", [agent.name]).agents.get(agent.name)

@@ -13,7 +13,7 @@ from fleetdeploy.deploy.checks import FleetChecker, PhaseChecks
 from fleetdeploy.deploy.contents import restorable
 from fleetdeploy.deploy.guards import demand_sudo
 from fleetdeploy.deploy.history import Recording
-from fleetdeploy.deploy.leftovers import MOST_KEYS_NOT_RESTORED, came_back, unless_anothers
+from fleetdeploy.deploy.leftovers import MOST_KEYS_NOT_RESTORED, came_back, own_changes, unless_anothers
 from fleetdeploy.deploy.login import NewLogin
 from fleetdeploy.deploy.recovery import RecordedRun, RecoveryRequest, checks_before, recall_first_snapshot
 from fleetdeploy.deploy.runner import StepContext, StepRunner
@@ -271,6 +271,12 @@ class _AgentRollback:
         return [each.key for each in result.changes if each.key in tried and has_gone_down(each)]
 
     @property
+    def _verdict(self) -> AgentResult | None:
+        """All that the run itself changed, if that is known."""
+        verdict = self._journal.final_verdict
+        return verdict and replace(verdict, changes=own_changes(verdict))
+
+    @property
     def _has_acted(self) -> bool:
         return any(step.status == "changed" for step in self._result.steps)
 
@@ -288,7 +294,8 @@ class _AgentRollback:
         rules += tuple(rule for step in self._steps.values() if step.jobs for rule in step.side_effects)
         judge(before, third, replace(agent.declared, expect=rules)).report_to(result, agent.redactor)
         result.changes = [self._excused(change, before) for change in result.changes]
-        result.changes = list(unless_anothers(result.changes, journal.final_verdict, before, now))
+        result.changes = list(unless_anothers(result.changes, self._verdict, before, now))
+        result.changes = list(leftovers.unless_put_back(result.changes, journal))
         lost = (each for each in result.changes if each.is_path and each.status == "unexpected")
         if keys := [each.key for each in lost if PRESENCE in (each.before or {})]:
             why = f"as only its presence is watched: {joined(keys, 8)}"
@@ -319,12 +326,7 @@ class _AgentRollback:
         return change
 
     def _end(self, third: AgentState, *, is_complete: bool) -> None:
-        journal, result, run, verdict = (
-            self._journal,
-            self._result,
-            self._journal.run,
-            self._journal.final_verdict,
-        )
+        journal, result, run, verdict = self._journal, self._result, self._journal.run, self._verdict
         forget_managed_files(journal, third, self._agent.redactor)
         if is_complete:
             journal.log.put("services restarted", True)
@@ -443,7 +445,7 @@ class _AgentRollback:
 
     def _adopt(self, before: AgentState, now: AgentState) -> None:
         """What the run could not, as it never saw its end or could not read all of it."""
-        agent, journal, verdict = self._agent, self._journal, self._journal.final_verdict
+        agent, journal, verdict = self._agent, self._journal, self._verdict
         if self._backup.left or self._is_repeat or journal.log.get(_ADOPTED, bool):
             return
         changes = judge(before, now, agent.declared).changes
@@ -462,7 +464,7 @@ class _AgentRollback:
         users = [step.sudo for step in self._steps.values() if step.is_command and step.has_acted]
         if not users:
             return []
-        verdict = self._journal.final_verdict or judge(before, now, self._agent.declared)
+        verdict = self._verdict or judge(before, now, self._agent.declared)
         keys = [
             change.key
             for change in verdict.changes
@@ -475,7 +477,7 @@ class _AgentRollback:
 
     def _jobs(self, before: AgentState, now: AgentState, limits: Limits) -> tuple[list[JobsBack], set[str]]:
         """What puts back the runtimes' and other users' jobs, and the stores that need nothing else."""
-        agent, journal, verdict = self._agent, self._journal, self._journal.final_verdict
+        agent, journal, verdict = self._agent, self._journal, self._verdict
         if not journal.log.get(JOBS_KEPT, bool):
             return [], set()
         scope = before.files and before.files.scope

@@ -78,9 +78,7 @@ def write_inventory(
     with contextlib.suppress(InputError):  # one that is there will do, and so will none
         _write_new(path.with_name(SCHEMA_NAME), schema_text())
     is_found = path.absolute() == Path(os.environ.get("FLEETDEPLOY_INVENTORY") or INVENTORY_NAME).absolute()
-    return InitSummary(
-        str(path), "" if is_found else f" -i {shlex.quote(str(path))}", proposals, source is not None
-    )
+    return InitSummary(str(path), "" if is_found else f" -i {shlex.quote(str(path))}", proposals)
 
 
 def _from_ansible(agent: AgentEntry) -> Proposal:

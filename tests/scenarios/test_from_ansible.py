@@ -92,7 +92,7 @@ def test_what_fifty_hosts_share_is_said_once(tmp_path):
         1,
         0,
     ]
-    report = InitSummary("i.yaml", "", proposals, True).text(False)
+    report = InitSummary("i.yaml", "", proposals).text(False)
     assert [report.count(words) for words in ("too large", "will create", "2 to 51 files")] == [1, 1, 1]
 
 

@@ -28,7 +28,6 @@ class InitSummary:
     path: str
     option: str  # what the next commands need in order to find it
     proposals: Sequence[Proposal]
-    is_from_ansible: bool = False  # then there may be many, and alike
 
     @property
     def unknown(self) -> list[Gap]:
@@ -82,12 +81,12 @@ class InitSummary:
         return page.text()
 
     def _tables(self) -> list[list[list[str]]]:
-        holders = defaultdict(list)
-        for proposal in _evened_out(self.proposals) if self.is_from_ansible else self.proposals:
+        holders, are_many = defaultdict(list), len(self.proposals) > 1
+        for proposal in _evened_out(self.proposals) if are_many else self.proposals:
             for row in _rows(proposal):
-                holders[row, "" if self.is_from_ansible else proposal.name].append(proposal.name)
+                holders[row].append(proposal.name)
         tables = defaultdict(list)
-        for (row, _), names in holders.items():
+        for row, names in holders.items():
             is_all = 1 < len(names) == len(self.proposals)
             tables[tuple(names)].append(["all" if is_all else joined(names, most=2), *row])
         return [tables[names] for names in sorted(tables, key=len, reverse=True)]
