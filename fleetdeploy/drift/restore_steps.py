@@ -1,7 +1,7 @@
 """Which differences `restore` is asked to undo on one agent, and the steps that do it."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 
 from fleetdeploy import shell
@@ -22,6 +22,7 @@ from fleetdeploy.hoststate.kept import KeptCopies, SoundCopy
 from fleetdeploy.hoststate.watched import entries_at
 from fleetdeploy.kinds.change import Change, without_a_folder
 from fleetdeploy.kinds.cron.job_copies import has_text
+from fleetdeploy.kinds.cron.spools import user_of
 from fleetdeploy.kinds.differences import lines_of
 from fleetdeploy.kinds.file import presence
 from fleetdeploy.kinds.file.compare import FileCoverage
@@ -255,7 +256,7 @@ class RestoreSteps:
         for change in changes:
             places = self._places(change)
             if folder := next((closed[path] for path, _, _ in places if path in closed), None):
-                self.unmet.append((change, f"the login can't write in {folder}; add --sudo"))
+                self.unmet.append((change, _why_closed(folder)))
                 continue
             lacking = [source for _, _, v in places if v and isinstance(source := sources.get(v), NoCopy)]
             if lacking or not places:
@@ -293,15 +294,31 @@ class RestoreSteps:
             if not (self._actor(change) or (change.is_folder and change.fields))
             and (folder := posixpath.dirname(path)) not in going_back
         }
+        closed, home = self._closed(folders.values()), self._agent.home
+        direct = {path: paths.key_of(folder, home) for path, folder in folders.items() if folder in closed}
+        return {p: direct[each] for p in going_back for each in (p, *paths.ancestors(p)) if each in direct}
+
+    def _closed(self, folders: Collection[str]) -> list[str]:
         if not folders:
-            return {}
-        calls = _FUNCTIONS + shell.calls("fd_closed", sorted({*folders.values()}))
+            return []
+        calls = _FUNCTIONS + shell.calls("fd_closed", sorted({*folders}))
         frames = self._agent.connection.run_script(shell.framed("closed", calls))
         if frames.problem:
             raise HostStateError(frames.problem)
-        closed, home = frames["closed"].text.split("\0"), self._agent.home
-        direct = {path: paths.key_of(folder, home) for path, folder in folders.items() if folder in closed}
-        return {p: direct[each] for p in going_back for each in (p, *paths.ancestors(p)) if each in direct}
+        return frames["closed"].text.split("\0")
+
+    def _writable(self, jobs: Sequence[Change]) -> list[Change]:
+        """The others are unmet: those of a system crontab, unless we act as someone who may write it."""
+        agent, folders = self._agent, {}
+        for job in () if agent.connection.acting_as(self._sudo).sudo else jobs:
+            place = job.kind, job.source
+            section = self._wanted.sections.get(place) or self._now.sections[place]
+            if section.origin and not (section.runtime or job.source == CRONTAB or user_of(job.source)):
+                folders[job.source] = posixpath.dirname(paths.path_of(section.origin, agent.home))
+        closed = self._closed(folders.values())
+        shut = {source: folder for source, folder in folders.items() if folder in closed}
+        self.unmet += [(job, _why_closed(shut[job.source])) for job in jobs if job.source in shut]
+        return [job for job in jobs if job.source not in shut]
 
     def _places(self, change: Change) -> list[tuple[str, PathState | None, Version | None]]:
         if self._link_moved_above(change):
@@ -362,7 +379,7 @@ class RestoreSteps:
         self.unmet += [
             (each, self._why_not(each)) for each in open_changes if each not in jobs and self._is_left(each)
         ]
-        jobs = [each for each in jobs if self._restored.isdisjoint(each.origins)]
+        jobs = self._writable([each for each in jobs if self._restored.isdisjoint(each.origins)])
         kept = KeptCopies(self._agent, self._session.folders[self._agent.name])
         actions, unmet = jobs_back(self._agent, kept, self._wanted, self._now, jobs)
         self.unmet += unmet
@@ -389,10 +406,12 @@ class RestoreSteps:
         if change.source == WINDOWS:
             return READ_ONLY
         listed = self._wanted.files.records if self._wanted.files else {}
-        if files := [key for key in change.origins if key in listed]:
-            return (
-                f"it goes back only with its file: `fleetdeploy restore {shell.quote(escape_path(files[0]))}`"
-            )
+        if any(key in listed for key in change.origins):
+            # An account is spread over several sources, and half of it would do harm.
+            origins = (key for each in self.changes if each.key == change.key for key in each.origins)
+            files = [escape_path(key) for key in dict.fromkeys(origins) if key in listed]
+            command = shell.words(["fleetdeploy", "restore", *files, "--limit", self._agent.name, "--apply"])
+            return f"it goes back only with all else in its file{'s' * (len(files) > 1)}: `{command}`"
         if change.origins:
             return f"it is read from {change.origins[0]}; add that to `watch.files` for next time"
         noun = kind_named(change.kind).noun
@@ -412,6 +431,10 @@ def _why_no_copy(change: Change) -> str:
     if PRESENCE not in (change.before or {}) and PRESENCE not in change.record:
         return "it was in a folder that has no copy"
     return presence.NO_COPY + "; rebuild it" * change.is_an_environment
+
+
+def _why_closed(folder: str) -> str:
+    return f"the login can't write in {folder}; add --sudo"
 
 
 def _may_follow(change: Change) -> bool:

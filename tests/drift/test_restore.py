@@ -316,6 +316,25 @@ def test_what_the_login_cannot_write_is_refused_in_the_plan_and_goes_back_with_s
     assert host.run("cd /opt/tool; cat run; ls") == "bad\nrun\n"
 
 
+def test_a_system_job_needs_sudo_and_holds_up_no_job_of_the_logins(project, lab):
+    host = project.ssh(lab, add_logins(lab.host("a")))
+    host.run("echo '0 1 * * * root renew' >/etc/cron.d/renew", user="root")
+    host.run("crontab -", stdin="0 2 * * * mine\n")
+    project.inventory("watch: {cron: [user, system], keep: true}")
+    project.run("baseline")
+    host.run("rm /etc/cron.d/renew", user="root")
+    host.run("crontab -", stdin="\n")
+
+    for options in ((), ("--apply",)):
+        assert (
+            "can't write in /etc/cron.d; add --sudo" in project.run("restore", "*", *options, status=1).stdout
+        )
+    assert "mine" in host.run("crontab -l")
+    project.run("restore", "*", "--sudo", "--apply")
+
+    project.run("drift")
+
+
 def test_the_hint_for_a_runtimes_setting_names_its_file(project):
     hermes = Hermes(project.local("a"))
     project.inventory("watch: {runtimes: [hermes], keep: true}")

@@ -26,6 +26,19 @@ def server(lab):
     return host
 
 
+def test_restore_names_every_file_that_an_account_is_in(project, lab, server):
+    project.ssh(lab, server, user="root")
+    project.inventory(f"watch: {{accounts: true, keep: true, files: [{', '.join(FILES)}]}}")
+    project.run("baseline")
+    server.run("useradd eve", user="root")
+
+    told = " ".join(project.run("restore", "eve", status=1).stdout.split())
+    (command,) = set(re.findall(r"`fleetdeploy (restore [^`]*)`", told))
+    project.run(*command.split())
+
+    assert server.run(f"grep -l eve {' '.join(FILES[::2])} || true", user="root") == ""
+
+
 def test_losses(server):
     machine = Machine(server, accounts=True)
     server.run("cp /bin/sh /opt/own-sh", user="root")
