@@ -89,7 +89,7 @@ def test_so_it_does_with_a_logins_own_crontab(project, host):
     interrupt(project, project.folder / "began", *wrap)
     host.run("echo '0 3 * * * /bin/true' | crontab -")
 
-    assert "backup" in project.run("rollback").stdout
+    assert "cron  changed  crontab" in project.run("rollback").stdout
     assert set_aside(project.report("rollback", "--apply"), host) == {"crontab": ["0 3 * * * /bin/true\n"]}
     assert host.run("crontab -l") == CRONTAB
 
