@@ -19,7 +19,7 @@ from fleetdeploy.hoststate.entries import PathState
 from fleetdeploy.hoststate.files_back import FilesBack, ModesBack
 from fleetdeploy.hoststate.jobs import jobs_back
 from fleetdeploy.hoststate.kept import KeptCopies, SoundCopy
-from fleetdeploy.hoststate.watched import entries_at
+from fleetdeploy.hoststate.watched import entries_at, lost_folders
 from fleetdeploy.kinds.change import Change, without_a_folder
 from fleetdeploy.kinds.cron.job_copies import has_text
 from fleetdeploy.kinds.cron.spools import user_of
@@ -267,6 +267,13 @@ class RestoreSteps:
                 entries[path], sudo[path] = held, self._actor(change)
                 if version and isinstance(source := sources.get(version), SoundCopy | Data):
                     contents[path] = source
+        lost = lost_folders(self._wanted, unsaved, [path for path, held in entries.items() if held])
+        scope = self._wanted.files and self._wanted.files.scope
+        for change in unsaved:
+            if scope and (path := scope.real_path(change.key)) in lost:
+                entries[path], sudo[path] = lost[path], self._actor(change)
+                self.unmet = [each for each in self.unmet if each[0] is not change]
+                self.notes.append(f"{change.key} is made anew, with only the watched files in it")
         files = FilesBack(
             agent, self._session.folders[agent.name], self._run, records, entries, contents, sudo, self.notes
         )

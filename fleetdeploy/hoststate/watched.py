@@ -36,6 +36,23 @@ def entries_at(state: AgentState, key: str) -> Iterator[tuple[str, PathState | N
         yield scope.real_path(key, follow=True), held, version
 
 
+def lost_folders(
+    state: AgentState, changes: Iterable[Change], going_back: Iterable[str]
+) -> dict[str, PathState]:
+    """Those above `going_back` that were watched only for their presence, with the rights that they had."""
+    scope, above = (
+        state.files and state.files.scope,
+        {each for p in going_back for each in paths.ancestors(p)},
+    )
+    return {
+        path: PathState("directory", was["mode"], was["uid"], was["gid"], None)
+        for change in changes
+        if scope and change.is_path and not change.after and PRESENCE in (was := change.before or {})
+        if was["type"] == "directory" and {"mode", "uid", "gid"} <= was.keys()
+        if (path := scope.real_path(change.key)) in above
+    }
+
+
 def _is_in_an_unentered(key: str, files: Section) -> bool:
     """What a virtualenv held was there all along, and shows only once that has ceased to be one."""
     assert files.scope
@@ -50,7 +67,7 @@ def adopt(
     backup: Backup,
     agent: Agent,
     before: AgentState,
-    changes: Iterable[Change],
+    changes: Collection[Change],
     gaps: Collection[Gap],
     *,
     dry_run: bool = False,
@@ -76,6 +93,8 @@ def adopt(
             if not (is_out_of_reach or covers(backup.asked, path)):
                 entries[path], is_readable = held, is_readable and not is_shut
                 versions |= {path: version} if version else {}
+    lost = lost_folders(before, changes, [path for path, held in entries.items() if held])
+    entries |= {path: held for path, held in lost.items() if not covers(backup.asked, path)}
     if entries:
         _take_from_kept(backup, agent, entries, versions, user, dry_run=dry_run)
     return is_readable

@@ -316,6 +316,24 @@ def test_what_the_login_cannot_write_is_refused_in_the_plan_and_goes_back_with_s
     assert host.run("cd /opt/tool; cat run; ls") == "bad\nrun\n"
 
 
+@pytest.mark.parametrize("way", ["restore", "rollback"])
+def test_a_folder_of_which_only_the_presence_is_watched_gets_its_rights_back(project, lab, way):
+    host = project.ssh(lab, lab.host("a"), user="root")
+    making = (
+        "mkdir -p /opt/ann/.ssh; echo key >/opt/ann/.ssh/keys; chmod 700 /opt/ann/.ssh; chmod 750 /opt/ann"
+    )
+    host.run(f"{making}; chown -R 4321:4322 /opt/ann", user="root")
+    project.inventory("watch: {files: /opt/ann/.ssh/keys, presence: [/opt/ann, /opt/ann/.ssh], keep: true}")
+    project.run("baseline")
+    project.run("exec", "--", "rm -r /opt/ann", status=1)
+
+    project.run(*(["restore", "/opt/ann/.ssh/keys"] if way == "restore" else [way]), "--apply")
+
+    rights = host.run("stat -c %u:%g:%a /opt/ann /opt/ann/.ssh; cat /opt/ann/.ssh/keys", user="root")
+    assert rights.split() == ["4321:4322:750", "4321:4322:700", "key"]
+    project.run("drift")
+
+
 def test_a_system_job_needs_sudo_and_holds_up_no_job_of_the_logins(project, lab):
     host = project.ssh(lab, add_logins(lab.host("a")))
     host.run("echo '0 1 * * * root renew' >/etc/cron.d/renew", user="root")
